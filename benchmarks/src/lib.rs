@@ -1,0 +1,1 @@
+//! Benchmark files, their gold answers and the scorers.

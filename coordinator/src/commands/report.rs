@@ -1,0 +1,9 @@
+use crate::exit::Exit;
+use crate::settings::Settings;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub async fn run(_args: Args, _settings: &Settings) -> anyhow::Result<Exit> {
+    anyhow::bail!("`report` is not built yet")
+}

@@ -1,0 +1,43 @@
+//! How the program ends, and how it says why.
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use evalmill_shared::problem::Problem;
+
+use crate::text::printable;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Finished = 0,
+    Unexpected = 1,
+    BadInput = 2,
+    Paused = 3,
+    SomeFailed = 4,
+    Interrupted = 130,
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}
+
+/// Prints an error, once. A [`Problem`] is the user's to put right; anything else is unexpected.
+pub fn report(error: &anyhow::Error) -> Exit {
+    if let Some(problem) = error.downcast_ref::<Problem>() {
+        eprintln!("error: {}\n hint: {}", printable(&problem.cause), printable(&problem.remedy));
+        return Exit::BadInput;
+    }
+    // A reader such as `head` has seen enough.
+    let closed = |cause: &(dyn std::error::Error + 'static)| {
+        let io = cause.downcast_ref::<std::io::Error>().map(std::io::Error::kind);
+        let json = cause.downcast_ref::<serde_json::Error>().and_then(serde_json::Error::io_error_kind);
+        io.or(json) == Some(ErrorKind::BrokenPipe)
+    };
+    if error.chain().any(closed) {
+        return Exit::Finished;
+    }
+    eprintln!("error: {}", printable(&format!("{error:#}")));
+    Exit::Unexpected
+}

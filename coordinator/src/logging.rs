@@ -1,0 +1,59 @@
+//! Log lines go to standard error, above the live progress display where there is one.
+
+use std::io::{self, Write};
+use std::sync::LazyLock;
+
+use indicatif::MultiProgress;
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
+use tracing_subscriber::prelude::*;
+use tracing_subscriber::registry::LookupSpan;
+
+use crate::text::printable;
+
+/// Whatever draws on the terminal is added here, so that log lines do not tear it.
+pub static DISPLAY: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+pub fn start() {
+    // Only our own events: a library's may hold a URL with its password.
+    let ours = Targets::new().with_target("evalmill", Level::INFO);
+    let lines = tracing_subscriber::fmt::layer().event_format(Plain).with_writer(|| AboveDisplay);
+    tracing_subscriber::registry().with(lines.log_internal_errors(false)).with(ours).init();
+}
+
+struct Plain;
+
+impl<S, N> FormatEvent<S, N> for Plain
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+{
+    fn format_event(
+        &self,
+        ctx: &FmtContext<'_, S, N>,
+        mut line: Writer<'_>,
+        event: &Event<'_>,
+    ) -> std::fmt::Result {
+        if *event.metadata().level() <= Level::WARN {
+            line.write_str("warning: ")?;
+        }
+        ctx.format_fields(line.by_ref(), event)?;
+        writeln!(line)
+    }
+}
+
+struct AboveDisplay;
+
+impl Write for AboveDisplay {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let shown = printable(&String::from_utf8_lossy(line));
+        DISPLAY.suspend(|| io::stderr().write_all(shown.as_bytes()))?;
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

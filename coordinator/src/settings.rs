@@ -1,0 +1,68 @@
+//! Where things are: flags first, then the `EVALMILL_*` variables.
+
+use std::path::PathBuf;
+
+use evalmill_shared::problem::Problem;
+use serde::Deserialize;
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Places")]
+pub struct Flags {
+    /// Folder of the archive and the embedded store [env: EVALMILL_STATE_DIR] [default: .evalmill]
+    #[arg(long, global = true, value_name = "DIR")]
+    state: Option<String>,
+    /// RabbitMQ, for a cluster [env: EVALMILL_AMQP_URL]
+    #[arg(long, global = true, value_name = "URL")]
+    amqp: Option<String>,
+    /// Redis, for a cluster [env: EVALMILL_REDIS_URL]
+    #[arg(long, global = true, value_name = "URL")]
+    redis: Option<String>,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Settings {
+    pub state_dir: PathBuf,
+    /// Benchmark files. `None` is the user's cache folder.
+    pub data_dir: Option<PathBuf>,
+    /// A server to download benchmark files from, in place of their public sources.
+    pub data_mirror: Option<String>,
+    /// Lets the web page be served beyond loopback.
+    pub token: Option<String>,
+    amqp_url: Option<String>,
+    redis_url: Option<String>,
+}
+
+pub enum Mode<'a> {
+    Embedded,
+    Cluster { amqp: &'a str, redis: &'a str },
+}
+
+impl Settings {
+    pub fn load(flags: Flags) -> Result<Self, config::ConfigError> {
+        config::Config::builder()
+            .set_default("state_dir", ".evalmill")?
+            .add_source(config::Environment::with_prefix("EVALMILL").ignore_empty(true))
+            .set_override_option("state_dir", flags.state)?
+            .set_override_option("amqp_url", flags.amqp)?
+            .set_override_option("redis_url", flags.redis)?
+            .build()?
+            .try_deserialize()
+    }
+
+    pub fn mode(&self) -> Result<Mode<'_>, Problem> {
+        let half = |set: &str, missing: &str| {
+            Problem::new(
+                format!("{set} is set but {missing} is not"),
+                "set both to use a cluster, or neither to run on this machine alone",
+            )
+        };
+        const AMQP: &str = "EVALMILL_AMQP_URL (`--amqp`)";
+        const REDIS: &str = "EVALMILL_REDIS_URL (`--redis`)";
+        match (&self.amqp_url, &self.redis_url) {
+            (None, None) => Ok(Mode::Embedded),
+            (Some(amqp), Some(redis)) => Ok(Mode::Cluster { amqp, redis }),
+            (Some(_), None) => Err(half(AMQP, REDIS)),
+            (None, Some(_)) => Err(half(REDIS, AMQP)),
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! What the coordinator and its workers agree on: the sweep file, jobs, money, and the services behind them.
+
+pub mod call;
+pub mod ids;
+pub mod limits;
+pub mod money;
+pub mod presets;
+pub mod prices;
+pub mod problem;
+pub mod provider;
+pub mod queue;
+pub mod service;

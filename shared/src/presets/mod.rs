@@ -1,0 +1,1 @@
+//! Well-known providers, and how each departs from its wire format.

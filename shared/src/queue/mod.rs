@@ -1,0 +1,54 @@
+//! Named queues with at-least-once delivery. A queue is never the only holder of anything.
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+
+use crate::service::Unavailable;
+
+/// A message is given up on, and sent to its dead-letter queue, after this many deliveries.
+pub const DELIVERY_LIMIT: u32 = 20;
+
+/// The broker refuses more than 16 MiB by default.
+pub const MOST_MESSAGE_BYTES: usize = 15 << 20;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct QueueSpec {
+    pub name: String,
+    /// The name of the queue that takes what is rejected or delivered too often.
+    pub dead_letters: Option<String>,
+}
+
+#[async_trait]
+pub trait Queue: Send + Sync {
+    /// Creates the queue if it is missing, and returns how many messages are ready in it.
+    async fn declare(&self, queue: &QueueSpec) -> Result<u32, Unavailable>;
+
+    /// Ends its consumers and drops its messages. A missing queue is no error.
+    async fn delete(&self, name: &str) -> Result<(), Unavailable>;
+
+    /// Returns once all the messages are safely queued, in order. A missing queue is an error.
+    async fn publish(&self, name: &str, messages: &[Vec<u8>]) -> Result<(), Unavailable>;
+
+    /// Holds at most `prefetch` unsettled deliveries. The stream ends when the queue or the connection is gone
+    /// (a missing queue is an error); consume again to go on. Dropping it stops new deliveries, and what was
+    /// delivered and not settled goes back to the queue, at the latest when the last [`Delivery`] is dropped.
+    async fn consume(&self, name: &str, prefetch: u16) -> Result<BoxStream<'static, Delivery>, Unavailable>;
+
+    /// Grows each time the connection is made anew, after which messages may have been lost.
+    fn generation(&self) -> u64;
+}
+
+/// A message that is still the queue's. Dropping it unsettled hands it back for another delivery.
+pub struct Delivery {
+    pub body: Vec<u8>,
+    pub receipt: Box<dyn Receipt>,
+}
+
+/// Settling cannot fail: if the word does not get through, the message is delivered again.
+#[async_trait]
+pub trait Receipt: Send + Sync {
+    async fn acknowledge(self: Box<Self>);
+
+    /// Sends the message to the dead-letter queue.
+    async fn reject(self: Box<Self>);
+}

@@ -1,0 +1,1 @@
+//! A stand-in model provider over real HTTP.

@@ -1,0 +1,16 @@
+//! Reasoning methods and the selectors that they use.
+//!
+//! A method is plain async code over a [`Context`]. It has no gold, I/O, clock or unseeded randomness, so
+//! running it again over the same replies asks the same calls and gives the same [`Solution`].
+
+mod context;
+mod notes;
+mod registry;
+mod run;
+mod strategy;
+
+pub use context::{Ask, Context, Finish, ProgramOutcome, Reply, Request, Role, Scope, Step};
+pub use notes::{Counter, Duel, Notes, Selection};
+pub use registry::{BenchmarkKind, Built, SpecError, StrategyEntry, StrategySpec, build, expand};
+pub use run::{Given, Progress, Run};
+pub use strategy::{CallEstimate, Fault, Needs, Solution, Strategy, Task, WorkedExample};

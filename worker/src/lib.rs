@@ -1,0 +1,5 @@
+//! Runs instances and makes the calls that they ask for.
+
+pub mod limiter;
+pub mod provider;
+pub mod sandbox;

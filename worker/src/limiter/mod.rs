@@ -1,0 +1,1 @@
+//! Paces calls to the limits that were set or learnt.
