@@ -1,1 +1,3 @@
 //! Benchmark files, their gold answers and the scorers.
+
+pub mod score;

@@ -1,0 +1,93 @@
+//! The scorers' names.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+/// How an extracted answer is compared with the gold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Scorer {
+    Number,
+    Choice,
+    Word,
+    Sequence,
+    Exact,
+    Math,
+    Game24,
+    Sudoku,
+    Bbeh,
+    Model,
+}
+
+impl Scorer {
+    pub const ALL: [Self; 10] = [
+        Self::Number,
+        Self::Choice,
+        Self::Word,
+        Self::Sequence,
+        Self::Exact,
+        Self::Math,
+        Self::Game24,
+        Self::Sudoku,
+        Self::Bbeh,
+        Self::Model,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Number => "number",
+            Self::Choice => "choice",
+            Self::Word => "word",
+            Self::Sequence => "sequence",
+            Self::Exact => "exact",
+            Self::Math => "math",
+            Self::Game24 => "game24",
+            Self::Sudoku => "sudoku",
+            Self::Bbeh => "bbeh",
+            Self::Model => "model",
+        }
+    }
+}
+
+impl fmt::Display for Scorer {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.name())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("unknown scorer `{name}`; {}", self.remedy())]
+pub struct UnknownScorer {
+    pub name: String,
+    pub nearest: Option<Scorer>,
+}
+
+impl UnknownScorer {
+    pub fn remedy(&self) -> String {
+        match self.nearest {
+            Some(nearest) => format!("did you mean `{nearest}`?"),
+            None => format!("the scorers are {}", Scorer::ALL.map(Scorer::name).join(", ")),
+        }
+    }
+}
+
+impl FromStr for Scorer {
+    type Err = UnknownScorer;
+
+    fn from_str(name: &str) -> Result<Self, UnknownScorer> {
+        let names = Self::ALL.map(Self::name);
+        let named = |name: &str| Self::ALL.into_iter().find(|scorer| scorer.name() == name);
+        named(name)
+            .ok_or_else(|| UnknownScorer { name: name.into(), nearest: nearest(name, names).and_then(named) })
+    }
+}
+
+/// The known name that a misspelt one most likely means.
+pub(super) fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let name: String = name.trim().chars().take(100).flat_map(char::to_lowercase).collect();
+    let ranked = known.into_iter().map(|known| (strsim::jaro_winkler(&name, known), known));
+    let (likeness, best) = ranked.max_by(|left, right| left.0.total_cmp(&right.0))?;
+    (likeness > 0.8).then_some(best)
+}
