@@ -1,1 +1,18 @@
-//! A stand-in model provider over real HTTP.
+//! A stand-in model provider over real HTTP, which keeps its own ledger.
+//!
+//! It depends on no other evalmill crate. All it knows of a question is the prompt, so it cannot see a gold
+//! answer or tell which strategy is asking.
+
+mod call;
+mod faults;
+mod ledger;
+mod live;
+mod model;
+mod provider;
+mod server;
+mod settings;
+mod wire;
+
+pub use ledger::{Faults, Ledger, Tally, Tokens};
+pub use server::Simulator;
+pub use settings::{Judge, Prices, Settings, TokensCounted};

@@ -1,0 +1,80 @@
+//! The stand-in model: from a call to its reply, with no state.
+
+mod prose;
+
+use rand::{Rng, RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use rand_distr::StandardNormal;
+
+use crate::call::{BYTES_PER_TOKEN, Call, Finish, Reply, tokens_in};
+use crate::faults::one_of;
+use crate::ledger::Tokens;
+use crate::settings::Settings;
+
+/// The output cap of a call that sets none, or a higher one.
+const MOST_OUTPUT_TOKENS: u64 = 128_000;
+/// What a reply with no text burns when the call sets no cap.
+const UNCAPPED_REASONING_TOKENS: u64 = 4096;
+
+enum Oddity {
+    Refusal,
+    NullContent,
+}
+
+pub fn reply(call: &Call, settings: &Settings) -> Reply {
+    let mut rng = ChaCha8Rng::from_seed(call.reply_seed(settings.seed));
+    let id = rng.random();
+    let stretch = log_normal(settings.reply_sigma, &mut rng);
+    let length = |median: u64| ((median as f64 * stretch).round() as u64).min(MOST_OUTPUT_TOKENS + 1);
+    let cap = call.output_cap.unwrap_or(u64::MAX).min(MOST_OUTPUT_TOKENS);
+    let mut reasoning = length(settings.reasoning_tokens).min(cap);
+
+    let oddities =
+        [(Oddity::Refusal, settings.refusal_rate), (Oddity::NullContent, settings.null_content_rate)];
+    let (mut text, mut finish) = match one_of(oddities, &mut rng) {
+        Some(Oddity::Refusal) => ("I can't help with that request.".to_owned(), Finish::Refused),
+        Some(Oddity::NullContent) => {
+            reasoning = call.output_cap.map_or(UNCAPPED_REASONING_TOKENS, |_| cap);
+            (String::new(), Finish::Truncated)
+        }
+        None => {
+            let bytes = length(settings.reply_tokens) as usize * BYTES_PER_TOKEN;
+            (compose(call, settings, bytes, &mut rng), Finish::Done)
+        }
+    };
+
+    let stops = call.stop.iter().filter(|stop| !stop.is_empty());
+    if let Some((at, stop)) = stops.filter_map(|stop| Some((text.find(stop)?, stop))).min() {
+        text.truncate(at);
+        finish = Finish::StopSequence(stop.clone());
+    }
+    let room = (cap - reasoning) as usize * BYTES_PER_TOKEN;
+    if text.len() > room {
+        text.truncate(text.floor_char_boundary(room));
+        finish = Finish::Truncated;
+    }
+
+    let output = reasoning + tokens_in(text.len());
+    Reply {
+        id,
+        model: format!("simulated/{}", call.model),
+        reasoning: (settings.reasoning_text && reasoning > 0)
+            .then(|| prose::filler(reasoning as usize * BYTES_PER_TOKEN, &mut rng)),
+        text: (!text.is_empty() || finish != Finish::Truncated).then_some(text),
+        finish,
+        tokens: Tokens { input: call.prompt.tokens(), output, reasoning, ..Tokens::default() },
+        report_usage: !call.omit_usage,
+    }
+}
+
+/// A factor whose median is 1.
+pub fn log_normal(sigma: f64, rng: &mut impl Rng) -> f64 {
+    (sigma * rng.sample::<f64, _>(StandardNormal)).exp()
+}
+
+fn compose(_call: &Call, settings: &Settings, bytes: usize, rng: &mut ChaCha8Rng) -> String {
+    if settings.babble {
+        return prose::filler(bytes.max(80), rng);
+    }
+    format!("{}\nThe answer is {}.", prose::filler(bytes, rng), rng.random_range(1..100))
+}
