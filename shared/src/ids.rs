@@ -101,6 +101,14 @@ hex_id!(
     CellId, 8
 );
 hex_id!(
+    /// One run of one item in one cell of one sweep.
+    InstanceId, 16
+);
+hex_id!(
+    /// One attempt to make a call, from its reservation to its charge.
+    LeaseId, 16
+);
+hex_id!(
     /// A provider: its wire format and address, or the identity that its user gave it.
     Fingerprint, 8
 );

@@ -2,7 +2,10 @@
 
 pub mod call;
 pub mod ids;
+pub mod job;
+pub mod ledger;
 pub mod limits;
+pub mod member;
 pub mod money;
 pub mod presets;
 pub mod prices;

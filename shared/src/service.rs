@@ -67,6 +67,19 @@ pub fn redacted(address: &str) -> String {
     }
 }
 
+/// Readers then never block the writer, and a commit survives a killed process without waiting for the disk.
+pub fn use_write_ahead_log(connection: &rusqlite::Connection) -> rusqlite::Result<()> {
+    // Two processes that create the file together can each be told that it is busy, whatever their timeouts.
+    let mut tries = 0..100;
+    while let Err(error) = connection.pragma_update(None, "journal_mode", "WAL") {
+        if error.sqlite_error_code() != Some(rusqlite::ErrorCode::DatabaseBusy) || tries.next().is_none() {
+            return Err(error);
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    connection.pragma_update(None, "synchronous", "NORMAL")
+}
+
 /// A Redis connection that comes back by itself, and the client that made it.
 #[derive(Clone)]
 pub struct RedisLink {

@@ -1,0 +1,1 @@
+//! The metrics of sweeps, read from the books.

@@ -1,0 +1,1 @@
+//! Turns the archive into summaries, tables and files.

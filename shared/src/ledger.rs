@@ -1,0 +1,112 @@
+//! The books of a sweep. A store keeps them while it runs; the archive owns them.
+
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{CallKey, CellId, Epoch, LeaseId, MemberId, SweepId};
+use crate::money::{Usage, Usd};
+
+/// What a call is booked under.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Account {
+    pub cell: CellId,
+    /// The id of the model that was called, which may be the cell's judge.
+    pub model: String,
+    pub purpose: Purpose,
+    pub priced: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    Method,
+    Comparison,
+    /// A model scorer's call, which is no part of a method's cost.
+    Grading,
+}
+
+/// The sole right to make a call, with its worst case set aside. It lasts as long as its holder lives.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lease {
+    pub id: LeaseId,
+    pub key: CallKey,
+    pub sweep: SweepId,
+    pub holder: MemberId,
+    pub reservation: Usd,
+    pub account: Account,
+}
+
+/// What came of a lease.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Bill {
+    /// The call was not sent, or the provider turned it away.
+    Nothing,
+    Paid {
+        amount: Usd,
+        usage: Usage,
+    },
+    /// It may have been billed, and no usage was seen: the reservation stands in for the amount.
+    Unconfirmed,
+    /// A reply came with no usage. That is a paid call, of an unconfirmed amount.
+    Unmetered,
+}
+
+/// One line of the books.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Charge {
+    pub account: Account,
+    pub calls_paid: i64,
+    pub spent: Usd,
+    /// These two are negative where a late reply takes the place of an unconfirmed charge.
+    pub calls_unconfirmed: i64,
+    pub unconfirmed: Usd,
+    pub usage: Usage,
+}
+
+impl Charge {
+    pub fn new(lease: &Lease, bill: Bill) -> Self {
+        let nothing = Self {
+            account: lease.account.clone(),
+            calls_paid: 0,
+            spent: Usd::ZERO,
+            calls_unconfirmed: 0,
+            unconfirmed: Usd::ZERO,
+            usage: Usage::default(),
+        };
+        match bill {
+            Bill::Nothing => nothing,
+            Bill::Paid { amount, usage } => Self { calls_paid: 1, spent: amount, usage, ..nothing },
+            Bill::Unconfirmed => Self { calls_unconfirmed: 1, unconfirmed: lease.reservation, ..nothing },
+            Bill::Unmetered => {
+                Self { calls_paid: 1, calls_unconfirmed: 1, unconfirmed: lease.reservation, ..nothing }
+            }
+        }
+    }
+
+    /// The same bill for a lease that had lapsed, and so was already booked as unconfirmed.
+    pub fn late(lease: &Lease, bill: Bill) -> Self {
+        let charge = Self::new(lease, bill);
+        let (calls_unconfirmed, unconfirmed) =
+            (charge.calls_unconfirmed - 1, charge.unconfirmed - lease.reservation);
+        Self { calls_unconfirmed, unconfirmed, ..charge }
+    }
+
+    /// What it takes from the budget.
+    pub fn committed(&self) -> Usd {
+        self.spent + self.unconfirmed
+    }
+}
+
+/// A sweep's ledger in a store, as the coordinator reads it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Statement {
+    pub epoch: Epoch,
+    /// Whether calls may be claimed.
+    pub open: bool,
+    pub reserved: Usd,
+    /// Leases that are not yet settled, apart from those that wait in a batch.
+    pub leases: u64,
+    /// The number of the first of `charges`. An epoch's charges count from 0.
+    pub first: u64,
+    pub charges: Vec<Charge>,
+}

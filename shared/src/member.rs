@@ -1,0 +1,132 @@
+//! What the processes of a cluster tell each other about themselves, with every heartbeat.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::ids::{Fingerprint, MemberId, SweepId};
+use crate::job::LaneId;
+use crate::provider::Model;
+use crate::queue::QueueSpec;
+
+/// A member that is silent for this long is taken for dead, and its leases lapse.
+pub const LIFETIME: Duration = Duration::from_secs(12);
+pub const HEARTBEAT: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemberKind {
+    Worker,
+    /// A coordinator, which posts its sweep.
+    Run,
+}
+
+/// A running sweep, as workers find it. They serve it only as long as its `run` lives.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Posting {
+    pub run: MemberId,
+    pub sweep: SweepId,
+    pub name: String,
+    pub lanes: Vec<Lane>,
+    /// The settings of the simulator that a worker starts for this sweep's `sim/` models.
+    pub simulator: Option<Value>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Lane {
+    Model(Box<Model>),
+    /// Model-written programs, for workers that have a sandbox.
+    Programs,
+}
+
+impl Lane {
+    pub fn model(&self) -> Option<&Model> {
+        match self {
+            Self::Model(model) => Some(model),
+            Self::Programs => None,
+        }
+    }
+
+    pub fn name(&self) -> String {
+        self.model().map_or_else(|| "programs".into(), Model::id)
+    }
+}
+
+/// Queues belong to one `run`, so that nothing from an earlier one can reach a resumed sweep.
+impl Posting {
+    pub fn instances(&self, lane: LaneId) -> QueueSpec {
+        self.queue(&format!("instances.{}", lane.0))
+    }
+
+    pub fn calls(&self, lane: LaneId) -> QueueSpec {
+        self.queue(&format!("calls.{}", lane.0))
+    }
+
+    pub fn reports(&self) -> QueueSpec {
+        self.queue("reports")
+    }
+
+    pub fn dead_letters(&self) -> QueueSpec {
+        QueueSpec { name: self.queue_name("dead"), dead_letters: None }
+    }
+
+    pub fn queues(&self) -> Vec<QueueSpec> {
+        let lanes = self.lane_ids().flat_map(|lane| [self.instances(lane), self.calls(lane)]);
+        [self.dead_letters(), self.reports()].into_iter().chain(lanes).collect()
+    }
+
+    pub fn lane_ids(&self) -> impl Iterator<Item = LaneId> + use<> {
+        (0..self.lanes.len()).map(LaneId)
+    }
+
+    pub fn lane(&self, lane: LaneId) -> Option<&Lane> {
+        self.lanes.get(lane.0)
+    }
+
+    pub fn programs(&self) -> Option<LaneId> {
+        self.lanes.iter().position(|lane| *lane == Lane::Programs).map(LaneId)
+    }
+
+    fn queue(&self, part: &str) -> QueueSpec {
+        QueueSpec { name: self.queue_name(part), dead_letters: Some(self.queue_name("dead")) }
+    }
+
+    fn queue_name(&self, part: &str) -> String {
+        format!("evalmill.{}.{part}", self.run)
+    }
+}
+
+/// A worker's heartbeat.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct WorkerCard {
+    pub id: MemberId,
+    pub version: String,
+    /// The providers that it has keys for, by name.
+    pub providers: BTreeMap<String, Fingerprint>,
+    /// For each lane that it serves.
+    pub slots: u16,
+    pub lanes: Vec<LaneLoad>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LaneLoad {
+    pub run: MemberId,
+    pub lane: LaneId,
+    pub instances: usize,
+    pub calls: usize,
+    pub waits: Vec<Wait>,
+}
+
+/// Why something is not moving.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Wait {
+    pub reason: String,
+    pub calls: usize,
+    /// The most times that one of these calls was sent again.
+    #[serde(default)]
+    pub retries: u32,
+    pub until: Option<Timestamp>,
+}
