@@ -5,6 +5,7 @@ pub mod ids;
 pub mod job;
 pub mod ledger;
 pub mod limits;
+pub mod locks;
 pub mod member;
 pub mod money;
 pub mod presets;

@@ -10,3 +10,20 @@ pub struct RateHints {
     /// Set where a header says that nothing is left, to the time until there is.
     pub exhausted_for: Option<Duration>,
 }
+
+pub trait LimitStore: Send + Sync {}
+
+#[derive(Default)]
+pub struct LocalLimits {}
+
+impl LimitStore for LocalLimits {}
+
+pub struct RedisLimits {}
+
+impl RedisLimits {
+    pub fn new(_link: &crate::service::RedisLink) -> Self {
+        Self {}
+    }
+}
+
+impl LimitStore for RedisLimits {}

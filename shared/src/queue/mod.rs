@@ -1,8 +1,13 @@
 //! Named queues with at-least-once delivery. A queue is never the only holder of anything.
 
+mod memory;
+mod rabbit;
+
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 
+pub use self::memory::MemoryQueue;
+pub use self::rabbit::RabbitQueue;
 use crate::service::Unavailable;
 
 /// A message is given up on, and sent to its dead-letter queue, after this many deliveries.
@@ -14,7 +19,8 @@ pub const MOST_MESSAGE_BYTES: usize = 15 << 20;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct QueueSpec {
     pub name: String,
-    /// The name of the queue that takes what is rejected or delivered too often.
+    /// The name of the queue that takes what is rejected or delivered too often. It is declared along
+    /// with this one, and has no dead letters of its own.
     pub dead_letters: Option<String>,
 }
 
@@ -51,4 +57,15 @@ pub trait Receipt: Send + Sync {
 
     /// Sends the message to the dead-letter queue.
     async fn reject(self: Box<Self>);
+}
+
+/// RabbitMQ answers an oversized message by closing the channel, which would fail everybody else's messages too.
+fn check_sizes(service: &'static str, messages: &[Vec<u8>]) -> Result<(), Unavailable> {
+    match messages.iter().map(Vec::len).find(|&bytes| bytes > MOST_MESSAGE_BYTES) {
+        Some(bytes) => {
+            let reason = format!("a message of {bytes} bytes is over the limit of {MOST_MESSAGE_BYTES}");
+            Err(Unavailable { service, reason })
+        }
+        None => Ok(()),
+    }
 }

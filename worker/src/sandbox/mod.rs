@@ -1,1 +1,175 @@
-//! Runs model-written Python, which is untrusted.
+//! Runs model-written Python, which is untrusted, under bubblewrap.
+
+mod jail;
+mod syscalls;
+
+use std::io;
+use std::num::NonZero;
+use std::os::fd::OwnedFd;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use evalmill_shared::problem::Problem;
+use evalmill_strategies::ProgramOutcome;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::net::UnixStream;
+use tokio::sync::Semaphore;
+
+use self::jail::Python;
+
+const MOST_SOURCE_BYTES: usize = 1 << 20;
+const MOST_PRINTED_BYTES: usize = 1 << 20;
+const MOST_REPORT_BYTES: usize = 64 << 10;
+
+/// The runner's first words, once every guard is in place.
+const STARTED: &[u8] = b"started\n";
+
+/// bubblewrap exits with 128 plus the signal that ended the program: SIGXCPU, or SIGKILL if that was ignored.
+const OUT_OF_CPU: [i32; 2] = [128 + 24, 128 + 9];
+
+#[derive(Clone, Copy, Debug)]
+struct Bounds {
+    cpu: Duration,
+    /// Only a program that sleeps should meet this, however busy the machine is.
+    wall: Duration,
+    memory_bytes: u64,
+}
+
+const BOUNDS: Bounds =
+    Bounds { cpu: Duration::from_secs(5), wall: Duration::from_secs(120), memory_bytes: 1 << 30 };
+
+#[derive(Debug)]
+pub struct Sandbox {
+    python: Python,
+    filter: Vec<u8>,
+    bounds: Bounds,
+    cores: Semaphore,
+}
+
+impl Sandbox {
+    /// Proves that programs can be run here, by running one.
+    pub async fn detect() -> Result<Self, Problem> {
+        let refusal =
+            |cause: String, remedy| Problem::new(format!("cannot run `pot` programs: {cause}"), remedy);
+        let filter = syscalls::filter().filter(|_| cfg!(target_os = "linux")).ok_or_else(|| {
+            let cause = "their sandbox needs Linux on x86-64 or AArch64".into();
+            refusal(cause, "run this sweep, or a worker for it, on such a machine or in a virtual one")
+        })?;
+        let python = Python::locate().await.map_err(|error| {
+            let remedy = "install Python 3 (`apt install python3`) and put it on PATH";
+            refusal(format!("python3 does not start: {error}"), remedy)
+        })?;
+        let cores = Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get));
+        let sandbox = Self { python, filter, bounds: BOUNDS, cores };
+        let fault = match sandbox.run("ans = 6 * 7").await {
+            Ok(ProgramOutcome::Answer(answer)) if answer == "42" => return Ok(sandbox),
+            Ok(ProgramOutcome::Answer(text) | ProgramOutcome::Failed(text)) => text,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                let remedy = "install it (`apt install bubblewrap` or `dnf install bubblewrap`)";
+                return Err(refusal("bubblewrap (`bwrap`) is not on PATH".into(), remedy));
+            }
+            Err(error) => error.to_string(),
+        };
+        let remedy = "let this user create user namespaces, which bubblewrap needs; docs/sandbox.md says how";
+        Err(refusal(format!("the sandbox does not work here: {fault}"), remedy))
+    }
+
+    /// Whatever the program does is an outcome. An error is the machine's, and must not be stored as a result.
+    pub async fn run(&self, source: &str) -> io::Result<ProgramOutcome> {
+        if source.len() > MOST_SOURCE_BYTES {
+            return Ok(failed(format!("is longer than {} MiB", MOST_SOURCE_BYTES >> 20)));
+        }
+        let _core = self.cores.acquire().await.map_err(io::Error::other)?;
+        let (mut report, mut printed) = (Vec::new(), Vec::new());
+        let run = tokio::time::timeout(self.bounds.wall, self.converse(source, &mut report, &mut printed));
+        let ending = run.await.unwrap_or(Ok(Ending::OutOfTime))?;
+        let Some(report) = report.strip_prefix(STARTED) else {
+            return Err(io::Error::other(last_line(&printed)));
+        };
+        self.outcome(ending, &String::from_utf8_lossy(report))
+    }
+
+    /// The program is killed when this returns or is dropped.
+    async fn converse(
+        &self,
+        source: &str,
+        report: &mut Vec<u8>,
+        printed: &mut Vec<u8>,
+    ) -> io::Result<Ending> {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        let (mut incoming, mut outgoing) = UnixStream::from_std(ours)?.into_split();
+        let mut child = jail::command(&self.python, &self.bounds)
+            .stdin(Stdio::piped())
+            .stdout(OwnedFd::from(theirs))
+            .stderr(Stdio::piped())
+            .spawn()?;
+        let (mut stdin, stderr) = child.stdin.take().zip(child.stderr.take()).expect("both are piped");
+
+        let talk = async {
+            // A sandbox that dies before it has read these says why on its standard error.
+            let _ = stdin.write_all(&self.filter).await;
+            drop(stdin);
+            let _ = outgoing.write_all(source.as_bytes()).await;
+            drop(outgoing);
+            gather(&mut incoming, report, MOST_REPORT_BYTES).await.ok_or(Ending::AnswerTooLong)
+        };
+        let listen =
+            async { gather(stderr, printed, MOST_PRINTED_BYTES).await.ok_or(Ending::PrintedTooMuch) };
+        match tokio::try_join!(biased; talk, listen) {
+            Ok(_) => Ok(Ending::Exited(child.wait().await?)),
+            Err(ending) => {
+                child.kill().await?;
+                // The runner's first words may still be on their way.
+                gather(&mut incoming, report, MOST_REPORT_BYTES).await;
+                Ok(ending)
+            }
+        }
+    }
+
+    fn outcome(&self, ending: Ending, report: &str) -> io::Result<ProgramOutcome> {
+        Ok(match ending {
+            Ending::OutOfTime => failed(format!("did not end within {} s", self.bounds.wall.as_secs())),
+            Ending::PrintedTooMuch => failed(format!("printed more than {} MiB", MOST_PRINTED_BYTES >> 20)),
+            Ending::AnswerTooLong => {
+                failed(format!("gave an answer of more than {} KiB", MOST_REPORT_BYTES >> 10))
+            }
+            Ending::Exited(status) => match (status.code(), report.split_once('\n')) {
+                (None, _) => {
+                    return Err(io::Error::other(format!("bubblewrap was stopped from outside ({status})")));
+                }
+                (Some(code), _) if OUT_OF_CPU.contains(&code) => {
+                    failed(format!("used more than {} s of CPU", self.bounds.cpu.as_secs()))
+                }
+                (_, Some(("answer", answer))) => ProgramOutcome::Answer(answer.into()),
+                (_, Some(("failed", reason))) => ProgramOutcome::Failed(reason.into()),
+                (Some(code), _) => failed(format!("ended abruptly, with status {code}")),
+            },
+        })
+    }
+}
+
+enum Ending {
+    Exited(ExitStatus),
+    OutOfTime,
+    PrintedTooMuch,
+    AnswerTooLong,
+}
+
+fn failed(what_it_did: String) -> ProgramOutcome {
+    ProgramOutcome::Failed(format!("the program {what_it_did}"))
+}
+
+/// Reads to the end, which a broken connection also is. `None` as soon as there is more than `most`.
+async fn gather(mut source: impl AsyncRead + Unpin, bytes: &mut Vec<u8>, most: usize) -> Option<()> {
+    while bytes.len() <= most {
+        if source.read_buf(bytes).await.unwrap_or(0) == 0 {
+            return Some(());
+        }
+    }
+    None
+}
+
+fn last_line(output: &[u8]) -> String {
+    String::from_utf8_lossy(output).trim().lines().last().unwrap_or("it gave no reason").into()
+}

@@ -1,0 +1,137 @@
+//! The cluster's queue: RabbitMQ quorum queues, with confirmed publishes and manual acknowledgements.
+
+mod consumer;
+mod link;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::future::try_join_all;
+use futures::stream::BoxStream;
+use lapin::options::{BasicPublishOptions, QueueDeclareOptions, QueueDeleteOptions};
+use lapin::types::{AMQPValue, FieldTable};
+use lapin::{BasicProperties, Channel};
+
+use self::link::Broker;
+use super::{DELIVERY_LIMIT, Delivery, Queue, QueueSpec, check_sizes};
+use crate::problem::Problem;
+use crate::service::Unavailable;
+
+const SERVICE: &str = "RabbitMQ";
+
+/// A busy broker can take many seconds to create a quorum queue. A dead one is found sooner, by its heartbeat.
+const OPERATION_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A queue that nobody has consumed or declared for this long is removed, so abandoned sweeps leave nothing.
+const UNUSED_QUEUE_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
+
+const UNCONFIRMED_PER_PUBLISH: usize = 1024;
+const PERSISTENT: u8 = 2;
+
+pub struct RabbitQueue {
+    broker: Broker,
+}
+
+impl RabbitQueue {
+    pub async fn connect(address: &str) -> Result<Self, Problem> {
+        Ok(Self { broker: Broker::connect(address).await? })
+    }
+}
+
+#[async_trait]
+impl Queue for RabbitQueue {
+    async fn declare(&self, queue: &QueueSpec) -> Result<u32, Unavailable> {
+        in_time(async {
+            // A refusal closes the channel, so nothing else shares it.
+            let channel = self.broker.link().await?.channel().await?;
+            if let Some(name) = &queue.dead_letters {
+                declare_on(&channel, name, None).await?;
+            }
+            declare_on(&channel, &queue.name, queue.dead_letters.as_deref()).await
+        })
+        .await
+    }
+
+    async fn delete(&self, name: &str) -> Result<(), Unavailable> {
+        in_time(async {
+            let link = self.broker.link().await?;
+            link.forget_publisher(name);
+            link.channel().await?.queue_delete(name.into(), QueueDeleteOptions::default()).await?;
+            Ok(())
+        })
+        .await
+    }
+
+    async fn publish(&self, name: &str, messages: &[Vec<u8>]) -> Result<(), Unavailable> {
+        check_sizes(SERVICE, messages)?;
+        for batch in messages.chunks(UNCONFIRMED_PER_PUBLISH) {
+            let link = self.broker.link().await?;
+            let published = in_time(async {
+                let channel = link.publisher(name).await?;
+                // Each message is queued for the socket when it is first polled, and so in order.
+                try_join_all(batch.iter().map(|body| publish_on(&channel, name, body))).await
+            });
+            let outcome = tokio::select! {
+                biased;
+                outcome = published => outcome,
+                alarm = link.blocked() => Err(alarm),
+            };
+            outcome.inspect_err(|_| link.forget_publisher(name))?;
+        }
+        Ok(())
+    }
+
+    async fn consume(&self, name: &str, prefetch: u16) -> Result<BoxStream<'static, Delivery>, Unavailable> {
+        in_time(async { consumer::start(self.broker.link().await?.channel().await?, name, prefetch).await })
+            .await
+    }
+
+    fn generation(&self) -> u64 {
+        self.broker.generation()
+    }
+}
+
+async fn declare_on(channel: &Channel, name: &str, dead_letters: Option<&str>) -> Result<u32, Unavailable> {
+    let text = |value: &str| AMQPValue::LongString(value.into());
+    let mut arguments = FieldTable::default();
+    arguments.insert("x-queue-type".into(), text("quorum"));
+    // The broker counts the deliveries after the first.
+    arguments.insert("x-delivery-limit".into(), AMQPValue::LongLongInt(i64::from(DELIVERY_LIMIT) - 1));
+    arguments.insert("x-expires".into(), AMQPValue::LongLongInt(UNUSED_QUEUE_LIFE.as_millis() as i64));
+    if let Some(target) = dead_letters {
+        arguments.insert("x-dead-letter-exchange".into(), text(""));
+        arguments.insert("x-dead-letter-routing-key".into(), text(target));
+    }
+    let options = QueueDeclareOptions { durable: true, ..QueueDeclareOptions::default() };
+    Ok(channel.queue_declare(name.into(), options, arguments).await?.message_count())
+}
+
+async fn publish_on(channel: &Channel, name: &str, body: &[u8]) -> Result<(), Unavailable> {
+    let options = BasicPublishOptions { mandatory: true, ..BasicPublishOptions::default() };
+    let properties = BasicProperties::default().with_delivery_mode(PERSISTENT);
+    let confirmation =
+        channel.basic_publish("".into(), name.into(), options, body, properties).await?.await?;
+    if !confirmation.is_ack() {
+        return Err(unavailable(format!("the queue `{name}` did not accept a message")));
+    }
+    // A message for a missing queue is confirmed too, after it has been handed back.
+    match confirmation.take_message() {
+        Some(_) => Err(unavailable(format!("there is no queue `{name}`"))),
+        None => Ok(()),
+    }
+}
+
+async fn in_time<T>(operation: impl Future<Output = Result<T, Unavailable>>) -> Result<T, Unavailable> {
+    let late = |_| Err(unavailable(format!("no answer in {} s", OPERATION_TIMEOUT.as_secs())));
+    tokio::time::timeout(OPERATION_TIMEOUT, operation).await.unwrap_or_else(late)
+}
+
+fn unavailable(reason: impl Into<String>) -> Unavailable {
+    Unavailable { service: SERVICE, reason: reason.into() }
+}
+
+impl From<lapin::Error> for Unavailable {
+    fn from(error: lapin::Error) -> Self {
+        unavailable(error.to_string())
+    }
+}

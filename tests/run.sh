@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# Runs every test, against a private RabbitMQ and Redis that it installs if need be, starts and stops.
+#
+#   tests/run.sh [CARGO TEST ARGUMENT...] [-- TEST BINARY ARGUMENT...]
+#
+# EVALMILL_TEST_SHARED names the folder with the benchmark files. The default is ../shared, if it is there.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+cargo_arguments=()
+packages=(--workspace)
+while (($#)) && [[ $1 != -- ]]; do
+  case $1 in -p* | --package*) packages=() ;; esac
+  cargo_arguments+=("$1")
+  shift
+done
+(($# == 0)) || shift
+cargo_test=(cargo test "${packages[@]}" --locked --no-fail-fast "${cargo_arguments[@]}")
+
+if [[ -n ${EVALMILL_TEST_SHARED:-} && ! -d $EVALMILL_TEST_SHARED ]]; then
+  echo "tests: EVALMILL_TEST_SHARED names $EVALMILL_TEST_SHARED, which is no folder" >&2
+  exit 2
+fi
+shared=${EVALMILL_TEST_SHARED:-../shared}
+
+tests/services.sh install
+PATH=$PATH:$(tests/services.sh path)
+
+services=$(mktemp -d "${TMPDIR:-/tmp}/evalmill-tests.XXXXXX")
+trap 'tests/services.sh stop "$services"; rm -rf "$services"' EXIT
+trap 'exit 130' INT TERM HUP
+EVALMILL_TEST_REDIS_URL=$(tests/services.sh start-redis "$services")
+EVALMILL_TEST_AMQP_URL=$(tests/services.sh start-rabbitmq "$services")
+export EVALMILL_TEST_REDIS_URL EVALMILL_TEST_AMQP_URL
+
+# Tests must never reach a cluster or a state folder that the developer uses.
+unset EVALMILL_AMQP_URL EVALMILL_REDIS_URL EVALMILL_STATE_DIR
+
+if [[ -d $shared/datasets ]]; then
+  EVALMILL_TEST_SHARED=$(cd "$shared" && pwd)
+  export EVALMILL_TEST_SHARED
+  "${cargo_test[@]}" -- --include-ignored "$@"
+else
+  status=0
+  "${cargo_test[@]}" -- --include-ignored --skip shared_data "$@" || status=$?
+  echo "tests: there is no $shared/datasets, so these tests are ignored:" >&2
+  cargo test "${packages[@]}" --locked --tests -- shared_data 2>/dev/null | grep '\.\.\. ignored' >&2 || true
+  exit "$status"
+fi

@@ -1,0 +1,278 @@
+#!/usr/bin/env bash
+# Private RabbitMQ and Redis servers on free loopback ports, for tests and local clusters.
+set -euo pipefail
+
+usage() {
+  cat >&2 <<'TEXT'
+usage: tests/services.sh COMMAND
+  install [TOOL...]             install what is missing of: rabbitmq redis prometheus chromium
+                                bubblewrap python3 (the default), shellcheck, venv, node
+  path                          print the folder that holds the programs installed without root
+  start-rabbitmq DIR [LINE...]  start a broker and print its URL; each LINE goes into rabbitmq.conf
+  start-redis DIR [LINE...]     start a Redis and print its URL; each LINE goes into redis.conf
+  rabbitmqctl DIR ARGUMENT...   run rabbitmqctl on the broker in DIR
+  stop DIR [rabbitmq|redis]     stop one server in DIR, or both
+
+Starting again in the same DIR keeps the port, the data and, unless new ones are given, the lines.
+The process ids are in DIR/rabbitmq.pid and DIR/redis.pid, and the data in DIR/rabbitmq/data and
+DIR/redis/data. EVALMILL_TEST_RABBITMQ_BIN names the bin folder of another RabbitMQ to use.
+TEXT
+  exit 2
+}
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+tools=${CARGO_TARGET_DIR:-$root/target}/tools
+PATH=$PATH:$tools/bin
+
+# A broker takes over a minute to start on a busy machine.
+readonly start_seconds=180
+
+say() { echo "services: $*" >&2; }
+fail() { say "$*"; exit 1; }
+have() { command -v "$1" >/dev/null; }
+
+rabbitmq_bin() {
+  if [[ -n ${EVALMILL_TEST_RABBITMQ_BIN:-} ]]; then
+    [[ -x $EVALMILL_TEST_RABBITMQ_BIN/rabbitmq-server ]] ||
+      fail "there is no rabbitmq-server in $EVALMILL_TEST_RABBITMQ_BIN (EVALMILL_TEST_RABBITMQ_BIN)"
+    echo "$EVALMILL_TEST_RABBITMQ_BIN"
+  elif [[ -x /usr/lib/rabbitmq/bin/rabbitmq-server ]]; then
+    # The wrapper that packages put on PATH switches user, and refuses ordinary ones.
+    echo /usr/lib/rabbitmq/bin
+  else
+    have rabbitmq-server && dirname "$(command -v rabbitmq-server)"
+  fi
+}
+
+is_installed() {
+  case $1 in
+    rabbitmq) rabbitmq_bin >/dev/null ;;
+    redis) have redis-server && have redis-cli ;;
+    prometheus) have prometheus && have promtool ;;
+    chromium) have chromium || have chromium-browser || have google-chrome ;;
+    bubblewrap) have bwrap ;;
+    python3 | shellcheck) have "$1" ;;
+    venv) python3 -c 'import ensurepip, venv' 2>/dev/null ;;
+    node) have node && have npm ;;
+    *) usage ;;
+  esac
+}
+
+debian_packages() {
+  case $1 in
+    rabbitmq | redis) echo "$1-server" ;;
+    venv) echo python3-venv ;;
+    node) echo nodejs npm ;;
+    *) echo "$1" ;;
+  esac
+}
+
+conda_packages() {
+  case $1 in
+    rabbitmq | redis) echo "$1-server" ;;
+    python3 | venv) echo python ;;
+    node) echo nodejs ;;
+    chromium) ;;
+    *) echo "$1" ;;
+  esac
+}
+
+# Debian starts a server as soon as it is installed, and again at each boot. Ours are private, so neither is wanted.
+apt_install_script() {
+  cat <<'SCRIPT'
+policy=/usr/sbin/policy-rc.d
+if [ ! -e $policy ]; then
+  trap 'rm -f $policy' EXIT
+  trap 'exit 130' INT TERM HUP
+  printf '#!/bin/sh\nexit 101\n' >$policy
+  chmod +x $policy
+fi
+new_services=
+for package; do
+  case $package in rabbitmq-server | redis-server | prometheus)
+    dpkg -s "$package" >/dev/null 2>&1 || new_services="$new_services $package" ;;
+  esac
+done
+apt-get update -qq
+DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "$@"
+if [ -n "$new_services" ] && [ -d /run/systemd/system ]; then systemctl disable --now $new_services; fi
+SCRIPT
+}
+
+missing_of() {
+  local tool
+  for tool; do is_installed "$tool" || echo "$tool"; done
+}
+
+install() {
+  (($#)) || set -- rabbitmq redis prometheus chromium bubblewrap python3
+  local missing tool packages=() as_root=(env) verb=create
+  missing=$(missing_of "$@") || exit
+  [[ -n $missing ]] || return 0
+
+  if have apt-get && { ((EUID == 0)) || sudo -n true 2>/dev/null; }; then
+    ((EUID == 0)) || as_root=(sudo)
+    read -ra packages <<<"$(for tool in $missing; do debian_packages "$tool"; done | xargs)"
+    say "installing with apt: ${packages[*]}"
+    "${as_root[@]}" sh -ec "$(apt_install_script)" sh "${packages[@]}" >&2
+  elif have micromamba; then
+    read -ra packages <<<"$(for tool in $missing; do conda_packages "$tool"; done | xargs)"
+    [[ ! -d $tools/conda-meta ]] || verb=install
+    if ((${#packages[@]})); then
+      say "installing from conda-forge into $tools: ${packages[*]}"
+      micromamba "$verb" --quiet --yes --prefix "$tools" --override-channels -c conda-forge "${packages[@]}" >&2
+    fi
+  fi
+
+  missing=$(missing_of "$@")
+  [[ -z $missing ]] || fail "install these and run again (Debian's names):" \
+    "$(for tool in $missing; do debian_packages "$tool"; done | xargs)"
+}
+
+listens() { (: <>"/dev/tcp/127.0.0.1/$1") 2>/dev/null; }
+
+# Prints the port kept in a file, choosing it first if need be. It is below the range that the kernel hands
+# out, so that nothing takes it by chance while its server is down.
+kept_port() {
+  local port
+  until [[ -s $1 ]]; do
+    port=$((12000 + RANDOM % 20000))
+    listens "$port" || grep -qsx "$port" "$dir"/*/*.port || echo "$port" >"$1"
+  done
+  cat "$1"
+}
+
+# A pid file can outlive its process, and the id can go to another, so the command is checked too.
+is_running() {
+  local pid_file=$dir/$1.pid command
+  case $1 in rabbitmq) command=beam ;; *) command=$1 ;; esac
+  [[ -s $pid_file && $(ps -o stat= -o comm= -p "$(<"$pid_file")") == [!Z]*$command* ]]
+}
+
+# Runs a server in a process group of its own, so that Ctrl-C reaches its clients first.
+launch() {
+  local log=$1
+  shift
+  set -m
+  "$@" </dev/null >>"$log" 2>&1 &
+  set +m
+}
+
+# wait_until NAME LAUNCHED_PID CHECK...
+wait_until() {
+  local name=$1 launched=$2 deadline=$((SECONDS + start_seconds))
+  shift 2
+  until "$@"; do
+    if ((SECONDS > deadline)) || ! kill -0 "$launched" 2>/dev/null; then
+      tail -n 20 "$dir/$name/out.log" >&2
+      stop "$name"
+      fail "$name did not start; its log is $dir/$name/out.log"
+    fi
+    sleep 0.05
+  done
+}
+
+keep_lines() {
+  local file=$1
+  shift
+  if (($#)); then printf '%s\n' "$@" >"$file"; else touch "$file"; fi
+}
+
+rabbitmq_environment() {
+  local home=$dir/rabbitmq bin
+  local loopback='-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}'
+  bin=$(rabbitmq_bin) || fail "RabbitMQ is not installed; run: tests/services.sh install rabbitmq"
+  mkdir -p "$home"
+  amqp_port=$(kept_port "$home/amqp.port")
+  ERL_EPMD_PORT=$(kept_port "$home/epmd.port")
+  RABBITMQ_DIST_PORT=$(kept_port "$home/dist.port")
+  # Idle schedulers would otherwise spin, on cores that the tests need.
+  export PATH=$bin:$PATH HOME=$home ERL_EPMD_ADDRESS=127.0.0.1 ERL_EPMD_PORT RABBITMQ_DIST_PORT \
+    RABBITMQ_NODENAME=evalmill$amqp_port@localhost RABBITMQ_PID_FILE=$dir/rabbitmq.pid \
+    RABBITMQ_CONF_ENV_FILE=$home/env.conf RABBITMQ_CONFIG_FILE=$home/rabbitmq.conf \
+    RABBITMQ_ADVANCED_CONFIG_FILE=$home/advanced.config RABBITMQ_ENABLED_PLUGINS_FILE=$home/plugins \
+    RABBITMQ_MNESIA_BASE=$home/data RABBITMQ_LOG_BASE=$home/log RABBITMQ_CTL_ERL_ARGS=$loopback \
+    RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS="$loopback +sbwt none +sbwtdcpu none +sbwtdio none"
+}
+
+start_rabbitmq() {
+  rabbitmq_environment
+  cd "$dir/rabbitmq"
+  if ! is_running rabbitmq; then
+    keep_lines extra.conf "$@"
+    { echo "listeners.tcp.1 = 127.0.0.1:$amqp_port"; cat extra.conf; } >rabbitmq.conf
+    echo '[].' >plugins
+    : >env.conf
+    # Our own name server, since the one that Erlang would start stays behind as a daemon.
+    if ! is_running epmd; then
+      launch epmd.log epmd
+      echo $! >"$dir/epmd.pid"
+    fi
+    launch out.log rabbitmq-server
+    wait_until rabbitmq $! listens "$amqp_port"
+  fi
+  echo "amqp://guest:guest@127.0.0.1:$amqp_port/%2f"
+}
+
+# Redis listens while it is still loading its data.
+redis_is_ready() { [[ $(redis-cli -h 127.0.0.1 -p "$1" ping 2>/dev/null) =~ PONG|NOAUTH ]]; }
+
+start_redis() {
+  local port
+  have redis-server || fail "Redis is not installed; run: tests/services.sh install redis"
+  mkdir -p "$dir/redis/data"
+  cd "$dir/redis"
+  port=$(kept_port redis.port)
+  if ! is_running redis; then
+    keep_lines extra.conf "$@"
+    { printf '%s\n' 'bind 127.0.0.1' "port $port" 'dir data' 'appendonly yes' 'save ""'; cat extra.conf; } >redis.conf
+    launch out.log redis-server "$PWD/redis.conf"
+    echo $! >"$dir/redis.pid"
+    wait_until redis $! redis_is_ready "$port"
+  fi
+  echo "redis://127.0.0.1:$port"
+}
+
+# Asks first, so that the data is written out, and insists after 20 s.
+stop_process() {
+  local pid deadline=$((SECONDS + 20))
+  if is_running "$1"; then
+    pid=$(<"$dir/$1.pid")
+    { kill -TERM "$pid"; kill -CONT "$pid"; } 2>/dev/null || true
+    while is_running "$1"; do
+      ((SECONDS < deadline)) || kill -KILL "$pid" 2>/dev/null || true
+      sleep 0.05
+    done
+  fi
+  rm -f "$dir/$1.pid"
+}
+
+stop() {
+  case ${1:-both} in
+    rabbitmq) stop_process rabbitmq; stop_process epmd ;;
+    redis) stop_process redis ;;
+    both) stop redis; stop rabbitmq ;;
+    *) usage ;;
+  esac
+}
+
+(($#)) || usage
+command=$1
+shift
+case $command in
+  install) install "$@"; exit ;;
+  path) echo "$tools/bin"; exit ;;
+  start-rabbitmq | start-redis) (($#)) || usage; mkdir -p "$1" ;;
+  rabbitmqctl) [[ -d ${1:-}/rabbitmq ]] || usage ;;
+  stop) (($#)) || usage; [[ -d $1 ]] || exit 0 ;;
+  *) usage ;;
+esac
+have ps || fail "ps is not installed (Debian's name: procps)"
+dir=$(cd "$1" && pwd)
+shift
+case $command in
+  start-rabbitmq) start_rabbitmq "$@" ;;
+  start-redis) start_redis "$@" ;;
+  rabbitmqctl) rabbitmq_environment; rabbitmqctl "$@" ;;
+  stop) stop "$@" ;;
+esac

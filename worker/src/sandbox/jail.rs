@@ -1,0 +1,81 @@
+//! What a program can see: the command line of bubblewrap.
+
+use std::collections::BTreeSet;
+use std::io;
+use std::path::PathBuf;
+use std::process::Stdio;
+
+use serde::Deserialize;
+use tokio::process::Command;
+
+use super::Bounds;
+
+/// Shared libraries and the loader's index of them. No programs, settings or home folders.
+const SYSTEM_LIBRARIES: &[&str] =
+    &["/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache", "/etc/alternatives", "/nix/store"];
+
+/// The whole environment. Numerical libraries must not try to start threads.
+const ENVIRONMENT: &[(&str, &str)] =
+    &[("PYTHONHASHSEED", "0"), ("PYTHONUTF8", "1"), ("OPENBLAS_NUM_THREADS", "1"), ("OMP_NUM_THREADS", "1")];
+
+const ISOLATION: &[&str] = &[
+    "--unshare-all",
+    "--hostname",
+    "sandbox",
+    "--cap-drop",
+    "ALL",
+    "--die-with-parent",
+    "--new-session",
+    "--seccomp",
+    "0",
+];
+
+/// The interpreter behind `python3`, which is often a shim or a link in a virtual environment.
+#[derive(Debug, Deserialize)]
+pub(super) struct Python {
+    executable: PathBuf,
+    libraries: Vec<PathBuf>,
+    packages: Vec<String>,
+}
+
+impl Python {
+    pub(super) async fn locate() -> io::Result<Self> {
+        let arguments = ["-I", "-c", include_str!("locate.py")];
+        let output = Command::new("python3").args(arguments).stdin(Stdio::null()).output().await?;
+        if !output.status.success() {
+            return Err(io::Error::other(super::last_line(&output.stderr)));
+        }
+        Ok(serde_json::from_slice(&output.stdout)?)
+    }
+
+    /// Sorted, and without what lies inside another: bubblewrap cannot mount on a link in a read-only folder.
+    fn readable(&self) -> Vec<PathBuf> {
+        let folders = SYSTEM_LIBRARIES.iter().copied().chain(self.packages.iter().map(String::as_str));
+        let mut all: BTreeSet<PathBuf> = folders.map(PathBuf::from).collect();
+        all.extend(self.libraries.iter().chain([&self.executable]).cloned());
+        let mut paths: Vec<PathBuf> = all.into_iter().collect();
+        paths.dedup_by(|inner, outer| inner.starts_with(outer));
+        paths
+    }
+}
+
+/// The command reads the seccomp filter from its standard input.
+pub(super) fn command(python: &Python, bounds: &Bounds) -> Command {
+    let mut command = Command::new("bwrap");
+    // PATH is for finding bubblewrap, and goes no further.
+    command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    command.args(["--unsetenv", "PATH", "--setenv", "PYTHONPATH", &python.packages.join(":")]);
+    for (name, value) in ENVIRONMENT {
+        command.args(["--setenv", name, value]);
+    }
+    command.args(ISOLATION);
+    for path in python.readable() {
+        command.arg("--ro-bind-try").arg(&path).arg(&path);
+    }
+    command.args(["--remount-ro", "/", "--chdir", "/", "--"]);
+    command.arg(&python.executable).args(["-S", "-B", "-c", include_str!("runner.py")]);
+    command.args([bounds.cpu.as_secs(), bounds.memory_bytes].map(|limit| limit.to_string()));
+    // In a group of its own, so that Ctrl-C at the terminal lets it finish like any other call in flight.
+    command.process_group(0).kill_on_drop(true);
+    command
+}
