@@ -30,7 +30,7 @@ macro_rules! hex_id {
                 Self(bytes)
             }
 
-            pub fn from_bytes(bytes: [u8; $bytes]) -> Self {
+            pub const fn from_bytes(bytes: [u8; $bytes]) -> Self {
                 Self(bytes)
             }
 

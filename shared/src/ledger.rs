@@ -52,7 +52,7 @@ pub enum Bill {
 }
 
 /// One line of the books.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Charge {
     pub account: Account,
     pub calls_paid: i64,
@@ -64,36 +64,44 @@ pub struct Charge {
 }
 
 impl Charge {
-    pub fn new(lease: &Lease, bill: Bill) -> Self {
-        let nothing = Self {
-            account: lease.account.clone(),
-            calls_paid: 0,
-            spent: Usd::ZERO,
-            calls_unconfirmed: 0,
-            unconfirmed: Usd::ZERO,
-            usage: Usage::default(),
-        };
-        match bill {
-            Bill::Nothing => nothing,
-            Bill::Paid { amount, usage } => Self { calls_paid: 1, spent: amount, usage, ..nothing },
-            Bill::Unconfirmed => Self { calls_unconfirmed: 1, unconfirmed: lease.reservation, ..nothing },
-            Bill::Unmetered => {
-                Self { calls_paid: 1, calls_unconfirmed: 1, unconfirmed: lease.reservation, ..nothing }
-            }
-        }
-    }
-
-    /// The same bill for a lease that had lapsed, and so was already booked as unconfirmed.
-    pub fn late(lease: &Lease, bill: Bill) -> Self {
-        let charge = Self::new(lease, bill);
-        let (calls_unconfirmed, unconfirmed) =
-            (charge.calls_unconfirmed - 1, charge.unconfirmed - lease.reservation);
-        Self { calls_unconfirmed, unconfirmed, ..charge }
-    }
-
     /// What it takes from the budget.
     pub fn committed(&self) -> Usd {
         self.spent + self.unconfirmed
+    }
+}
+
+/// A bill with what is needed to book it, as a store keeps it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Entry {
+    account: Account,
+    reservation: Usd,
+    bill: Bill,
+}
+
+impl Entry {
+    pub fn new(lease: &Lease, bill: Bill) -> Self {
+        Self { account: lease.account.clone(), reservation: lease.reservation, bill }
+    }
+
+    pub fn committed(&self) -> Usd {
+        match self.bill {
+            Bill::Nothing => Usd::ZERO,
+            Bill::Paid { amount, .. } => amount,
+            Bill::Unconfirmed | Bill::Unmetered => self.reservation,
+        }
+    }
+
+    /// `late` is for a lease that had lapsed, and so was already booked as unconfirmed.
+    pub fn into_charge(self, late: bool) -> Charge {
+        let (calls_paid, spent, usage) = match self.bill {
+            Bill::Paid { amount, usage } => (1, amount, usage),
+            Bill::Unmetered => (1, Usd::ZERO, Usage::default()),
+            Bill::Nothing | Bill::Unconfirmed => (0, Usd::ZERO, Usage::default()),
+        };
+        let calls_unconfirmed =
+            i64::from(matches!(self.bill, Bill::Unconfirmed | Bill::Unmetered)) - i64::from(late);
+        let unconfirmed = Usd::from_nanos(self.reservation.nanos() * calls_unconfirmed);
+        Charge { account: self.account, calls_paid, spent, calls_unconfirmed, unconfirmed, usage }
     }
 }
 

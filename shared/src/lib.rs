@@ -14,3 +14,4 @@ pub mod problem;
 pub mod provider;
 pub mod queue;
 pub mod service;
+pub mod store;

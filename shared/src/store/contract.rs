@@ -1,0 +1,279 @@
+//! One suite for both back ends.
+
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::future::join_all;
+
+use super::*;
+use crate::call::{Completion, Prompt};
+use crate::ids::{CellId, InstanceId, LeaseId};
+use crate::job::{Answer, Content};
+use crate::ledger::{Account, Charge, Purpose};
+use crate::member::LIFETIME;
+use crate::money::{Service, Usage};
+use crate::service::RedisLink;
+
+macro_rules! contract {
+    ($($case:ident),* $(,)?) => {
+        mod embedded {
+            $(#[tokio::test]
+            async fn $case() {
+                let folder = tempfile::tempdir().unwrap();
+                super::$case(super::Desk::open(&super::SqliteStore::open(folder.path()).unwrap()).await).await;
+            })*
+        }
+
+        mod redis {
+            $(#[tokio::test]
+            #[ignore = "needs Redis"]
+            async fn $case() {
+                let link = super::RedisLink::connect(&std::env::var("EVALMILL_TEST_REDIS_URL").unwrap()).await.unwrap();
+                let store = super::RedisStore::new(link, super::Duration::from_secs(600));
+                super::$case(super::Desk::open(&store).await).await;
+            })*
+        }
+    };
+}
+
+contract!(
+    a_call_is_granted_once_and_then_found,
+    repeating_a_step_changes_nothing,
+    racing_claims_stay_within_the_budget,
+    a_dead_holders_call_is_unconfirmed_until_its_late_reply,
+    a_lease_that_was_never_sent_lapses_for_nothing,
+    no_call_is_made_without_an_open_ledger,
+    a_reply_from_before_a_lost_ledger_is_booked_once,
+    charges_are_numbered_and_kept_until_booked,
+    a_batch_keeps_its_leases_and_reservations,
+    the_roll_holds_only_the_living,
+    a_new_run_takes_the_last_one_for_dead,
+);
+
+const CENT: Usd = Usd::from_nanos(10_000_000);
+
+/// A sweep with an open ledger and a budget of ten cents.
+struct Desk<'a> {
+    store: &'a dyn Store,
+    sweep: SweepId,
+    run: MemberId,
+    epoch: Epoch,
+}
+
+impl<'a> Desk<'a> {
+    async fn open(store: &'a dyn Store) -> Self {
+        let (sweep, run) = (SweepId::random(), MemberId::random());
+        let epoch = store.start_ledger(sweep, run).await.unwrap();
+        store.open_ledger(sweep, epoch, Some(CENT.times(10.0))).await.unwrap();
+        Self { store, sweep, run, epoch }
+    }
+
+    fn lease(&self, key: CallKey) -> Lease {
+        let account =
+            Account { cell: CellId::of(&0), model: "lab/m".into(), purpose: Purpose::Method, priced: true };
+        Lease {
+            id: LeaseId::random(),
+            key,
+            sweep: self.sweep,
+            holder: MemberId::random(),
+            reservation: CENT,
+            account,
+        }
+    }
+
+    async fn claim(&self, lease: &Lease) -> Claim {
+        self.store.claim(lease, true).await.unwrap()
+    }
+
+    async fn granted(&self) -> Lease {
+        let lease = self.lease(CallKey::random());
+        assert_eq!(self.claim(&lease).await, Claim::Granted(self.epoch));
+        lease
+    }
+
+    async fn pay(&self, lease: &Lease, nanos: i64, text: &str) -> bool {
+        let bill = Bill::Paid { amount: Usd::from_nanos(nanos), usage: Usage::default() };
+        let tell = Some((self.run, self.run));
+        self.store
+            .settle(&Settlement { lease, epoch: self.epoch, bill, record: Some(&record(text)), tell })
+            .await
+            .unwrap()
+    }
+
+    async fn statement(&self) -> Statement {
+        self.store.statement(self.sweep, None).await.unwrap().unwrap()
+    }
+
+    /// Spent, unconfirmed and reserved, in nano-dollars.
+    async fn books(&self) -> [i64; 3] {
+        let statement = self.statement().await;
+        let sum = |part: fn(&Charge) -> Usd| statement.charges.iter().map(part).sum::<Usd>().nanos();
+        [sum(|charge| charge.spent), sum(|charge| charge.unconfirmed), statement.reserved.nanos()]
+    }
+
+    async fn standing(&self, key: CallKey) -> Standing {
+        self.store.standings(&[key]).await.unwrap()[0]
+    }
+}
+
+fn record(text: &str) -> Record {
+    let reply = Completion { text: text.into(), ..Completion::default() };
+    Record {
+        content: Content::Model { prompt: Prompt::default(), reply },
+        asked_by: InstanceId::of(&0),
+        billed: Usd::ZERO,
+        service: Service::Live,
+        worker: MemberId::of(&0),
+    }
+}
+
+async fn a_call_is_granted_once_and_then_found(desk: Desk<'_>) {
+    let mut announcements = desk.store.listen(desk.run).await.unwrap();
+    let lease = desk.granted().await;
+    assert_eq!(desk.claim(&desk.lease(lease.key)).await, Claim::Held);
+    assert_eq!(desk.standing(lease.key).await, Standing::Held);
+    assert!(desk.pay(&lease, 7, "four").await);
+    assert_eq!(announcements.next().await.unwrap().outcome, Ok(record("four").content.answer()));
+    assert_eq!(desk.claim(&desk.lease(lease.key)).await, Claim::Stored);
+    assert_eq!(desk.standing(lease.key).await, Standing::Stored);
+    assert_eq!(
+        desk.store.records(&[CallKey::random(), lease.key]).await.unwrap(),
+        [None, Some(record("four"))]
+    );
+    assert_eq!(desk.books().await, [7, 0, 0]);
+    assert!(desk.store.sweep_cache(Duration::ZERO, false).await.unwrap().replies >= 1);
+    assert_eq!(desk.store.sweep_cache(Duration::from_secs(86_400), true).await.unwrap().replies, 0);
+}
+
+async fn repeating_a_step_changes_nothing(desk: Desk<'_>) {
+    let lease = desk.granted().await;
+    assert_eq!(desk.claim(&lease).await, Claim::Granted(desk.epoch));
+    assert_eq!(desk.books().await, [0, 0, CENT.nanos()]);
+    assert!(desk.pay(&lease, 7, "four").await && desk.pay(&lease, 7, "four").await);
+    assert_eq!(desk.books().await, [7, 0, 0]);
+    assert_eq!(desk.store.start_ledger(desk.sweep, desk.run).await.unwrap(), desk.epoch);
+}
+
+async fn racing_claims_stay_within_the_budget(desk: Desk<'_>) {
+    let leases: Vec<_> = (0..64).map(|_| desk.lease(CallKey::random())).collect();
+    let claims = join_all(leases.iter().map(|lease| desk.claim(lease))).await;
+    let granted: Vec<_> =
+        leases.iter().zip(&claims).filter(|(_, claim)| **claim != Claim::NoRoomYet).collect();
+    assert_eq!(granted.len(), 10);
+    for (lease, _) in granted {
+        desk.pay(lease, CENT.nanos(), "").await;
+    }
+    assert_eq!(desk.claim(&desk.lease(CallKey::random())).await, Claim::NoRoom);
+    desk.store.open_ledger(desk.sweep, desk.epoch, Some(CENT.times(11.0))).await.unwrap();
+    desk.granted().await;
+}
+
+async fn a_dead_holders_call_is_unconfirmed_until_its_late_reply(desk: Desk<'_>) {
+    let frozen = desk.granted().await;
+    desk.store.leave(frozen.holder).await.unwrap();
+    assert_eq!(desk.standing(frozen.key).await, Standing::Free);
+    let second = desk.lease(frozen.key);
+    assert_eq!(desk.claim(&second).await, Claim::Granted(desk.epoch));
+    desk.pay(&second, 7, "first stored").await;
+    assert_eq!(desk.books().await, [7, CENT.nanos(), 0]);
+
+    let mut announcements = desk.store.listen(desk.run).await.unwrap();
+    assert!(desk.pay(&frozen, 9, "late").await && desk.pay(&frozen, 9, "late").await);
+    assert_eq!(announcements.next().await.unwrap().outcome, Ok(Answer::InStore));
+    assert_eq!(desk.store.records(&[frozen.key]).await.unwrap(), [Some(record("first stored"))]);
+    assert_eq!(desk.books().await, [16, 0, 0]);
+}
+
+async fn a_lease_that_was_never_sent_lapses_for_nothing(desk: Desk<'_>) {
+    let (waiting, sent) = (desk.lease(CallKey::random()), desk.lease(CallKey::random()));
+    for lease in [&waiting, &sent] {
+        desk.store.claim(lease, false).await.unwrap();
+    }
+    assert!(desk.store.mark_sent(&sent).await.unwrap());
+    assert_eq!(desk.statement().await.leases, 2);
+    for lease in [&waiting, &sent] {
+        desk.store.leave(lease.holder).await.unwrap();
+    }
+    assert_eq!(desk.books().await, [0, CENT.nanos(), 0]);
+    assert!(!desk.store.mark_sent(&waiting).await.unwrap());
+}
+
+async fn no_call_is_made_without_an_open_ledger(desk: Desk<'_>) {
+    let waiting = desk.granted().await;
+    desk.store.close_ledger(desk.sweep).await.unwrap();
+    assert!(!desk.store.mark_sent(&waiting).await.unwrap());
+    assert_eq!(desk.claim(&desk.lease(CallKey::random())).await, Claim::Closed);
+    desk.store.forget_sweep(desk.sweep).await.unwrap();
+    desk.store.open_ledger(desk.sweep, desk.epoch, None).await.unwrap();
+    assert_eq!(desk.claim(&desk.lease(CallKey::random())).await, Claim::NoLedger);
+    assert_eq!(desk.store.statement(desk.sweep, None).await.unwrap(), None);
+    assert_eq!(desk.standing(waiting.key).await, Standing::Free);
+}
+
+async fn a_reply_from_before_a_lost_ledger_is_booked_once(desk: Desk<'_>) {
+    let lease = desk.granted().await;
+    desk.store.forget_sweep(desk.sweep).await.unwrap();
+    assert!(!desk.pay(&lease, 7, "kept").await);
+    assert_eq!(desk.standing(lease.key).await, Standing::Stored);
+    assert_ne!(desk.store.start_ledger(desk.sweep, desk.run).await.unwrap(), desk.epoch);
+    assert!(desk.pay(&lease, 7, "kept").await && desk.pay(&lease, 7, "kept").await);
+    assert_eq!(desk.books().await, [7, 0, 0]);
+}
+
+async fn charges_are_numbered_and_kept_until_booked(desk: Desk<'_>) {
+    for nanos in 1..=3 {
+        desk.pay(&desk.granted().await, nanos, "").await;
+    }
+    let after = async |booked| {
+        let statement = desk.store.statement(desk.sweep, Some(booked)).await.unwrap().unwrap();
+        (statement.first, statement.charges.iter().map(|charge| charge.spent.nanos()).collect::<Vec<_>>())
+    };
+    assert_eq!(after((Epoch::random(), 2)).await, (0, vec![1, 2, 3]));
+    assert_eq!(after((desk.epoch, 2)).await, (2, vec![3]));
+    assert_eq!(after((desk.epoch, 2)).await, (2, vec![3]));
+    assert_eq!(after((desk.epoch, 3)).await, (3, vec![]));
+}
+
+async fn a_batch_keeps_its_leases_and_reservations(desk: Desk<'_>) {
+    let mut leases = Vec::new();
+    for _ in 0..10 {
+        leases.push(desk.granted().await);
+    }
+    let hand = async |leases: &[Lease], restore| {
+        desk.store.hand_to_batch(desk.sweep, leases, restore).await.unwrap()
+    };
+    assert!(!hand(&[desk.lease(CallKey::random())], false).await);
+    assert!(hand(&leases, false).await && hand(&leases, false).await);
+    desk.store.leave(leases[0].holder).await.unwrap();
+    assert_eq!((desk.books().await, desk.statement().await.leases), ([0, 0, 10 * CENT.nanos()], 0));
+    assert_eq!(desk.claim(&desk.lease(leases[0].key)).await, Claim::InBatch);
+    assert_eq!(desk.claim(&desk.lease(CallKey::random())).await, Claim::InBatch);
+
+    desk.store.shelve(desk.sweep, Shelf::Batches, "tag", Some(b"header")).await.unwrap();
+    assert_eq!(desk.store.whole_shelf(desk.sweep, Shelf::Batches).await.unwrap(), [b"header"]);
+    desk.store.forget_sweep(desk.sweep).await.unwrap();
+    assert_eq!(desk.store.shelved(desk.sweep, Shelf::Batches, "tag").await.unwrap(), None);
+    desk.store.start_ledger(desk.sweep, desk.run).await.unwrap();
+    let restored = [Lease { holder: BATCH_HOLDER, ..leases[0].clone() }];
+    assert!(hand(&restored, true).await && hand(&restored, true).await);
+    assert_eq!(desk.books().await, [0, 0, CENT.nanos()]);
+    assert!(desk.pay(&restored[0], 7, "").await && desk.pay(&restored[0], 7, "").await);
+    assert!(hand(&restored, true).await);
+    assert_eq!(desk.books().await, [7, 0, 0]);
+}
+
+async fn the_roll_holds_only_the_living(desk: Desk<'_>) {
+    let member = MemberId::random();
+    let listed = async |kind| desk.store.members(kind).await.unwrap().contains(&member.bytes().to_vec());
+    desk.store.heartbeat(MemberKind::Worker, member, member.bytes(), LIFETIME).await.unwrap();
+    assert!(listed(MemberKind::Worker).await && !listed(MemberKind::Run).await);
+    desk.store.leave(member).await.unwrap();
+    assert!(!listed(MemberKind::Worker).await);
+}
+
+async fn a_new_run_takes_the_last_one_for_dead(desk: Desk<'_>) {
+    let lease = Lease { holder: desk.run, ..desk.lease(CallKey::random()) };
+    assert_eq!(desk.claim(&lease).await, Claim::Granted(desk.epoch));
+    desk.store.start_ledger(desk.sweep, MemberId::random()).await.unwrap();
+    assert_eq!(desk.books().await, [0, CENT.nanos(), 0]);
+}

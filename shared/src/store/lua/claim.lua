@@ -1,0 +1,25 @@
+local sweep, key, holder, id, reservation, lease = unpack(ARGV)
+local ledger, leases = of(sweep, 'ledger'), of(sweep, 'leases:' .. holder)
+local books = call('HMGET', ledger, 'epoch', 'open', 'allowance', 'committed', 'reserved', 'batched')
+local epoch = books[1]
+
+if call('HEXISTS', leases, id) == 1 then return epoch end
+if call('EXISTS', reply(key)) == 1 then return 'stored' end
+if not epoch or books[2] == 'starting' then return 'no ledger' end
+if books[2] ~= 'open' then return 'closed' end
+local other = holder_of(key)
+if other then return other == BATCH_HOLDER and 'in batch' or 'held' end
+
+local allowance, committed, reserved, batched = tonumber(books[3]), tonumber(books[4]), tonumber(books[5]), tonumber(books[6])
+if allowance and tonumber(reservation) > 0 and committed + reserved + reservation > allowance then
+  if reserved > batched then return 'no room yet' end
+  return batched > 0 and 'in batch' or 'no room'
+end
+
+call('HSET', leases, id, lease)
+call('SET', held(key), holder .. id, 'EX', 7 * 24 * 3600)
+call('SADD', of(sweep, 'holders'), holder)
+call('HINCRBY', ledger, 'reserved', reservation)
+-- A holder that was frozen, or that this Redis has forgotten, has just shown that it lives.
+if not lives(holder) then call('HSET', ALIVE, holder, whole(clock() + LIFETIME_MS)) end
+return epoch

@@ -1,0 +1,25 @@
+local sweep, key, holder, id, reservation, epoch, billed, committed, entry, record, seconds, channel, won, lost = unpack(ARGV)
+if record ~= '' then
+  local first = call('SET', reply(key), record, 'NX', 'EX', seconds)
+  if channel ~= '' then call('PUBLISH', channel, first and won or lost) end
+end
+release(key, holder, id)
+
+local ledger = of(sweep, 'ledger')
+if call('HDEL', of(sweep, 'leases:' .. holder), id) == 1 then
+  call('HINCRBY', ledger, 'reserved', minus(reservation))
+  if holder == BATCH_HOLDER then call('HINCRBY', ledger, 'batched', minus(reservation)) end
+  if billed == '1' then book(sweep, 'n' .. entry, committed) end
+  -- A batch's lease may have been restored from an older epoch: a second settling must not count as new.
+  if holder == BATCH_HOLDER then call('SADD', of(sweep, 'settled'), id) end
+  return 1
+end
+
+local current = call('HGET', ledger, 'epoch')
+if not current then return billed == '1' and 0 or 1 end
+if call('SREM', of(sweep, 'lapsed'), id) == 1 then
+  book(sweep, 'l' .. entry, whole(committed - reservation))
+elseif billed == '1' and current ~= epoch and call('SADD', of(sweep, 'settled'), id) == 1 then
+  book(sweep, 'n' .. entry, committed)
+end
+return 1

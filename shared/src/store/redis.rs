@@ -1,0 +1,279 @@
+//! The store of a cluster. Each step is one script, so it is atomic for the whole fleet.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use redis::{FromRedisValue, Script, ScriptInvocation};
+
+use super::{
+    BATCH_HOLDER, CacheSize, Claim, OUTAGE, Result, STATEMENT_CHARGES, Settlement, Shelf, Standing, Store,
+    kind_name,
+};
+use crate::ids::{CallKey, Epoch, MemberId, SweepId};
+use crate::job::{Announcement, Answer, Record, decode, encode};
+use crate::ledger::{Bill, Entry, Lease, Statement};
+use crate::member::{LIFETIME, MemberKind};
+use crate::money::Usd;
+use crate::service::{REDIS_PREFIX, RedisLink, Unavailable};
+
+/// A stored reply starts with its time, so that pruning need not parse it.
+const TIME_DIGITS: usize = 12;
+
+macro_rules! script {
+    ($name:literal) => {{
+        static SCRIPT: LazyLock<Script> =
+            LazyLock::new(|| with_prelude(include_str!(concat!("lua/", $name, ".lua"))));
+        SCRIPT.prepare_invoke()
+    }};
+}
+
+fn with_prelude(body: &str) -> Script {
+    let (outage, lifetime) = (OUTAGE.as_millis(), LIFETIME.as_millis());
+    let prelude = include_str!("lua/prelude.lua");
+    Script::new(&format!(
+        "local PREFIX, BATCH_HOLDER, OUTAGE_MS, LIFETIME_MS = '{REDIS_PREFIX}', '{BATCH_HOLDER}', {outage}, {lifetime}\n\
+         {prelude}{body}"
+    ))
+}
+
+pub struct RedisStore {
+    link: RedisLink,
+    keep_replies: Duration,
+}
+
+impl RedisStore {
+    pub fn new(link: RedisLink, keep_replies: Duration) -> Self {
+        Self { link, keep_replies }
+    }
+
+    async fn invoke<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T> {
+        Ok(script.invoke_async(&mut self.link.connection.clone()).await?)
+    }
+
+    async fn query<T: FromRedisValue>(&self, command: &redis::Cmd) -> Result<T> {
+        Ok(command.query_async(&mut self.link.connection.clone()).await?)
+    }
+}
+
+fn name_lease<'a, 'b>(script: &'b mut ScriptInvocation<'a>, lease: &Lease) -> &'b mut ScriptInvocation<'a> {
+    script
+        .arg(lease.sweep.to_string())
+        .arg(lease.key.to_string())
+        .arg(lease.holder.to_string())
+        .arg(lease.id.to_string())
+}
+
+fn kept_lease(lease: &Lease, sent: bool) -> Vec<u8> {
+    let mut kept = format!("{}{}{} ", u8::from(sent), lease.key, lease.reservation.nanos()).into_bytes();
+    kept.extend(encode(&Entry::new(lease, Bill::Unconfirmed)));
+    kept
+}
+
+fn channel(member: MemberId) -> String {
+    format!("{REDIS_PREFIX}to:{member}")
+}
+
+fn shelf_key(sweep: SweepId, shelf: Shelf) -> String {
+    format!("{REDIS_PREFIX}sweep:{sweep}:{}", shelf.name())
+}
+
+fn garbled(what: impl std::fmt::Display) -> Unavailable {
+    Unavailable { service: "Redis", reason: format!("it holds something that cannot be read: {what}") }
+}
+
+#[async_trait]
+impl Store for RedisStore {
+    async fn records(&self, keys: &[CallKey]) -> Result<Vec<Option<Record>>> {
+        let mut records = Vec::with_capacity(keys.len());
+        for keys in keys.chunks(500) {
+            let names: Vec<_> = keys.iter().map(|key| format!("{REDIS_PREFIX}reply:{key}")).collect();
+            let found: Vec<Option<Vec<u8>>> = self.query(redis::cmd("MGET").arg(&names)).await?;
+            for (name, body) in names.iter().zip(found) {
+                let record = body.as_ref().and_then(|body| decode(body.get(TIME_DIGITS..)?).ok());
+                if body.is_some() && record.is_none() {
+                    // Left there, it would count as stored for ever and never be read.
+                    self.query::<()>(redis::cmd("DEL").arg(name)).await?;
+                }
+                records.push(record);
+            }
+        }
+        Ok(records)
+    }
+
+    async fn standings(&self, keys: &[CallKey]) -> Result<Vec<Standing>> {
+        let mut standings = Vec::with_capacity(keys.len());
+        for keys in keys.chunks(1_000) {
+            let keys: Vec<_> = keys.iter().map(CallKey::to_string).collect();
+            let codes: Vec<i64> = self.invoke(script!("standings").arg(keys)).await?;
+            standings.extend(codes.into_iter().map(|code| match code {
+                2 => Standing::Stored,
+                1 => Standing::Held,
+                _ => Standing::Free,
+            }));
+        }
+        Ok(standings)
+    }
+
+    async fn claim(&self, lease: &Lease, sent: bool) -> Result<Claim> {
+        let mut script = script!("claim");
+        name_lease(&mut script, lease).arg(lease.reservation.nanos()).arg(kept_lease(lease, sent));
+        Ok(match self.invoke::<String>(&script).await?.as_str() {
+            "stored" => Claim::Stored,
+            "held" => Claim::Held,
+            "in batch" => Claim::InBatch,
+            "no room yet" => Claim::NoRoomYet,
+            "no room" => Claim::NoRoom,
+            "closed" => Claim::Closed,
+            "no ledger" => Claim::NoLedger,
+            epoch => Claim::Granted(epoch.parse().map_err(garbled)?),
+        })
+    }
+
+    async fn mark_sent(&self, lease: &Lease) -> Result<bool> {
+        self.invoke(name_lease(&mut script!("mark_sent"), lease)).await
+    }
+
+    async fn settle(&self, settlement: &Settlement<'_>) -> Result<bool> {
+        let &Settlement { lease, epoch, bill, record, tell } = settlement;
+        let entry = Entry::new(lease, bill);
+        let mut script = script!("settle");
+        name_lease(&mut script, lease).arg(lease.reservation.nanos()).arg(epoch.to_string());
+        script.arg(bill != Bill::Nothing).arg(entry.committed().nanos()).arg(encode(&entry));
+        let stamped = |record| {
+            let time = format!("{:0TIME_DIGITS$}", jiff::Timestamp::now().as_second());
+            [time.into_bytes(), encode(record)].concat()
+        };
+        script.arg(record.map(stamped).unwrap_or_default()).arg(self.keep_replies.as_secs().max(1));
+        match record.zip(tell) {
+            Some((record, (waiter, run))) => {
+                let saying = |answer| encode(&Announcement { run, key: lease.key, outcome: Ok(answer) });
+                script.arg(channel(waiter)).arg(saying(record.content.answer())).arg(saying(Answer::InStore))
+            }
+            None => script.arg(""),
+        };
+        self.invoke(&script).await
+    }
+
+    async fn hand_to_batch(&self, sweep: SweepId, leases: &[Lease], restore: bool) -> Result<bool> {
+        let mut script = script!("hand_to_batch");
+        script.arg(sweep.to_string()).arg(restore);
+        for lease in leases {
+            script.arg(lease.holder.to_string()).arg(lease.id.to_string()).arg(kept_lease(lease, true));
+        }
+        self.invoke(&script).await
+    }
+
+    async fn start_ledger(&self, sweep: SweepId, run: MemberId) -> Result<Epoch> {
+        let ids = [sweep.to_string(), run.to_string(), Epoch::random().to_string()];
+        self.invoke::<String>(script!("start_ledger").arg(&ids)).await?.parse().map_err(garbled)
+    }
+
+    async fn open_ledger(&self, sweep: SweepId, epoch: Epoch, allowance: Option<Usd>) -> Result<()> {
+        let allowance = allowance.map(|allowance| allowance.nanos().to_string()).unwrap_or_default();
+        self.invoke(script!("set_ledger").arg(&[
+            sweep.to_string(),
+            epoch.to_string(),
+            "open".into(),
+            allowance,
+        ]))
+        .await
+    }
+
+    async fn close_ledger(&self, sweep: SweepId) -> Result<()> {
+        self.invoke(script!("set_ledger").arg(sweep.to_string()).arg(&["", "closed", ""])).await
+    }
+
+    async fn statement(&self, sweep: SweepId, booked: Option<(Epoch, u64)>) -> Result<Option<Statement>> {
+        let (epoch, booked) = booked.map(|(epoch, booked)| (epoch.to_string(), booked)).unwrap_or_default();
+        let mut script = script!("statement");
+        script.arg(sweep.to_string()).arg(epoch).arg(booked).arg(STATEMENT_CHARGES);
+        type Parts = (String, bool, i64, u64, u64, Vec<Vec<u8>>);
+        let Some((epoch, open, reserved, leases, first, entries)) =
+            self.invoke::<Option<Parts>>(&script).await?
+        else {
+            return Ok(None);
+        };
+        let charge = |kept: Vec<u8>| {
+            let (mark, entry) = kept.split_first().ok_or_else(|| garbled("an empty charge"))?;
+            Ok(decode::<Entry>(entry).map_err(garbled)?.into_charge(*mark == b'l'))
+        };
+        let charges = entries.into_iter().map(charge).collect::<Result<_>>()?;
+        let epoch = epoch.parse().map_err(garbled)?;
+        Ok(Some(Statement { epoch, open, reserved: Usd::from_nanos(reserved), leases, first, charges }))
+    }
+
+    async fn forget_sweep(&self, sweep: SweepId) -> Result<()> {
+        self.invoke(script!("forget_sweep").arg(sweep.to_string()).arg(&Shelf::ALL.map(Shelf::name))).await
+    }
+
+    async fn shelve(&self, sweep: SweepId, shelf: Shelf, name: &str, body: Option<&[u8]>) -> Result<()> {
+        let verb = if body.is_some() { "HSET" } else { "HDEL" };
+        self.query(redis::cmd(verb).arg(shelf_key(sweep, shelf)).arg(name).arg(body)).await
+    }
+
+    async fn shelved(&self, sweep: SweepId, shelf: Shelf, name: &str) -> Result<Option<Vec<u8>>> {
+        self.query(redis::cmd("HGET").arg(shelf_key(sweep, shelf)).arg(name)).await
+    }
+
+    async fn whole_shelf(&self, sweep: SweepId, shelf: Shelf) -> Result<Vec<Vec<u8>>> {
+        self.query(redis::cmd("HVALS").arg(shelf_key(sweep, shelf))).await
+    }
+
+    async fn heartbeat(
+        &self,
+        kind: MemberKind,
+        member: MemberId,
+        card: &[u8],
+        lifetime: Duration,
+    ) -> Result<()> {
+        let lifetime = lifetime.as_millis() as u64;
+        self.invoke(script!("heartbeat").arg(kind_name(kind)).arg(member.to_string()).arg(card).arg(lifetime))
+            .await
+    }
+
+    async fn leave(&self, member: MemberId) -> Result<()> {
+        for roll in ["alive", kind_name(MemberKind::Worker), kind_name(MemberKind::Run)] {
+            self.query::<()>(redis::cmd("HDEL").arg(format!("{REDIS_PREFIX}{roll}")).arg(member.to_string()))
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn members(&self, kind: MemberKind) -> Result<Vec<Vec<u8>>> {
+        self.invoke(script!("members").arg(kind_name(kind))).await
+    }
+
+    async fn announce(&self, to: MemberId, announcement: &Announcement) -> Result<()> {
+        self.query(redis::cmd("PUBLISH").arg(channel(to)).arg(encode(announcement))).await
+    }
+
+    async fn listen(&self, member: MemberId) -> Result<BoxStream<'static, Announcement>> {
+        let subscribe = async {
+            let mut subscriber = self.link.client.get_async_pubsub().await?;
+            subscriber.subscribe(channel(member)).await?;
+            Ok::<_, Unavailable>(subscriber.into_on_message())
+        };
+        let silent = |_| Unavailable { service: "Redis", reason: "it did not answer a subscription".into() };
+        let messages = tokio::time::timeout(Duration::from_secs(5), subscribe).await.map_err(silent)??;
+        Ok(messages
+            .filter_map(|message| std::future::ready(decode(message.get_payload_bytes()).ok()))
+            .boxed())
+    }
+
+    async fn sweep_cache(&self, at_least: Duration, remove: bool) -> Result<CacheSize> {
+        let (mut size, mut cursor) = (CacheSize::default(), "0".to_owned());
+        loop {
+            let mut script = script!("sweep_cache");
+            script.arg(&cursor).arg(at_least.as_secs()).arg(remove);
+            let (next, replies, bytes): (String, u64, u64) = self.invoke(&script).await?;
+            size = CacheSize { replies: size.replies + replies, bytes: size.bytes + bytes };
+            if next == "0" {
+                return Ok(size);
+            }
+            cursor = next;
+        }
+    }
+}

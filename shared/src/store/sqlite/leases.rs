@@ -1,0 +1,241 @@
+//! Leases and the ledger: the same steps as the Redis scripts.
+
+use rusqlite::{Result, Row, params};
+
+use super::group::Group;
+use crate::ids::{CallKey, Epoch, LeaseId, MemberId, SweepId};
+use crate::job::{decode, encode};
+use crate::ledger::{Bill, Entry, Lease, Statement};
+use crate::member::LIFETIME;
+use crate::money::Usd;
+use crate::store::{BATCH_HOLDER, Claim, STATEMENT_CHARGES};
+
+struct Books {
+    epoch: Epoch,
+    open: Option<bool>,
+    allowance: Option<i64>,
+    committed: i64,
+    reserved: i64,
+    batched: i64,
+    first: i64,
+}
+
+impl Group<'_> {
+    pub fn is_stored(&self, key: CallKey) -> Result<bool> {
+        self.exists("SELECT 1 FROM replies WHERE key = ?", [key])
+    }
+
+    pub fn live_holder(&self, key: CallKey) -> Result<Option<(MemberId, LeaseId)>> {
+        let read = |row: &Row<'_>| Ok((row.get(0)?, row.get(1)?));
+        for (holder, id) in self.all("SELECT holder, id FROM leases WHERE key = ?", [key], read)? {
+            if self.lives(holder)? {
+                return Ok(Some((holder, id)));
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn claim(&self, lease: &Lease, sent: bool) -> Result<Claim> {
+        let (books, holder) = (self.books(lease.sweep)?, self.live_holder(lease.key)?);
+        if let Some(books) = books.as_ref().filter(|_| holder == Some((lease.holder, lease.id))) {
+            return Ok(Claim::Granted(books.epoch));
+        }
+        if self.is_stored(lease.key)? {
+            return Ok(Claim::Stored);
+        }
+        let Some(books) = books.filter(|books| books.open.is_some()) else { return Ok(Claim::NoLedger) };
+        let reservation = lease.reservation.nanos();
+        let fits = reservation == 0
+            || books
+                .allowance
+                .is_none_or(|allowance| books.committed + books.reserved + reservation <= allowance);
+        Ok(match holder {
+            _ if books.open == Some(false) => Claim::Closed,
+            Some((BATCH_HOLDER, _)) => Claim::InBatch,
+            Some(_) => Claim::Held,
+            None if fits => {
+                self.add_lease(lease, lease.holder, sent)?;
+                if !self.lives(lease.holder)? {
+                    self.set_deadline(lease.holder, Some(self.now + LIFETIME.as_millis() as i64))?;
+                }
+                Claim::Granted(books.epoch)
+            }
+            None if books.reserved > books.batched => Claim::NoRoomYet,
+            None if books.batched > 0 => Claim::InBatch,
+            None => Claim::NoRoom,
+        })
+    }
+
+    pub fn mark_sent(&self, lease: &Lease) -> Result<bool> {
+        let open = self.books(lease.sweep)?.is_some_and(|books| books.open == Some(true));
+        let taken = self.exists(
+            "SELECT 1 FROM leases WHERE key = ? AND id != ? AND sent",
+            params![lease.key, lease.id],
+        )? && self.live_holder(lease.key)?.is_some_and(|(_, id)| id != lease.id);
+        let update = "UPDATE leases SET sent = 1 WHERE key = ? AND id = ?";
+        Ok(open && !taken && self.execute(update, params![lease.key, lease.id])? == 1)
+    }
+
+    pub fn settle(&self, lease: &Lease, epoch: Epoch, bill: Bill) -> Result<bool> {
+        let entry = Entry::new(lease, bill);
+        let billed = bill != Bill::Nothing;
+        if self.remove_lease(lease.sweep, lease.key, lease.id, lease.holder, lease.reservation)? {
+            if billed {
+                self.book(lease.sweep, &encode(&entry), false, entry.committed())?;
+            }
+            if lease.holder == BATCH_HOLDER {
+                self.end_lease(lease.sweep, lease.id, false)?;
+            }
+            return Ok(true);
+        }
+        let Some(books) = self.books(lease.sweep)? else { return Ok(!billed) };
+        let lapsed = "UPDATE ended_leases SET lapsed = 0 WHERE sweep = ? AND id = ? AND lapsed";
+        if self.execute(lapsed, params![lease.sweep, lease.id])? == 1 {
+            self.book(lease.sweep, &encode(&entry), true, entry.committed() - lease.reservation)?;
+        } else if billed && books.epoch != epoch && self.end_lease(lease.sweep, lease.id, false)? {
+            self.book(lease.sweep, &encode(&entry), false, entry.committed())?;
+        }
+        Ok(true)
+    }
+
+    pub fn hand_to_batch(&self, sweep: SweepId, leases: &[Lease], restore: bool) -> Result<bool> {
+        for lease in leases {
+            if !restore
+                && !self
+                    .exists("SELECT 1 FROM leases WHERE key = ? AND id = ?", params![lease.key, lease.id])?
+            {
+                return Ok(false);
+            }
+        }
+        if self.books(sweep)?.is_none() {
+            return Ok(false);
+        }
+        for lease in leases {
+            self.remove_lease(sweep, lease.key, lease.id, lease.holder, lease.reservation)?;
+            if !self
+                .exists("SELECT 1 FROM ended_leases WHERE sweep = ? AND id = ?", params![sweep, lease.id])?
+            {
+                self.add_lease(lease, BATCH_HOLDER, true)?;
+            }
+        }
+        Ok(true)
+    }
+
+    pub fn start_ledger(&self, sweep: SweepId, run: MemberId) -> Result<Epoch> {
+        let earlier =
+            self.one("SELECT run FROM ledgers WHERE sweep = ?", [sweep], |row| row.get::<_, MemberId>(0))?;
+        if let Some(earlier) = earlier.filter(|earlier| *earlier != run) {
+            self.set_deadline(earlier, None)?;
+        }
+        let upsert = "INSERT INTO ledgers (sweep, epoch, run) VALUES (?1, ?2, ?3) \
+                      ON CONFLICT DO UPDATE SET run = ?3, open = NULL RETURNING epoch";
+        self.one(upsert, params![sweep, Epoch::random(), run], |row| row.get(0))?
+            .ok_or(rusqlite::Error::QueryReturnedNoRows)
+    }
+
+    pub fn statement(&self, sweep: SweepId, booked: Option<(Epoch, u64)>) -> Result<Option<Statement>> {
+        let leases = self.lapse_the_dead(sweep)?;
+        let Some(mut books) = self.books(sweep)? else { return Ok(None) };
+        if let Some((_, booked)) =
+            booked.filter(|&(epoch, booked)| epoch == books.epoch && booked as i64 > books.first)
+        {
+            books.first = booked as i64;
+            self.execute("DELETE FROM charges WHERE sweep = ? AND number < ?", params![sweep, books.first])?;
+            self.execute("UPDATE ledgers SET first = ? WHERE sweep = ?", params![books.first, sweep])?;
+        }
+        let read = |row: &Row<'_>| {
+            let entry = decode::<Entry>(row.get_ref(0)?.as_blob()?);
+            let entry = entry.map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
+            Ok(entry.into_charge(row.get(1)?))
+        };
+        let query = "SELECT entry, late FROM charges WHERE sweep = ? ORDER BY number LIMIT ?";
+        Ok(Some(Statement {
+            epoch: books.epoch,
+            open: books.open == Some(true),
+            reserved: Usd::from_nanos(books.reserved),
+            leases,
+            first: books.first as u64,
+            charges: self.all(query, params![sweep, STATEMENT_CHARGES as i64], read)?,
+        }))
+    }
+
+    /// Returns how many leases live on.
+    fn lapse_the_dead(&self, sweep: SweepId) -> Result<u64> {
+        let holders = "SELECT holder, count(*) FROM leases WHERE sweep = ? AND holder != ? GROUP BY holder";
+        let mut live = 0;
+        for (holder, count) in
+            self.all(holders, params![sweep, BATCH_HOLDER], |row| Ok((row.get(0)?, row.get::<_, u32>(1)?)))?
+        {
+            if self.lives(holder)? {
+                live += u64::from(count);
+                continue;
+            }
+            let query = "SELECT key, id, reservation, sent, entry FROM leases WHERE sweep = ? AND holder = ?";
+            let read = |row: &Row<'_>| <(CallKey, LeaseId, i64, bool, Vec<u8>)>::try_from(row);
+            for (key, id, reservation, sent, entry) in self.all(query, params![sweep, holder], read)? {
+                let reservation = Usd::from_nanos(reservation);
+                self.remove_lease(sweep, key, id, holder, reservation)?;
+                if sent {
+                    self.book(sweep, &entry, false, reservation)?;
+                    self.end_lease(sweep, id, true)?;
+                }
+            }
+        }
+        Ok(live)
+    }
+
+    fn books(&self, sweep: SweepId) -> Result<Option<Books>> {
+        let query =
+            "SELECT epoch, open, allowance, committed, reserved, batched, first FROM ledgers WHERE sweep = ?";
+        self.one(query, [sweep], |row| {
+            let (epoch, open, allowance, committed, reserved, batched, first) = row.try_into()?;
+            Ok(Books { epoch, open, allowance, committed, reserved, batched, first })
+        })
+    }
+
+    fn add_lease(&self, lease: &Lease, holder: MemberId, sent: bool) -> Result<()> {
+        let entry = encode(&Entry::new(lease, Bill::Unconfirmed));
+        let values =
+            params![lease.key, lease.id, lease.sweep, holder, lease.reservation.nanos(), sent, entry];
+        if self.execute("INSERT OR IGNORE INTO leases VALUES (?, ?, ?, ?, ?, ?, ?)", values)? == 1 {
+            self.reserve(lease.sweep, holder, lease.reservation)?;
+        }
+        Ok(())
+    }
+
+    fn remove_lease(
+        &self,
+        sweep: SweepId,
+        key: CallKey,
+        id: LeaseId,
+        holder: MemberId,
+        reservation: Usd,
+    ) -> Result<bool> {
+        let removed = self.execute(
+            "DELETE FROM leases WHERE key = ? AND id = ? AND holder = ?",
+            params![key, id, holder],
+        )?;
+        if removed == 1 {
+            self.reserve(sweep, holder, -reservation)?;
+        }
+        Ok(removed == 1)
+    }
+
+    fn reserve(&self, sweep: SweepId, holder: MemberId, amount: Usd) -> Result<usize> {
+        let update =
+            "UPDATE ledgers SET reserved = reserved + ?1, batched = batched + ?1 * ?2 WHERE sweep = ?3";
+        self.execute(update, params![amount.nanos(), holder == BATCH_HOLDER, sweep])
+    }
+
+    fn end_lease(&self, sweep: SweepId, id: LeaseId, lapsed: bool) -> Result<bool> {
+        Ok(self.execute("INSERT OR IGNORE INTO ended_leases VALUES (?, ?, ?)", params![sweep, id, lapsed])?
+            == 1)
+    }
+
+    fn book(&self, sweep: SweepId, entry: &[u8], late: bool, committed: Usd) -> Result<usize> {
+        let insert = "INSERT INTO charges VALUES (?1, (SELECT next FROM ledgers WHERE sweep = ?1), ?2, ?3)";
+        self.execute(insert, params![sweep, late, entry])?;
+        let update = "UPDATE ledgers SET next = next + 1, committed = committed + ? WHERE sweep = ?";
+        self.execute(update, params![committed.nanos(), sweep])
+    }
+}

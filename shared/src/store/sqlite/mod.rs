@@ -1,0 +1,264 @@
+//! The embedded store: one SQLite file, which several `run`s on one machine may share.
+
+mod group;
+mod leases;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::StreamExt;
+use futures::channel::mpsc;
+use futures::stream::BoxStream;
+use group::Writer;
+use rusqlite::{Connection, TransactionBehavior, params};
+
+use super::{CacheSize, Claim, Result, Settlement, Shelf, Standing, Store, kind_name};
+use crate::ids::{CallKey, Epoch, MemberId, SweepId};
+use crate::job::{Announcement, Answer, Record, decode, encode};
+use crate::ledger::{Lease, Statement};
+use crate::member::MemberKind;
+use crate::money::Usd;
+use crate::problem::Problem;
+use crate::service::use_write_ahead_log;
+
+const FORMAT: i64 = 1;
+
+pub struct SqliteStore {
+    writer: Writer,
+    listeners: Mutex<HashMap<MemberId, mpsc::UnboundedSender<Announcement>>>,
+}
+
+impl SqliteStore {
+    pub fn path(state_folder: &Path) -> PathBuf {
+        state_folder.join("store.db")
+    }
+
+    pub fn open(state_folder: &Path) -> std::result::Result<Self, Problem> {
+        let path = Self::path(state_folder);
+        let (connection, format) = connect(&path).map_err(|error| {
+            let remedy =
+                "check that its folder can be written to; it holds only the cache and unfinished work";
+            Problem::new(format!("cannot open {}: {error}", path.display()), remedy)
+        })?;
+        if format > FORMAT {
+            let cause = format!("{} has format {format} and this evalmill reads {FORMAT}", path.display());
+            return Err(Problem::new(cause, "upgrade evalmill; the file was not changed"));
+        }
+        Ok(Self { writer: Writer::start(connection), listeners: Mutex::default() })
+    }
+
+    fn tell(&self, to: MemberId, announcement: Announcement) {
+        if let Some(listener) = self.listeners.lock().unwrap_or_else(PoisonError::into_inner).get(&to) {
+            // A listener that is gone has lost interest.
+            let _ = listener.unbounded_send(announcement);
+        }
+    }
+}
+
+fn connect(path: &Path) -> rusqlite::Result<(Connection, i64)> {
+    let mut connection = Connection::open(path)?;
+    connection.busy_timeout(Duration::from_secs(2))?;
+    connection.set_prepared_statement_cache_capacity(64);
+    use_write_ahead_log(&connection)?;
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    let format = transaction.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    if format == 0 {
+        transaction.execute_batch(include_str!("schema.sql"))?;
+        transaction.pragma_update(None, "user_version", FORMAT)?;
+    }
+    transaction.commit()?;
+    // Keys are random, so their index should stay in memory, and not be copied out of the log after every few commits.
+    connection.pragma_update(None, "cache_size", -16_000)?;
+    connection.pragma_update(None, "wal_autocheckpoint", 8_000)?;
+    Ok((connection, format))
+}
+
+#[async_trait]
+impl Store for SqliteStore {
+    async fn records(&self, keys: &[CallKey]) -> Result<Vec<Option<Record>>> {
+        let keys = keys.to_vec();
+        let read = move |group: &group::Group<'_>| {
+            let record = |key: CallKey| {
+                let query = "SELECT body FROM replies WHERE key = ?";
+                let found = group.one(query, [key], |row| Ok(decode(row.get_ref(0)?.as_blob()?).ok()))?;
+                if matches!(found, Some(None)) {
+                    // Left there, it would count as stored for ever and never be read.
+                    group.execute("DELETE FROM replies WHERE key = ?", [key])?;
+                }
+                Ok(found.flatten())
+            };
+            keys.into_iter().map(record).collect()
+        };
+        self.writer.run(read).await
+    }
+
+    async fn standings(&self, keys: &[CallKey]) -> Result<Vec<Standing>> {
+        let keys = keys.to_vec();
+        let read = move |group: &group::Group<'_>| {
+            let standing = |key| match group.is_stored(key)? {
+                true => Ok(Standing::Stored),
+                false => Ok(group.live_holder(key)?.map_or(Standing::Free, |_| Standing::Held)),
+            };
+            keys.into_iter().map(standing).collect()
+        };
+        self.writer.run(read).await
+    }
+
+    async fn claim(&self, lease: &Lease, sent: bool) -> Result<Claim> {
+        let lease = lease.clone();
+        self.writer.run(move |group| group.claim(&lease, sent)).await
+    }
+
+    async fn mark_sent(&self, lease: &Lease) -> Result<bool> {
+        let lease = lease.clone();
+        self.writer.run(move |group| group.mark_sent(&lease)).await
+    }
+
+    async fn settle(&self, settlement: &Settlement<'_>) -> Result<bool> {
+        let &Settlement { lease, epoch, bill, record, tell } = settlement;
+        let (owned, body) = (lease.clone(), record.map(encode));
+        let settle = move |group: &group::Group<'_>| {
+            let insert = |body| {
+                let values = params![owned.key, group.now / 1_000, body];
+                group.execute("INSERT OR IGNORE INTO replies VALUES (?, ?, ?)", values)
+            };
+            Ok((body.map(insert).transpose()? == Some(1), group.settle(&owned, epoch, bill)?))
+        };
+        let (first, booked) = self.writer.run(settle).await?;
+        if let Some((record, (waiter, run))) = record.zip(tell) {
+            let answer = if first { record.content.answer() } else { Answer::InStore };
+            self.tell(waiter, Announcement { run, key: lease.key, outcome: Ok(answer) });
+        }
+        Ok(booked)
+    }
+
+    async fn hand_to_batch(&self, sweep: SweepId, leases: &[Lease], restore: bool) -> Result<bool> {
+        let leases = leases.to_vec();
+        self.writer.run(move |group| group.hand_to_batch(sweep, &leases, restore)).await
+    }
+
+    async fn start_ledger(&self, sweep: SweepId, run: MemberId) -> Result<Epoch> {
+        self.writer.run(move |group| group.start_ledger(sweep, run)).await
+    }
+
+    async fn open_ledger(&self, sweep: SweepId, epoch: Epoch, allowance: Option<Usd>) -> Result<()> {
+        let update = "UPDATE ledgers SET open = 1, allowance = ? WHERE sweep = ? AND epoch = ?";
+        let allowance = allowance.map(Usd::nanos);
+        self.writer.run(move |group| group.execute(update, params![allowance, sweep, epoch]).map(drop)).await
+    }
+
+    async fn close_ledger(&self, sweep: SweepId) -> Result<()> {
+        self.writer
+            .run(move |group| group.execute("UPDATE ledgers SET open = 0 WHERE sweep = ?", [sweep]).map(drop))
+            .await
+    }
+
+    async fn statement(&self, sweep: SweepId, booked: Option<(Epoch, u64)>) -> Result<Option<Statement>> {
+        self.writer.run(move |group| group.statement(sweep, booked)).await
+    }
+
+    async fn forget_sweep(&self, sweep: SweepId) -> Result<()> {
+        let forget = move |group: &group::Group<'_>| {
+            let tables = ["ledgers", "leases", "ended_leases", "charges", "shelves"];
+            tables.iter().try_for_each(|table| {
+                group.execute(&format!("DELETE FROM {table} WHERE sweep = ?"), [sweep]).map(drop)
+            })
+        };
+        self.writer.run(forget).await
+    }
+
+    async fn shelve(&self, sweep: SweepId, shelf: Shelf, name: &str, body: Option<&[u8]>) -> Result<()> {
+        let (shelf, name, body) = (shelf.name(), name.to_owned(), body.map(<[u8]>::to_vec));
+        let shelve = move |group: &group::Group<'_>| match body {
+            Some(body) => {
+                group.execute("REPLACE INTO shelves VALUES (?, ?, ?, ?)", params![sweep, shelf, name, body])
+            }
+            None => group.execute(
+                "DELETE FROM shelves WHERE sweep = ? AND shelf = ? AND name = ?",
+                params![sweep, shelf, name],
+            ),
+        };
+        self.writer.run(shelve).await.map(drop)
+    }
+
+    async fn shelved(&self, sweep: SweepId, shelf: Shelf, name: &str) -> Result<Option<Vec<u8>>> {
+        let (query, name) =
+            ("SELECT body FROM shelves WHERE sweep = ? AND shelf = ? AND name = ?", name.to_owned());
+        self.writer
+            .run(move |group| group.one(query, params![sweep, shelf.name(), name], |row| row.get(0)))
+            .await
+    }
+
+    async fn whole_shelf(&self, sweep: SweepId, shelf: Shelf) -> Result<Vec<Vec<u8>>> {
+        let query = "SELECT body FROM shelves WHERE sweep = ? AND shelf = ?";
+        self.writer.run(move |group| group.all(query, params![sweep, shelf.name()], |row| row.get(0))).await
+    }
+
+    async fn heartbeat(
+        &self,
+        kind: MemberKind,
+        member: MemberId,
+        card: &[u8],
+        lifetime: Duration,
+    ) -> Result<()> {
+        let card = card.to_vec();
+        let beat = move |group: &group::Group<'_>| {
+            group.execute("REPLACE INTO cards VALUES (?, ?, ?)", params![kind_name(kind), member, card])?;
+            group.set_deadline(member, Some(group.now + lifetime.as_millis() as i64))
+        };
+        self.writer.run(beat).await
+    }
+
+    async fn leave(&self, member: MemberId) -> Result<()> {
+        self.writer.run(move |group| remove_member(group, member)).await
+    }
+
+    async fn members(&self, kind: MemberKind) -> Result<Vec<Vec<u8>>> {
+        let list = move |group: &group::Group<'_>| {
+            let query = "SELECT member, card FROM cards WHERE kind = ?";
+            let mut cards = Vec::new();
+            for (member, card) in group.all(query, [kind_name(kind)], |row| Ok((row.get(0)?, row.get(1)?)))? {
+                match group.lives(member)? {
+                    true => cards.push(card),
+                    false => remove_member(group, member)?,
+                }
+            }
+            Ok(cards)
+        };
+        self.writer.run(list).await
+    }
+
+    async fn announce(&self, to: MemberId, announcement: &Announcement) -> Result<()> {
+        self.tell(to, announcement.clone());
+        Ok(())
+    }
+
+    async fn listen(&self, member: MemberId) -> Result<BoxStream<'static, Announcement>> {
+        let (sender, receiver) = mpsc::unbounded();
+        self.listeners.lock().unwrap_or_else(PoisonError::into_inner).insert(member, sender);
+        Ok(receiver.boxed())
+    }
+
+    async fn sweep_cache(&self, at_least: Duration, remove: bool) -> Result<CacheSize> {
+        let sweep = move |group: &group::Group<'_>| {
+            let latest =
+                if at_least.is_zero() { i64::MAX } else { group.now / 1_000 - at_least.as_secs() as i64 };
+            let query = "SELECT count(*), coalesce(sum(length(body)), 0) FROM replies WHERE stored_at <= ?";
+            let (replies, bytes) =
+                group.one(query, [latest], |row| <(i64, i64)>::try_from(row))?.unwrap_or_default();
+            if remove {
+                group.execute("DELETE FROM replies WHERE stored_at <= ?", [latest])?;
+            }
+            Ok(CacheSize { replies: replies as u64, bytes: bytes as u64 })
+        };
+        self.writer.run(sweep).await
+    }
+}
+
+fn remove_member(group: &group::Group<'_>, member: MemberId) -> rusqlite::Result<()> {
+    group.execute("DELETE FROM cards WHERE member = ?", [member])?;
+    group.set_deadline(member, None)
+}
