@@ -7,6 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::Strategy;
+use crate::methods::METHODS;
+use crate::params::suggest;
+use crate::setup::Setup;
+
+const MOST_COMBINATIONS: usize = 1_000;
 
 /// A `[[strategies]]` entry without the keys that the coordinator handles (`label`, `judge`, `prompts`).
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -53,13 +58,68 @@ pub struct SpecError {
     pub remedy: String,
 }
 
-/// One spec for each combination of the entry's list-valued parameters.
-pub fn expand(entry: &StrategyEntry) -> Result<Vec<StrategySpec>, SpecError> {
-    let StrategyEntry { name, params, prompts } = entry.clone();
-    Ok(vec![StrategySpec { name, params, prompts }])
+impl SpecError {
+    pub(crate) fn new(key: &str, problem: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { key: Some(key.into()), problem: problem.into(), remedy: remedy.into() }
+    }
 }
 
-pub fn build(spec: &StrategySpec, _benchmark: BenchmarkKind<'_>) -> Result<Built, SpecError> {
-    let problem = format!("there is no strategy `{}`", spec.name);
-    Err(SpecError { key: Some("name".into()), problem, remedy: "check its spelling".into() })
+pub fn strategy_names() -> impl Iterator<Item = &'static str> {
+    METHODS.iter().map(|(name, _)| *name)
+}
+
+/// One spec for each combination of the entry's list-valued parameters.
+pub fn expand(entry: &StrategyEntry) -> Result<Vec<StrategySpec>, SpecError> {
+    let mut combinations = vec![BTreeMap::new()];
+    for (key, value) in &entry.params {
+        let values = match value {
+            Value::Array(values) if key != "steps" => values.as_slice(),
+            one => std::slice::from_ref(one),
+        };
+        if combinations.len() * values.len() > MOST_COMBINATIONS {
+            let problem = format!("the lists of `{}` make over {MOST_COMBINATIONS} combinations", entry.name);
+            return Err(SpecError::new(key, problem, "shorten the lists"));
+        }
+        check_swept(key, values)?;
+        let extended = |params: &BTreeMap<String, Value>, value: &Value| {
+            params.clone().into_iter().chain([(key.clone(), value.clone())]).collect()
+        };
+        combinations = combinations
+            .iter()
+            .flat_map(|params| values.iter().map(|value| extended(params, value)))
+            .collect();
+    }
+    let spec = |params| StrategySpec { name: entry.name.clone(), params, prompts: entry.prompts.clone() };
+    Ok(combinations.into_iter().map(spec).collect())
+}
+
+fn check_swept(key: &str, values: &[Value]) -> Result<(), SpecError> {
+    if values.is_empty() {
+        let problem = format!("`{key}` is an empty list, which makes no cell");
+        return Err(SpecError::new(key, problem, "give it a value, or leave it out for the default"));
+    }
+    let same = |a: &Value, b: &Value| a == b || (a.is_number() && a.as_f64() == b.as_f64());
+    match values
+        .iter()
+        .enumerate()
+        .find(|(index, value)| values[..*index].iter().any(|seen| same(seen, value)))
+    {
+        Some((_, value)) => Err(SpecError::new(
+            key,
+            format!("`{key}` lists {value} twice"),
+            "list each value once; `runs` repeats a cell",
+        )),
+        None => Ok(()),
+    }
+}
+
+/// Checks the parameters and the templates, so that what builds can run.
+pub fn build(spec: &StrategySpec, benchmark: BenchmarkKind<'_>) -> Result<Built, SpecError> {
+    let Some((_, construct)) = METHODS.iter().find(|(name, _)| *name == spec.name) else {
+        let problem = format!("there is no strategy `{}`", spec.name);
+        return Err(SpecError::new("name", problem, suggest(&spec.name, strategy_names())));
+    };
+    let mut setup = Setup::new(spec, benchmark);
+    let strategy = construct(&mut setup)?;
+    setup.finish(strategy)
 }

@@ -68,7 +68,7 @@ pub struct CallEstimate {
 /// What a method hands in. The scorer extracts the answer from `text`, so that it can be scored again later.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Solution {
-    /// The reply that holds the method's answer, or empty where it has none.
+    /// The reply that holds the method's answer. Where it has none, nothing can be extracted from this.
     pub text: String,
     /// How that reply ended or, with no answer, how the last attempt at one ended.
     pub finish: Finish,

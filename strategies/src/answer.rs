@@ -1,0 +1,129 @@
+//! From replies to the one answer that a method hands in.
+
+use evalmill_answers::Question;
+use minijinja::context;
+
+use crate::setup::Setup;
+use crate::template::Template;
+use crate::{Context, Counter, Fault, Finish, Reply, Solution, SpecError, Step};
+
+/// A reply, with the answer that it was found to hold.
+#[derive(Clone, Debug)]
+pub struct Answered {
+    pub reply: Reply,
+    pub answer: String,
+}
+
+impl Answered {
+    /// The answer of a whole solution.
+    pub fn read(question: &Question, reply: &Reply) -> Option<Self> {
+        let found = match reply.finish {
+            Finish::Complete => question.extract(&reply.text),
+            Finish::Truncated => question.stated_answer(&reply.text),
+            Finish::Refused => None,
+        };
+        Some(Self { reply: reply.clone(), answer: found?.answer })
+    }
+
+    /// The answer of a step that says, with `###`, that it is the last.
+    pub fn marked(question: &Question, step: &Reply) -> Option<Self> {
+        let found = question.marked_answer(&step.text).filter(|_| step.finish != Finish::Refused)?;
+        Some(Self { reply: step.clone(), answer: found.answer })
+    }
+
+    /// The scorer reads the text again, so one that it would read differently gives way to a plain statement.
+    pub fn into_solution(self, question: &Question) -> Solution {
+        if Self::read(question, &self.reply).is_some_and(|read| read.answer == self.answer) {
+            Solution { text: self.reply.text, finish: self.reply.finish }
+        } else {
+            Solution { text: statement(&self.answer), finish: Finish::Complete }
+        }
+    }
+}
+
+pub fn statement(answer: &str) -> String {
+    format!("The final answer is {answer}")
+}
+
+/// A reply as a solution. One with no answer keeps its text, for `rescore`, unless that could pass for one.
+pub fn hand_in(question: &Question, reply: Reply) -> Solution {
+    let misleads = Answered::read(question, &reply).is_none() && question.extract(&reply.text).is_some();
+    Solution { text: if misleads { String::new() } else { reply.text }, finish: reply.finish }
+}
+
+/// The plurality of a vote, as indices into `answers`.
+pub struct Vote {
+    pub winner: usize,
+    /// For each answer, how many agree with it.
+    pub support: Vec<usize>,
+}
+
+/// `None` does not vote, and a tie goes to the earliest.
+pub fn vote(question: &Question, answers: &[Option<&str>]) -> Option<Vote> {
+    let mut firsts: Vec<(usize, &str)> = Vec::new();
+    let mut group_of = |index: usize, answer| {
+        let known =
+            firsts.iter().find(|(_, first)| question.format.same(first, answer)).map(|(first, _)| *first);
+        known.unwrap_or_else(|| {
+            firsts.push((index, answer));
+            index
+        })
+    };
+    let groups: Vec<Option<usize>> = answers
+        .iter()
+        .enumerate()
+        .map(|(index, answer)| answer.map(|answer| group_of(index, answer)))
+        .collect();
+    let size =
+        |group: &Option<usize>| groups.iter().filter(|other| other.is_some() && *other == group).count();
+    let support: Vec<usize> = groups.iter().map(size).collect();
+    let most = support.iter().max().filter(|most| **most > 0)?;
+    Some(Vote { winner: support.iter().position(|count| count == most)?, support })
+}
+
+/// The last resort of a method that has no answer: one call that asks for the answer alone.
+pub struct Closing(Option<Template>);
+
+impl Closing {
+    pub fn new(setup: &mut Setup) -> Result<Self, SpecError> {
+        let wanted = setup.params.flag("closing_call", true)?;
+        Ok(Self(wanted.then(|| setup.template("closing.jinja")).transpose()?))
+    }
+
+    pub fn calls(&self) -> u32 {
+        self.0.is_some().into()
+    }
+
+    /// Hands in a reply that should hold a whole solution.
+    pub async fn settle(&self, ctx: &Context, question: &Question, reply: Reply) -> Result<Solution, Fault> {
+        if Answered::read(question, &reply).is_some() {
+            return Ok(hand_in(question, reply));
+        }
+        let reasoning = reply.text.clone();
+        self.close(ctx, question, &reasoning, reply).await
+    }
+
+    /// Ends a method whose `last` attempt gave no answer. If that was cut off or refused, the report says so:
+    /// another call would hide a token cap that is too low.
+    pub async fn close(
+        &self,
+        ctx: &Context,
+        question: &Question,
+        reasoning: &str,
+        last: Reply,
+    ) -> Result<Solution, Fault> {
+        let Some(template) = self.0.as_ref().filter(|_| last.finish == Finish::Complete) else {
+            let text = if question.extract(&last.text).is_some() { String::new() } else { last.text };
+            return Ok(Solution { text, finish: last.finish });
+        };
+        ctx.note(|notes| notes.count(Counter::ClosingCalls));
+        let variables = context! { reasoning => reasoning.trim(), ..about(question) };
+        let reply = ctx.complete(Step::named("closing"), template.once(variables, 0.0)?).await;
+        Ok(hand_in(question, reply))
+    }
+}
+
+/// The variables that describe the question to a template.
+pub fn about(question: &Question) -> minijinja::Value {
+    context! { question => question.text.as_str(), format_note => question.format.note() }
+}

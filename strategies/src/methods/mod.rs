@@ -1,0 +1,28 @@
+//! The methods, one to a file.
+
+mod arca;
+mod single;
+
+use std::sync::Arc;
+
+use crate::setup::Setup;
+use crate::{SpecError, Strategy};
+
+type Constructed = Result<Arc<dyn Strategy>, SpecError>;
+type Constructor = fn(&mut Setup) -> Constructed;
+
+pub const METHODS: &[(&str, Constructor)] =
+    &[("direct", single::direct), ("cot", single::cot), ("arca", arca::build)];
+
+const MOST_SHOTS: usize = 32;
+
+/// How many steps a method that reasons step by step may take: the ARCA paper's setting, where it has one.
+fn max_depth(setup: &mut Setup) -> Result<usize, SpecError> {
+    let default = if matches!(setup.benchmark, Some("gsm8k" | "aqua")) { 3 } else { 6 };
+    setup.params.count("max_depth", 1..=50, default)
+}
+
+/// The steps of a typical instance, for estimates. A longer limit is seldom used up.
+fn typical_depth(max_depth: usize) -> u32 {
+    max_depth.min(4) as u32
+}

@@ -1,0 +1,66 @@
+//! Methods of one call: the answer alone, chain of thought, and Plan-and-Solve.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use minijinja::value::Serde;
+use minijinja::{Value, context};
+
+use super::{Constructed, MOST_SHOTS};
+use crate::answer::{Closing, about};
+use crate::setup::Setup;
+use crate::template::Template;
+use crate::{CallEstimate, Context, Fault, Needs, Solution, Step, Strategy, Task};
+
+struct Single {
+    template: Template,
+    shots: usize,
+    temperature: f64,
+    closing: Closing,
+}
+
+pub fn direct(setup: &mut Setup) -> Constructed {
+    build(setup, "direct.jinja")
+}
+
+pub fn cot(setup: &mut Setup) -> Constructed {
+    build(setup, "cot.jinja")
+}
+
+fn build(setup: &mut Setup, file: &str) -> Constructed {
+    Ok(Arc::new(Single {
+        template: setup.template(file)?,
+        shots: setup.params.count("shots", 0..=MOST_SHOTS, 0)?,
+        temperature: setup.params.temperature("temperature", 0.0)?,
+        closing: Closing::new(setup)?,
+    }))
+}
+
+#[async_trait]
+impl Strategy for Single {
+    async fn solve(&self, ctx: &Context, task: &Task) -> Result<Solution, Fault> {
+        let request = self.template.once(with_examples(task), self.temperature)?;
+        let reply = ctx.complete(Step::named("solve"), request).await;
+        self.closing.settle(ctx, &task.question, reply).await
+    }
+
+    fn needs(&self) -> Needs {
+        Needs { worked: self.shots, ..Needs::default() }
+    }
+
+    fn estimate(&self) -> CallEstimate {
+        let most = 1 + self.closing.calls();
+        CallEstimate {
+            fewest: 1,
+            typical: 1,
+            most,
+            typical_waves: 1,
+            most_waves: most,
+            ..CallEstimate::default()
+        }
+    }
+}
+
+pub fn with_examples(task: &Task) -> Value {
+    context! { examples => Serde(&task.worked), ..about(&task.question) }
+}

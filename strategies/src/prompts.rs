@@ -1,0 +1,84 @@
+//! The built-in templates, and the variables that each is given.
+
+use minijinja::{Value, context};
+
+use crate::template::Template;
+use crate::{Needs, SpecError};
+
+pub struct PromptFile {
+    pub name: &'static str,
+    pub text: &'static str,
+    /// A template that leaves one of these out cannot do its job.
+    required: &'static [&'static str],
+    optional: &'static [&'static str],
+}
+
+macro_rules! prompt_files {
+    ($($name:literal: [$($required:ident),*] [$($optional:ident),*],)*) => {
+        &[$(PromptFile {
+            name: $name,
+            text: include_str!(concat!("../prompts/", $name)),
+            required: &[$(stringify!($required)),*],
+            optional: &[$(stringify!($optional)),*],
+        }),*]
+    };
+}
+
+static FILES: &[PromptFile] = prompt_files! {
+    "direct.jinja": [question] [format_note, examples],
+    "cot.jinja": [question] [format_note, examples],
+    "closing.jinja": [] [question, format_note, reasoning],
+    "duel.jinja": [first, second] [question, steps, phase, again],
+    "listwise.jinja": [candidates] [question, steps, phase, again],
+    "arca-phases.jinja": [question] [again],
+    "arca-classify.jinja": [phases] [question, steps, again],
+    "arca-directions.jinja": [] [question, steps, phase, fewest, most, again],
+    "arca-thought.jinja": [question, direction] [format_note, steps, phase],
+};
+
+/// The file name and text of every built-in template, for users to copy and edit.
+pub fn built_in_prompts() -> impl Iterator<Item = (&'static str, &'static str)> {
+    FILES.iter().map(|file| (file.name, file.text))
+}
+
+pub fn file(name: &str) -> &'static PromptFile {
+    FILES.iter().find(|file| file.name == name).expect("methods name only built-in files")
+}
+
+impl PromptFile {
+    /// Checks a template that stands in for this one, as at the start of an instance and as later on.
+    pub fn check(&self, template: &Template, needs: Needs) -> Result<(), SpecError> {
+        let variables = [self.required, self.optional].concat();
+        template.check_variables(&variables)?;
+        if let Some(name) = self.required.iter().find(|name| !template.uses(name)) {
+            let problem = format!("`{}` never uses `{name}`", self.name);
+            return Err(SpecError::new("prompts", problem, format!("put {{{{ {name} }}}} where it belongs")));
+        }
+        [false, true].into_iter().try_for_each(|later| {
+            template.try_out(Value::from_pairs(
+                variables.iter().map(|name| (*name, stand_in(name, needs, later))),
+            ))
+        })
+    }
+}
+
+/// A value of the shape that a variable has in a real call.
+pub fn stand_in(variable: &str, needs: Needs, later: bool) -> Value {
+    let texts = |count: usize| Value::from(vec!["text"; count]);
+    let attempt = context! { solution => "text", feedback => "text" };
+    match variable {
+        "again" | "plus" => later.into(),
+        "fewest" | "most" => 2.into(),
+        "steps" => texts(usize::from(later)),
+        "path" => texts(1),
+        "phases" | "candidates" => texts(2),
+        "others" => texts(needs.others),
+        "sample" => texts(needs.task_sample),
+        "attempts" => vec![attempt].into(),
+        "experiences" => vec![attempt; usize::from(later)].into(),
+        "examples" => {
+            vec![context! { question => "text", solution => "text", answer => "1" }; needs.worked].into()
+        }
+        _ => "text".into(),
+    }
+}

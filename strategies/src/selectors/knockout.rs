@@ -1,0 +1,90 @@
+//! Shuffle, pair, and let the winners go on.
+
+use rand::Rng;
+use rand::seq::SliceRandom;
+
+use super::Judge;
+use crate::Fault;
+
+/// When a match is over. Its comparisons alternate the order.
+#[derive(Clone, Copy)]
+pub struct MatchRule {
+    /// A majority of this many wins. An even split goes to the seed.
+    pub best_of: usize,
+    /// Ends a match sooner, as in the Knockout algorithm of Falahatgar et al.
+    pub confidence: Option<Confidence>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Confidence {
+    pub delta: f64,
+    pub epsilon: f64,
+}
+
+pub struct Standing {
+    pub winners: Vec<usize>,
+    /// In the order that they went out.
+    pub losers: Vec<usize>,
+}
+
+struct Match {
+    sides: [usize; 2],
+    wins: [usize; 2],
+}
+
+/// Plays until `keep` are left. The last pass plays only as many matches as that takes.
+pub async fn play(
+    rule: MatchRule,
+    mut pool: Vec<usize>,
+    keep: usize,
+    judge: &mut impl Judge,
+    rng: &mut (impl Rng + Send),
+) -> Result<Standing, Fault> {
+    let mut losers = Vec::new();
+    while pool.len() > keep {
+        pool.shuffle(rng);
+        let byes = pool.split_off(2 * matches_in_pass(pool.len(), keep));
+        let mut matches: Vec<Match> =
+            pool.chunks(2).map(|sides| Match { sides: [sides[0], sides[1]], wins: [0, 0] }).collect();
+        for game in 0..rule.best_of {
+            let open: Vec<&mut Match> =
+                matches.iter_mut().filter(|open| !rule.is_decided(open.wins)).collect();
+            if open.is_empty() {
+                break;
+            }
+            let pairs: Vec<_> =
+                open.iter().map(|open| (open.sides[game % 2], open.sides[1 - game % 2])).collect();
+            for (played, winner) in open.into_iter().zip(judge.compare(&pairs).await?) {
+                played.wins[usize::from(winner == played.sides[1])] += 1;
+            }
+        }
+        pool = byes;
+        for Match { sides, wins } in matches {
+            let winner = usize::from(wins[1] > wins[0]);
+            pool.push(sides[winner]);
+            losers.push(sides[1 - winner]);
+        }
+    }
+    Ok(Standing { winners: pool, losers })
+}
+
+/// The most comparisons and rounds.
+pub fn most(best_of: usize, count: usize, keep: usize) -> (usize, usize) {
+    let sizes = std::iter::successors(Some(count), |&left| Some(left - matches_in_pass(left, keep)));
+    (count.saturating_sub(keep) * best_of, sizes.take_while(|&left| left > keep).count() * best_of)
+}
+
+fn matches_in_pass(count: usize, keep: usize) -> usize {
+    (count / 2).min(count.saturating_sub(keep))
+}
+
+impl MatchRule {
+    fn is_decided(&self, wins: [usize; 2]) -> bool {
+        let (lead, games) = (wins[0].max(wins[1]), (wins[0] + wins[1]) as f64);
+        let confident = |Confidence { delta, epsilon }| {
+            let radius = ((4.0 * games * games / delta).ln() / (2.0 * games)).sqrt();
+            wins[0] != wins[1] && lead as f64 / games - 0.5 > radius - epsilon
+        };
+        2 * lead > self.best_of || self.confidence.is_some_and(confident)
+    }
+}

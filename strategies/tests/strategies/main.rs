@@ -1,0 +1,4 @@
+//! The methods, driven through the crate's public face with scripted replies.
+
+mod arca;
+mod script;
