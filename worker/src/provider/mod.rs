@@ -1,1 +1,201 @@
-//! Talks to model providers.
+//! Talks to model providers, one attempt at a time. Retries, pacing and money are the caller's.
+
+mod credentials;
+mod error;
+mod failure;
+mod headers;
+mod http;
+mod prefixes;
+mod reply;
+mod sse;
+mod wire;
+
+use std::time::Duration;
+
+use evalmill_shared::call::{Completion, Prompt};
+use evalmill_shared::limits::RateHints;
+use evalmill_shared::presets::Provider;
+use evalmill_shared::problem::Problem;
+use evalmill_shared::provider::Model;
+use reqwest::header::{CONTENT_TYPE, HeaderName, HeaderValue};
+use reqwest::{Method, Request, Response};
+use tokio::time::{Instant, timeout, timeout_at};
+use url::Url;
+
+use self::credentials::Credentials;
+pub use self::error::{Billing, CallError};
+use self::failure::{Asked, Failure};
+use self::prefixes::Prefixes;
+use self::reply::Reader;
+use self::wire::{Adapter, Call};
+
+/// Differs between calls that are meant to be independent, even where the provider takes no seed.
+pub const DRAW_HEADER: &str = "x-evalmill-draw";
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+/// The pace that Anthropic's SDK allows a long reply.
+const SLOWEST_TOKENS_PER_HOUR: u64 = 128_000;
+const MOST_ERROR_BYTES: usize = 64 << 10;
+/// How long to wait for the rest of a response whose outcome is known.
+const LINGER: Duration = Duration::from_secs(2);
+
+/// One provider, with its key.
+#[derive(Debug)]
+pub struct Client {
+    provider: Provider,
+    /// The base URL without its user and password.
+    base_url: Url,
+    credentials: Credentials,
+    prefixes: Prefixes,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Attempt {
+    pub result: Result<Completion, CallError>,
+    pub hints: RateHints,
+}
+
+impl Client {
+    /// Reads the provider's key from its variable. Nothing is contacted.
+    pub fn new(provider: Provider) -> Result<Self, Problem> {
+        Self::with_variables(provider, |name| Some(std::env::var_os(name)?.to_string_lossy().into_owned()))
+    }
+
+    /// As [`Client::new`], with `variable` in place of the environment.
+    pub fn with_variables(
+        provider: Provider,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self, Problem> {
+        let credentials = Credentials::read(&provider, variable)?;
+        let mut base_url = provider.base_url.clone();
+        // These fail only for a URL with no host, which has no user either.
+        let _ = (base_url.set_username(""), base_url.set_password(None));
+        Ok(Self { provider, base_url, credentials, prefixes: Prefixes::default() })
+    }
+
+    pub fn provider(&self) -> &Provider {
+        &self.provider
+    }
+
+    /// The longest that [`Client::send`] takes with this model.
+    pub fn timeout(model: &Model) -> Duration {
+        let to_write = u64::from(model.settings.max_tokens) * 3_600 / SLOWEST_TOKENS_PER_HOUR;
+        let own =
+            model.timeout_seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds.min(1e6)).ok());
+        own.unwrap_or(DEFAULT_TIMEOUT.max(Duration::from_secs(if model.stream { to_write } else { 0 })))
+    }
+
+    /// Makes one attempt at a call.
+    pub async fn send(&self, model: &Model, prompt: &Prompt) -> Attempt {
+        let mut call = Call::new(&self.provider, &model.settings, prompt, model.stream);
+        let claim = call.cacheable_prefix().and_then(|prefix| self.prefixes.claim(prefix));
+        call.marks_prefix = claim.is_some();
+
+        let mut request = self.request(Method::POST, self.adapter().url(&self.base_url, &call));
+        request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        request.headers_mut().insert(HeaderName::from_static(DRAW_HEADER), call.seed.into());
+        *request.body_mut() = Some(self.adapter().encode(&call).into());
+
+        let deadline = Deadline::after(Self::timeout(model));
+        let mut hints = RateHints::default();
+        let result = async {
+            let response = self.execute(request, deadline).await?;
+            hints = headers::rate_hints(response.headers(), self.provider.dialect(), jiff::Timestamp::now());
+            let response = successful(response, call.asked()).await?;
+            self.read_reply(response, &call, deadline).await
+        };
+        let result = result.await.map_err(|error| self.scrubbed(error));
+        if let (Some(claim), Ok(_)) = (claim, &result) {
+            claim.written();
+        }
+        Attempt { result, hints }
+    }
+
+    async fn read_reply(
+        &self,
+        mut response: Response,
+        call: &Call<'_>,
+        deadline: Deadline,
+    ) -> Result<Completion, CallError> {
+        // A server may answer a request for a stream with plain JSON.
+        let media_type =
+            response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or("");
+        let streamed = media_type.contains("event-stream") || (call.stream && !media_type.contains("json"));
+        let mut reader = Reader::new(self.adapter(), streamed);
+        while !reader.is_done() {
+            match deadline.next_chunk(&mut response).await {
+                Ok(Some(chunk)) => reader.push(&chunk),
+                Ok(None) => return reader.finish(call.asked()),
+                Err(error) => return reader.broken(call.asked(), error),
+            }
+        }
+        // The connection can be used again only once its response has been read to the end.
+        let _ = timeout(LINGER, response.chunk()).await;
+        reader.finish(call.asked())
+    }
+
+    fn adapter(&self) -> &'static dyn Adapter {
+        wire::adapter(self.provider.wire)
+    }
+
+    fn request(&self, method: Method, url: Url) -> Request {
+        let mut request = Request::new(method, url);
+        *request.headers_mut() = self.credentials.headers();
+        request
+    }
+
+    async fn execute(&self, request: Request, deadline: Deadline) -> Result<Response, CallError> {
+        match timeout_at(deadline.at, http::client(&self.provider)?.execute(request)).await {
+            Ok(Ok(response)) => Ok(response),
+            Ok(Err(error)) if error.is_connect() => Err(CallError::Unreachable {
+                reason: format!("cannot connect to {}: {}", self.provider.address(), http::root_cause(error)),
+            }),
+            Ok(Err(error)) => Err(http::broken(error)),
+            Err(_) => Err(deadline.passed()),
+        }
+    }
+
+    fn scrubbed(&self, mut error: CallError) -> CallError {
+        if let Some(reason) = error.reason_mut() {
+            *reason = self.credentials.scrub(reason);
+        }
+        error
+    }
+}
+
+/// Passes a 2xx on, and sorts any other.
+async fn successful(mut response: Response, asked: Asked) -> Result<Response, CallError> {
+    if response.status().is_success() {
+        return Ok(response);
+    }
+    // The status has settled that nothing was billed, so a body that breaks off is used as far as it came.
+    let (mut body, linger) = (Vec::new(), Deadline::after(LINGER));
+    while body.len() < MOST_ERROR_BYTES
+        && let Ok(Some(chunk)) = linger.next_chunk(&mut response).await
+    {
+        body.extend_from_slice(&chunk);
+    }
+    let failure = Failure::of_response(response.status().as_u16(), &body);
+    Err(failure.with_headers(response.headers(), jiff::Timestamp::now()).sort(asked))
+}
+
+/// For a whole exchange, since a provider's keep-alives would defeat a limit on silence.
+#[derive(Clone, Copy)]
+struct Deadline {
+    at: Instant,
+    allowed: Duration,
+}
+
+impl Deadline {
+    fn after(allowed: Duration) -> Self {
+        Self { at: Instant::now() + allowed, allowed }
+    }
+
+    async fn next_chunk(self, response: &mut Response) -> Result<Option<bytes::Bytes>, CallError> {
+        timeout_at(self.at, response.chunk()).await.map_err(|_| self.passed())?.map_err(http::broken)
+    }
+
+    fn passed(self) -> CallError {
+        CallError::lost(format!("timed out after {} s", self.allowed.as_secs_f64()))
+    }
+}

@@ -1,0 +1,145 @@
+//! A provider's secrets: putting them in requests, and keeping them out of messages.
+
+use evalmill_shared::presets::Provider;
+use evalmill_shared::problem::Problem;
+use evalmill_shared::provider::WireFormat;
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use secrecy::{ExposeSecret, SecretString};
+use url::{Url, form_urlencoded};
+
+use super::http::{self, Route};
+
+/// The newer version refuses a temperature on every model.
+const ANTHROPIC_VERSION: &str = "2023-06-01";
+const MOST_REASON_CHARS: usize = 240;
+/// Providers echo keys cut short, so any run of this many of a secret's characters is hidden.
+const TELLING_CHARS: usize = 8;
+const HIDDEN: &str = "[hidden]";
+
+/// Its `Debug` shows no secret: the headers that hold one are marked sensitive.
+#[derive(Debug)]
+pub(super) struct Credentials {
+    headers: HeaderMap,
+    secrets: Vec<SecretString>,
+}
+
+impl Credentials {
+    pub fn read(provider: &Provider, variable: impl Fn(&str) -> Option<String>) -> Result<Self, Problem> {
+        let mut credentials = Self { headers: HeaderMap::new(), secrets: Vec::new() };
+        credentials.add_those_of(&provider.base_url);
+        if provider.wire == WireFormat::Anthropic {
+            credentials.headers.insert("anthropic-version", HeaderValue::from_static(ANTHROPIC_VERSION));
+        }
+        if let Some(key) = read_key(provider, variable)? {
+            let (name, scheme) = match (&provider.dialect().key_header, provider.wire) {
+                (Some(name), _) => (HeaderName::from_static(name), ""),
+                (None, WireFormat::OpenAi) => (AUTHORIZATION, "Bearer "),
+                (None, WireFormat::Anthropic) => (HeaderName::from_static("x-api-key"), ""),
+                (None, WireFormat::Gemini) => (HeaderName::from_static("x-goog-api-key"), ""),
+            };
+            let mut value = HeaderValue::try_from(format!("{scheme}{}", key.expose_secret()))
+                .expect("a key is printable ASCII");
+            value.set_sensitive(true);
+            credentials.headers.insert(name, value);
+            credentials.secrets.push(key);
+        }
+        Ok(credentials)
+    }
+
+    fn add_those_of(&mut self, url: &Url) {
+        let mut secrets: Vec<String> = url.query_pairs().map(|(_, value)| value.into()).collect();
+        let pairs = url.query().into_iter().flat_map(|query| query.split('&'));
+        secrets.extend(pairs.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value).into()));
+        // A user with no password is a token.
+        let password = url.password().unwrap_or(url.username());
+        if !password.is_empty() {
+            let as_form = password.replace('+', "%2B").replace('&', "%26");
+            secrets.extend(form_urlencoded::parse(as_form.as_bytes()).map(|(decoded, _)| decoded.into()));
+            secrets.push(password.into());
+            if let Some(basic) = basic_authorization(url) {
+                secrets.extend(basic.to_str().map(|value| value.trim_start_matches("Basic ").into()));
+                self.headers.insert(AUTHORIZATION, basic);
+            }
+        }
+        self.secrets.extend(secrets.into_iter().filter(|secret| !secret.is_empty()).map(SecretString::from));
+    }
+
+    pub fn headers(&self) -> HeaderMap {
+        self.headers.clone()
+    }
+
+    /// One short line with no secret in it.
+    pub fn scrub(&self, reason: &str) -> String {
+        let text: Vec<char> = reason.chars().take(8 * MOST_REASON_CHARS).collect();
+        let mut hidden = vec![false; text.len()];
+        for secret in &self.secrets {
+            mark_echoes(&secret.expose_secret().chars().collect::<Vec<_>>(), &text, &mut hidden);
+        }
+        let mut shown = String::new();
+        for (at, &character) in text.iter().enumerate() {
+            match hidden[at] {
+                false => shown.push(if is_invisible(character) { ' ' } else { character }),
+                true if at == 0 || !hidden[at - 1] => shown.push_str(HIDDEN),
+                true => {}
+            }
+        }
+        // A key that the provider has masked still shows both its ends.
+        let words = shown.split_whitespace().map(|word| if word.contains("***") { HIDDEN } else { word });
+        let mut line = words.collect::<Vec<_>>().join(" ");
+        if let Some((cut, _)) = line.char_indices().nth(MOST_REASON_CHARS) {
+            line.replace_range(cut.., "…");
+        }
+        line
+    }
+}
+
+fn mark_echoes(secret: &[char], text: &[char], hidden: &mut [bool]) {
+    let width = secret.len().min(TELLING_CHARS);
+    let is_letter = |at: Option<usize>| at.and_then(|at| text.get(at)).is_some_and(|it| it.is_alphanumeric());
+    for (at, run) in text.windows(width).enumerate() {
+        // A placeholder such as `x`, which local servers accept, must not blot out parts of other words.
+        let inside_a_word = width < 4 && (is_letter(at.checked_sub(1)) || is_letter(Some(at + width)));
+        if !inside_a_word && secret.windows(width).any(|part| part == run) {
+            hidden[at..at + width].fill(true);
+        }
+    }
+}
+
+/// Control characters, and those that turn the direction of a terminal's text.
+fn is_invisible(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Has reqwest turn the URL's user and password into a header. Nothing is sent.
+fn basic_authorization(url: &Url) -> Option<HeaderValue> {
+    let client = http::client_for(Route { tls: false, loopback: true }).ok()?;
+    client.get(url.clone()).build().ok()?.headers_mut().remove(AUTHORIZATION)
+}
+
+fn read_key(
+    provider: &Provider,
+    variable: impl Fn(&str) -> Option<String>,
+) -> Result<Option<SecretString>, Problem> {
+    let Some(first) = provider.key_variables().next() else { return Ok(None) };
+    let problem = |name: &str, fault: &str| {
+        Problem::new(
+            format!("provider `{}` takes its key from {name}, which {fault}", provider.name),
+            format!("set {name} to the key alone, where the calls are made"),
+        )
+    };
+    let mut missing = problem(first, "is not set");
+    for name in provider.key_variables() {
+        let Some(value) = variable(name).map(SecretString::from) else { continue };
+        let key = value.expose_secret().trim_start_matches('\u{feff}').trim();
+        if key.is_empty() {
+            missing = problem(name, "is empty");
+        } else if key.starts_with(['"', '\'']) {
+            return Err(problem(name, "has quotes around it"));
+        } else if key.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Ok(Some(key.into()));
+        } else {
+            return Err(problem(name, "has a space, a line break or a character outside ASCII in it"));
+        }
+    }
+    Err(missing)
+}

@@ -1,0 +1,141 @@
+//! One adapter for each wire format. They only translate: there is no I/O in them.
+
+mod anthropic;
+mod gemini;
+mod openai;
+mod text;
+
+use evalmill_shared::call::Prompt;
+use evalmill_shared::ids::ContentHash;
+use evalmill_shared::presets::{Dialect, ModelRule, Provider, same_field};
+use evalmill_shared::provider::{ModelSettings, WireFormat};
+use serde::Serialize;
+use serde_json::{Map, Value};
+use url::Url;
+
+use super::failure::Asked;
+use super::reply::Draft;
+
+/// Few texts have more tokens than this gives, and a marker on a prefix that is too short costs nothing.
+const LEAST_BYTES_PER_TOKEN: usize = 2;
+
+pub(super) trait Adapter: Sync {
+    fn url(&self, base: &Url, call: &Call) -> Url;
+    fn encode(&self, call: &Call) -> Vec<u8>;
+    fn read_body(&self, json: &[u8], draft: &mut Draft) -> serde_json::Result<()>;
+    fn read_event(&self, json: &[u8], draft: &mut Draft) -> serde_json::Result<()>;
+}
+
+pub(super) fn adapter(wire: WireFormat) -> &'static dyn Adapter {
+    match wire {
+        WireFormat::OpenAi => &openai::OpenAi,
+        WireFormat::Anthropic => &anthropic::Anthropic,
+        WireFormat::Gemini => &gemini::Gemini,
+    }
+}
+
+/// Everything that goes into a request.
+pub(super) struct Call<'a> {
+    pub dialect: &'static Dialect,
+    pub rule: &'static ModelRule,
+    pub model: &'a ModelSettings,
+    pub prompt: &'a Prompt,
+    pub seed: u32,
+    pub stream: bool,
+    /// Asks the provider to cache the shared prefix.
+    pub marks_prefix: bool,
+}
+
+impl<'a> Call<'a> {
+    pub fn new(provider: &Provider, model: &'a ModelSettings, prompt: &'a Prompt, stream: bool) -> Self {
+        let (dialect, rule) = (provider.dialect(), provider.model_rule(&model.name));
+        Self { dialect, rule, model, prompt, seed: prompt.draw.wire_seed(), stream, marks_prefix: false }
+    }
+
+    pub fn asked(&self) -> Asked {
+        Asked { dialect: self.dialect, sampling: self.prompt.temperature.or(self.prompt.top_p).is_some() }
+    }
+
+    /// Names the shared prefix, if the model's cache takes markers and would keep it.
+    pub fn cacheable_prefix(&self) -> Option<ContentHash> {
+        self.cacheable_parts().and_then(|_| self.shared_prefix())
+    }
+
+    fn shared_prefix(&self) -> Option<ContentHash> {
+        let shared = self.prompt.user.get(..self.prompt.shared_bytes).filter(|shared| !shared.is_empty())?;
+        Some(ContentHash::of(&(&self.model.name, &self.prompt.system, shared)))
+    }
+
+    /// The user's message as its shared part and the rest. It is split whether or not it is marked, so that the
+    /// model reads the same either way.
+    fn cacheable_parts(&self) -> Option<(&'a str, &'a str)> {
+        let least_bytes = self.rule.cache_min_tokens? as usize * LEAST_BYTES_PER_TOKEN;
+        let (shared, rest) = self.prompt.user.split_at_checked(self.prompt.shared_bytes)?;
+        // Anthropic refuses a part that is blank.
+        let (shared, rest) = if rest.trim().is_empty() { (&*self.prompt.user, "") } else { (shared, rest) };
+        let is_long = self.prompt.bytes() - rest.len() >= least_bytes;
+        (is_long && self.prompt.shared_bytes > 0 && !shared.trim().is_empty()).then_some((shared, rest))
+    }
+
+    fn system(&self) -> Option<&'a str> {
+        self.prompt.system.as_deref().filter(|system| !system.is_empty())
+    }
+
+    fn effort(&self) -> Option<&'a str> {
+        self.model.reasoning_effort.as_deref()
+    }
+
+    /// An effort in tokens, for models that take no level. It leaves a quarter of the cap for the answer.
+    fn thinking_budget(&self, effort: &str) -> u32 {
+        let wanted = match effort {
+            "minimal" => 1_024,
+            "low" => 2_048,
+            "medium" => 8_192,
+            "high" => 16_384,
+            _ => 24_576,
+        };
+        wanted.min(self.model.max_tokens - self.model.max_tokens / 4)
+    }
+
+    /// The request's JSON, with the model's `extra_body` laid over it.
+    fn body(&self, request: &impl Serialize) -> Vec<u8> {
+        let mut json = Vec::with_capacity(self.prompt.bytes() + self.prompt.bytes() / 8 + 256);
+        let written = if self.model.extra_body.is_empty() {
+            serde_json::to_writer(&mut json, request)
+        } else {
+            serde_json::to_value(request).and_then(|mut request| {
+                if let Value::Object(fields) = &mut request {
+                    overlay(fields, &self.model.extra_body);
+                }
+                serde_json::to_writer(&mut json, &request)
+            })
+        };
+        written.expect("a request is plain data");
+        json
+    }
+}
+
+/// Tables are merged, so that a setting added to one does not remove the cap from it.
+fn overlay<'a>(fields: &mut Map<String, Value>, extra: impl IntoIterator<Item = (&'a String, &'a Value)>) {
+    let ours: Vec<String> = fields.keys().cloned().collect();
+    for (name, value) in extra {
+        let name = ours.iter().find(|ours| same_field(ours, name)).unwrap_or(name);
+        match (fields.get_mut(name), value) {
+            (Some(Value::Object(inner)), Value::Object(extra)) => overlay(inner, extra),
+            _ => drop(fields.insert(name.clone(), value.clone())),
+        }
+    }
+}
+
+/// Keeps the base's query, which Azure needs, and escapes each segment.
+pub(super) fn joined<'a>(base: &Url, segments: impl IntoIterator<Item = &'a str>) -> Url {
+    let mut url = base.clone();
+    if let Ok(mut path) = url.path_segments_mut() {
+        path.pop_if_empty().extend(segments);
+    }
+    url
+}
+
+fn is_false(flag: &bool) -> bool {
+    !flag
+}
