@@ -1,0 +1,138 @@
+# The whole stack on one machine. docs/deploy.md explains it; env.example lists its settings.
+name: evalmill
+
+x-evalmill: &evalmill
+  build: ..
+  init: true
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-member: &member
+  environment:
+    EVALMILL_AMQP_URL: amqp://evalmill:${RABBITMQ_PASSWORD:?set it in deploy/.env}@rabbitmq:5672/%2f
+    EVALMILL_REDIS_URL: redis://:${REDIS_PASSWORD:?set it in deploy/.env}@redis:6379
+  depends_on:
+    rabbitmq: { condition: service_healthy }
+    redis: { condition: service_healthy }
+  # Calls in flight are paid for, so they get time to land.
+  stop_grace_period: 2m
+
+x-sweeps: &sweeps
+  type: bind
+  source: ${SWEEP_DIR:-./sweeps}
+  target: /sweeps
+  read_only: true
+
+x-often: &often
+  interval: 10s
+  timeout: 10s
+  retries: 6
+  start_period: 60s
+
+services:
+  rabbitmq:
+    image: rabbitmq:4.2
+    # RabbitMQ keeps its data under its host name.
+    hostname: rabbitmq
+    environment:
+      RABBITMQ_DEFAULT_USER: evalmill
+      RABBITMQ_DEFAULT_PASS: ${RABBITMQ_PASSWORD:?set it in deploy/.env}
+    volumes: ["rabbitmq:/var/lib/rabbitmq"]
+    healthcheck:
+      <<: *often
+      # Not rabbitmq-diagnostics: run as root before the server is up, it leaves a cookie that the server cannot read.
+      test: [CMD, bash, -c, "exec 3<>/dev/tcp/127.0.0.1/5672"]
+    restart: unless-stopped
+
+  redis:
+    image: redis:7.4-alpine
+    # An evicted key would be a paid reply or a charge, so Redis must refuse writes instead.
+    command:
+      - redis-server
+      - --appendonly
+      - "yes"
+      - --maxmemory-policy
+      - noeviction
+      - --requirepass
+      - ${REDIS_PASSWORD:?set it in deploy/.env}
+    environment:
+      REDISCLI_AUTH: ${REDIS_PASSWORD:?set it in deploy/.env}
+    volumes: ["redis:/data"]
+    healthcheck:
+      <<: *often
+      test: [CMD-SHELL, "redis-cli ping | grep -q PONG"]
+    restart: unless-stopped
+
+  worker:
+    <<: [*evalmill, *member]
+    command: [worker, --providers, "/sweeps/${SWEEP_FILE:-rehearsal.toml}", --listen, "0.0.0.0:8741"]
+    # Providers' keys reach the workers and nothing else.
+    env_file: [{ path: keys.env, required: false }]
+    volumes: [*sweeps]
+    deploy:
+      replicas: ${WORKERS:-2}
+    healthcheck:
+      <<: *often
+      test: [CMD, curl, --fail, --silent, "http://127.0.0.1:8741/healthz"]
+    restart: unless-stopped
+
+  coordinator:
+    <<: [*evalmill, *member]
+    command: [run, "/sweeps/${SWEEP_FILE:-rehearsal.toml}"]
+    volumes: [*sweeps, "state:/state", "data:/data"]
+    # It ends with its sweep, and a paused sweep waits for a person.
+    restart: "no"
+
+  web:
+    <<: *evalmill
+    command: [serve, --listen, "0.0.0.0:8740"]
+    environment:
+      EVALMILL_TOKEN: ${EVALMILL_TOKEN:?set it in deploy/.env}
+    # Not read-only: SQLite's readers keep an index beside the archive.
+    volumes: ["state:/state"]
+    ports: ["127.0.0.1:8740:8740"]
+    healthcheck:
+      <<: *often
+      test: [CMD, curl, --fail, --silent, "http://127.0.0.1:8740/healthz"]
+    restart: unless-stopped
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    volumes:
+      - ./prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ./alerts.yml:/etc/prometheus/alerts.yml:ro
+      - prometheus:/prometheus
+    ports: ["127.0.0.1:9090:9090"]
+    healthcheck:
+      <<: *often
+      test: [CMD, wget, --quiet, --spider, "http://127.0.0.1:9090/-/ready"]
+    restart: unless-stopped
+
+  grafana:
+    image: grafana/grafana:12.2.0
+    environment:
+      GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?set it in deploy/.env}
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/spend.json
+    volumes:
+      - ../grafana/provisioning/dashboards:/etc/grafana/provisioning/dashboards:ro
+      - ../grafana/provisioning/datasources:/etc/grafana/provisioning/datasources:ro
+      - ../grafana/dashboards:/etc/grafana/dashboards:ro
+      - grafana:/var/lib/grafana
+    ports: ["127.0.0.1:3000:3000"]
+    depends_on:
+      prometheus: { condition: service_healthy }
+    healthcheck:
+      <<: *often
+      test: [CMD, wget, --quiet, --spider, "http://127.0.0.1:3000/api/health"]
+    restart: unless-stopped
+
+volumes:
+  state:
+  data:
+  rabbitmq:
+  redis:
+  prometheus:
+  grafana:

@@ -1,0 +1,20 @@
+# For compose.yaml. Elsewhere, change the targets and keep the job names, which alerts and dashboards use.
+global:
+  scrape_interval: 5s
+  evaluation_interval: 15s
+
+rule_files: [alerts.yml]
+
+scrape_configs:
+  # Spend, accuracy and progress, from the archive.
+  - job_name: evalmill
+    static_configs:
+      - targets: ["web:8740"]
+
+  # Compose's DNS gives one address for each replica.
+  - job_name: evalmill-workers
+    dns_sd_configs:
+      - names: [worker]
+        type: A
+        port: 8741
+        refresh_interval: 10s

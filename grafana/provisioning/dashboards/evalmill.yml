@@ -1,0 +1,7 @@
+apiVersion: 1
+providers:
+  - name: evalmill
+    folder: evalmill
+    type: file
+    options:
+      path: /etc/grafana/dashboards
