@@ -1,3 +1,23 @@
 //! Benchmark files, their gold answers and the scorers.
 
+mod benchmark;
+mod builtin;
+mod data;
+mod draw;
+mod entry;
+mod ids_file;
+mod items;
+mod limits;
+mod own;
 pub mod score;
+mod table;
+mod wording;
+mod worked;
+
+pub use benchmark::{Benchmark, Item, load};
+pub use builtin::{BUILT_IN, BuiltIn, BuiltInTask, find as find_built_in};
+pub use data::{DataFile, DataSource, FileState};
+pub use entry::{BenchmarkEntry, DecimalMark, TargetIs};
+
+#[cfg(test)]
+mod tests;

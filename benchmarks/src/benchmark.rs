@@ -1,0 +1,230 @@
+//! A loaded benchmark: its items in the order that they run, and the material for their prompts.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::OnceLock;
+
+use evalmill_answers::Question;
+use evalmill_shared::problem::Problem;
+use evalmill_strategies::{Needs, Task};
+
+use crate::data::DataSource;
+use crate::draw::{self, Dice};
+use crate::entry::BenchmarkEntry;
+use crate::items::{Items, Row};
+use crate::score::Scorer;
+use crate::worked::{Examples, essence};
+use crate::{builtin, ids_file, own};
+
+pub struct Benchmark {
+    label: String,
+    kind: Option<&'static str>,
+    seed: u64,
+    contents: Contents,
+    order: Vec<Row>,
+    /// The distinct questions of each task.
+    pools: OnceLock<HashMap<Option<String>, Vec<Row>>>,
+    pool_hash: OnceLock<blake3::Hash>,
+    examples_hash: OnceLock<blake3::Hash>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Item<'a> {
+    pub id: &'a str,
+    pub task: Option<&'a str>,
+    pub question: Question,
+    pub target: &'a str,
+    pub scorer: Scorer,
+}
+
+/// What a loader gathers.
+#[derive(Default)]
+pub(crate) struct Contents {
+    pub items: Items,
+    pub examples: Examples,
+    /// Name and SHA-256.
+    pub files: Vec<(String, String)>,
+    pub warnings: Vec<String>,
+}
+
+/// Reads, downloads or generates a benchmark, and checks every item of it.
+///
+/// Paths in `entry` are relative to `sweep_dir`. Training files are touched only where `needs` asks for worked
+/// examples.
+pub async fn load(
+    entry: &BenchmarkEntry,
+    sweep_dir: &Path,
+    source: &DataSource,
+    seed: u64,
+    needs: Needs,
+) -> Result<Benchmark, Problem> {
+    let loaded = async {
+        let built_in = if entry.path.is_none() { Some(builtin::find(&entry.name)?) } else { None };
+        entry.check_keys()?;
+        let mut contents = match built_in {
+            Some(built_in) => built_in.load(entry, source, seed, needs.worked > 0).await?,
+            None => own::load(entry, sweep_dir, needs.worked > 0)?,
+        };
+        let kind = built_in.map(|built_in| built_in.name);
+        let order = arrange(entry, sweep_dir, seed, kind, &mut contents)?;
+        let (pools, pool_hash, examples_hash) = Default::default();
+        Ok(Benchmark {
+            label: entry.label().into(),
+            kind,
+            seed,
+            contents,
+            order,
+            pools,
+            pool_hash,
+            examples_hash,
+        })
+    };
+    loaded.await.map_err(|problem: Problem| problem.at(format_args!("benchmark `{}`", entry.label())))
+}
+
+fn arrange(
+    entry: &BenchmarkEntry,
+    sweep_dir: &Path,
+    seed: u64,
+    kind: Option<&str>,
+    contents: &mut Contents,
+) -> Result<Vec<Row>, Problem> {
+    let mut order = match &entry.ids_file {
+        Some(name) => ids_file::pick(sweep_dir, name, contents)?,
+        None => contents.items.rows().collect(),
+    };
+    let items = &contents.items;
+    draw::shuffle(items, &mut order, seed);
+    if entry.stratify.is_some() && items.rows().all(|row| items.group(row).is_empty()) {
+        return Err(Problem::new("`stratify` does not apply here", "remove it: this benchmark has no tasks"));
+    }
+    if entry.stratify.unwrap_or(kind == Some("math")) {
+        draw::stratify(items, &mut order);
+    }
+    order.truncate(entry.limit.unwrap_or(usize::MAX));
+    order.shrink_to_fit();
+    Ok(order)
+}
+
+impl Benchmark {
+    pub fn label(&self) -> &str {
+        &self.label
+    }
+
+    /// The name of a built-in benchmark, or `None` for the user's own.
+    pub fn kind(&self) -> Option<&str> {
+        self.kind
+    }
+
+    /// The number of items to run, after `limit`.
+    pub fn len(&self) -> usize {
+        self.order.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.order.is_empty()
+    }
+
+    /// The item at `position`, below [`Self::len`], of the seeded order.
+    pub fn item(&self, position: usize) -> Item<'_> {
+        let (items, row) = (&self.contents.items, self.order[position]);
+        Item {
+            id: items.id(row),
+            task: items.task(row),
+            question: items.question(row),
+            target: items.target(row),
+            scorer: items.scorer(row),
+        }
+    }
+
+    /// The id of [`Self::item`], without the cost of building its question.
+    pub fn id(&self, position: usize) -> &str {
+        self.contents.items.id(self.order[position])
+    }
+
+    /// The question at `position`, with as much of what `needs` asks for as there is.
+    pub fn task(&self, position: usize, needs: Needs) -> Task {
+        let (items, row) = (&self.contents.items, self.order[position]);
+        let (text, task) = (items.text(row), items.task(row));
+        let dice = |purpose: &str, subject: &str| Dice::new(self.seed, purpose, subject);
+        let (id, examples) = (items.id(row), &self.contents.examples);
+        Task {
+            question: items.question(row),
+            worked: examples.draw(items.group(row), text, needs.worked, dice("worked", id)),
+            others: self.questions(task, needs.others, Some(text), dice("others", id)),
+            task_sample: self.questions(task, needs.task_sample, None, dice("task", task.unwrap_or(""))),
+        }
+    }
+
+    /// The fewest worked examples that any item can get: 0 unless [`load`] was asked for some.
+    pub fn worked_available(&self) -> usize {
+        let Contents { items, examples, .. } = &self.contents;
+        if examples.is_empty() {
+            return 0;
+        }
+        self.order.iter().map(|&row| examples.available(items.group(row), items.text(row))).min().unwrap_or(0)
+    }
+
+    /// A hash of all that [`Self::task`] draws from for `needs`, or `None` where it draws nothing.
+    pub fn material_hash(&self, needs: Needs) -> Option<String> {
+        let Contents { items, examples, .. } = &self.contents;
+        let mut hashes = Vec::new();
+        if needs.worked > 0 {
+            hashes.push(self.examples_hash.get_or_init(|| hash_texts(examples.texts())).to_hex());
+        }
+        if needs.others > 0 || needs.task_sample > 0 {
+            let texts = items.rows().flat_map(|row| [items.task(row).unwrap_or(""), items.text(row)]);
+            hashes.push(self.pool_hash.get_or_init(|| hash_texts(texts)).to_hex());
+        }
+        (!hashes.is_empty()).then(|| hash_texts(hashes.iter().map(|hash| hash.as_str())).to_string())
+    }
+
+    /// The name and SHA-256 of each file that was read.
+    pub fn files(&self) -> Vec<(String, String)> {
+        self.contents.files.clone()
+    }
+
+    /// What the user should know that does not stop a sweep.
+    pub fn warnings(&self) -> Vec<String> {
+        self.contents
+            .warnings
+            .iter()
+            .map(|warning| format!("benchmark `{}`: {warning}", self.label))
+            .collect()
+    }
+
+    fn questions(
+        &self,
+        task: Option<&str>,
+        count: usize,
+        except: Option<&str>,
+        mut dice: Dice,
+    ) -> Vec<String> {
+        if count == 0 {
+            return Vec::new();
+        }
+        let items = &self.contents.items;
+        let pool = &self.pools.get_or_init(|| distinct_by_task(items))[&task.map(String::from)];
+        let except = except.map(essence);
+        let drawn = dice.order(pool.len()).map(|pick| items.text(pool[pick]));
+        drawn.filter(|text| except != Some(essence(text))).take(count).map(String::from).collect()
+    }
+}
+
+fn distinct_by_task(items: &Items) -> HashMap<Option<String>, Vec<Row>> {
+    let repeats = items.repeats(|row| (items.task(row), items.text(row)));
+    let mut repeats = repeats.into_iter().map(|(_, row)| row).peekable();
+    let mut pools: HashMap<_, Vec<Row>> = HashMap::new();
+    for row in items.rows().filter(|row| repeats.next_if_eq(row).is_none()) {
+        pools.entry(items.task(row).map(String::from)).or_default().push(row);
+    }
+    pools
+}
+
+fn hash_texts<'a>(texts: impl Iterator<Item = &'a str>) -> blake3::Hash {
+    let mut hasher = blake3::Hasher::new();
+    for text in texts {
+        hasher.update(&(text.len() as u64).to_le_bytes()).update(text.as_bytes());
+    }
+    hasher.finalize()
+}

@@ -1,0 +1,74 @@
+//! The public source of each benchmark file, pinned to a commit and a checksum.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use sha2::{Digest, Sha256};
+
+const SOURCES: &str = include_str!("sources.tsv");
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DataFile {
+    /// Its path in the data folder, and on a mirror.
+    pub name: &'static str,
+    pub repository: &'static str,
+    commit: &'static str,
+    path: &'static str,
+    /// `sha256:` or `git-blob:`, then hex digits.
+    pub checksum: &'static str,
+}
+
+impl DataFile {
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
+        SOURCES.lines().skip(1).map(|line| {
+            let fields: Vec<_> = line.split('\t').collect();
+            let [name, repository, commit, path, checksum] = fields.try_into().expect("five columns");
+            Self { name, repository, commit, path, checksum }
+        })
+    }
+
+    pub(crate) fn named(name: &str) -> Self {
+        Self::all().find(|file| file.name == name).expect("every built-in file is in sources.tsv")
+    }
+
+    pub fn url(&self) -> String {
+        format!("https://raw.githubusercontent.com/{}/{}/{}", self.repository, self.commit, self.path)
+    }
+
+    /// What may lie in the data folder in its place: the same data in another layout.
+    pub(crate) fn stand_in(&self) -> Option<&'static str> {
+        match self.name {
+            "t4d/data-00000-of-00001.arrow" => Some("t4d/t4d.jsonl"),
+            "math/train.jsonl" => Some("math/train"),
+            _ => None,
+        }
+    }
+
+    /// Whether the file at `path` has the published bytes.
+    pub(crate) fn is_at(&self, path: &Path) -> io::Result<bool> {
+        let file = File::open(path)?;
+        if let Some(blob_id) = self.checksum.strip_prefix("git-blob:") {
+            let mut hasher = sha1_smol::Sha1::from(format!("blob {}\0", file.metadata()?.len()));
+            each_block(file, |block| hasher.update(block))?;
+            return Ok(hasher.digest().to_string() == blob_id);
+        }
+        Ok(self.checksum.strip_prefix("sha256:") == Some(&sha256_of(file)?))
+    }
+}
+
+pub(crate) fn sha256_of(reader: impl Read) -> io::Result<String> {
+    let mut hasher = Sha256::new();
+    each_block(reader, |block| hasher.update(block))?;
+    Ok(hex::encode(hasher.finalize()))
+}
+
+fn each_block(mut reader: impl Read, mut take: impl FnMut(&[u8])) -> io::Result<()> {
+    let mut block = vec![0; 1 << 16];
+    loop {
+        match reader.read(&mut block)? {
+            0 => return Ok(()),
+            size => take(&block[..size]),
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! One `[[benchmarks]]` table of a sweep file.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use evalmill_shared::problem::Problem;
+use serde::de::{self, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::score::Scorer;
+
+/// Keys that are not set are not serialized, so that a hash of an entry outlives the arrival of new keys.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct BenchmarkEntry {
+    /// A built-in benchmark or, with `path`, any name.
+    pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<usize>,
+    #[serde(default, deserialize_with = "names", skip_serializing_if = "Vec::is_empty")]
+    pub tasks: Vec<String>,
+    /// A file of item ids, one a line.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ids_file: Option<PathBuf>,
+    /// Keeps every sample proportional: by task or, for MATH, by subject and level.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stratify: Option<bool>,
+
+    /// MATH: only these subjects.
+    #[serde(default, deserialize_with = "names", skip_serializing_if = "Vec::is_empty")]
+    pub subjects: Vec<String>,
+    /// MATH: only these levels.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub levels: Vec<u8>,
+    /// T4D: convert ToMi, in place of the published set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub from_tomi: Option<bool>,
+    /// Sudoku: generate this many puzzles of each size, in place of the published ones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub generate: Option<usize>,
+    /// Sudoku: the most blank cells in a generated puzzle.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blanks: Option<usize>,
+
+    /// The user's own questions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub path: Option<PathBuf>,
+    /// The column of questions.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input: Option<String>,
+    /// Builds the question from several columns, in place of `input`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template: Option<String>,
+    /// The column of gold answers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
+    /// The column of item ids.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// The column of task names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task: Option<String>,
+    /// One column for each option, or one column that holds a list of them.
+    #[serde(default, deserialize_with = "names", skip_serializing_if = "Vec::is_empty")]
+    pub options: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target_is: Option<TargetIs>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scorer: Option<Scorer>,
+    /// The closed set of answers, for the `word` scorer.
+    #[serde(default, deserialize_with = "names", skip_serializing_if = "Vec::is_empty")]
+    pub words: Vec<String>,
+    /// The id of the model that grades, for the `model` scorer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub judge: Option<String>,
+    /// A file of worked examples, with the columns of `path`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub examples: Option<PathBuf>,
+    /// The column of `examples` that holds the reasoning.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub solution: Option<String>,
+    /// The encoding of text files that have no byte-order mark.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub encoding: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decimal_mark: Option<DecimalMark>,
+    /// False where quotation marks in a CSV or TSV file are plain text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quoted: Option<bool>,
+}
+
+/// How a gold answer names its option.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TargetIs {
+    #[serde(rename = "letter")]
+    Letter,
+    #[serde(rename = "text")]
+    Text,
+    #[serde(rename = "index-from-0")]
+    IndexFrom0,
+    #[serde(rename = "index-from-1")]
+    IndexFrom1,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DecimalMark {
+    #[serde(rename = ".")]
+    Point,
+    #[serde(rename = ",")]
+    Comma,
+}
+
+impl BenchmarkEntry {
+    pub fn named(name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    pub fn label(&self) -> &str {
+        self.label.as_deref().unwrap_or(&self.name)
+    }
+
+    /// Refuses keys that would have no effect.
+    pub(crate) fn check_keys(&self) -> Result<(), Problem> {
+        if self.label().trim().is_empty() {
+            return Err(Problem::new("the name or label is empty", "give the benchmark a name"));
+        }
+        if self.limit == Some(0) {
+            return Err(Problem::new("`limit` is 0", "give 1 or more, or leave it out to run every item"));
+        }
+        let own = (self.path.is_some(), "your own questions, which need a `path`");
+        let built_in = |name: &str| self.path.is_none() && self.name == name;
+        let math = (built_in("math"), "the built-in `math`");
+        let generated = (self.generate.is_some(), "`sudoku` with `generate`");
+        let judged = (self.scorer == Some(Scorer::Model), "your own questions with `scorer = \"model\"`");
+        let chosen = self.scorer == Some(Scorer::Choice) || !self.options.is_empty();
+        let numeric = matches!(self.scorer, Some(Scorer::Number | Scorer::Math));
+        let keys = [
+            ("subjects", !self.subjects.is_empty(), math),
+            ("levels", !self.levels.is_empty(), math),
+            ("from_tomi", self.from_tomi.is_some(), (built_in("t4d"), "the built-in `t4d`")),
+            ("generate", self.generate.is_some(), (built_in("sudoku"), "the built-in `sudoku`")),
+            ("blanks", self.blanks.is_some(), generated),
+            ("input", self.input.is_some(), own),
+            ("template", self.template.is_some(), own),
+            ("target", self.target.is_some(), own),
+            ("id", self.id.is_some(), own),
+            ("task", self.task.is_some(), own),
+            ("options", !self.options.is_empty(), own),
+            ("scorer", self.scorer.is_some(), own),
+            ("examples", self.examples.is_some(), own),
+            ("encoding", self.encoding.is_some(), own),
+            ("quoted", self.quoted.is_some(), own),
+            ("words", !self.words.is_empty(), (self.scorer == Some(Scorer::Word), "the `word` scorer")),
+            ("judge", self.judge.is_some(), judged),
+            ("solution", self.solution.is_some(), (self.examples.is_some(), "a file of `examples`")),
+            ("target_is", self.target_is.is_some(), (chosen, "your own questions with options")),
+            ("decimal_mark", self.decimal_mark.is_some(), (numeric, "the `number` and `math` scorers")),
+        ];
+        match keys.into_iter().find(|&(_, set, (applies, _))| set && !applies) {
+            Some((key, _, (_, home))) => Err(Problem::new(
+                format!("`{key}` does not apply here"),
+                format!("remove it: it is for {home}"),
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+/// One name or a list of them. A whole number counts as a name, since AIME's tasks are years.
+fn names<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    Names::deserialize(deserializer).map(|names| names.0)
+}
+
+struct Names(Vec<String>);
+
+impl<'de> Deserialize<'de> for Names {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Names {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("a name or a list of names")
+    }
+
+    fn visit_str<E: de::Error>(self, name: &str) -> Result<Self, E> {
+        Ok(Self(vec![name.into()]))
+    }
+
+    fn visit_i64<E: de::Error>(self, number: i64) -> Result<Self, E> {
+        Ok(Self(vec![number.to_string()]))
+    }
+
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Self, E> {
+        Ok(Self(vec![number.to_string()]))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
+        while let Some(Self(names)) = list.next_element()? {
+            self.0.extend(names);
+        }
+        if self.0.is_empty() { Err(de::Error::invalid_length(0, &"at least one name")) } else { Ok(self) }
+    }
+}

@@ -1,0 +1,152 @@
+//! Items in compact storage: a million short ones cost little more than their text.
+
+use std::collections::HashMap;
+
+use evalmill_answers::{AnswerFormat, Question};
+
+use crate::score::Scorer;
+
+/// Text is kept in blocks of this size, so that growing never copies it.
+const BLOCK_BYTES: usize = 1 << 20;
+
+pub(crate) struct NewItem<'a> {
+    pub id: &'a str,
+    pub task: Option<&'a str>,
+    /// The stratum that it is sampled in, and that its worked examples come from.
+    pub group: &'a str,
+    pub text: &'a str,
+    pub target: &'a str,
+    pub format: AnswerFormat,
+    pub scorer: Scorer,
+}
+
+/// The place of an item in its files, from 0.
+pub(crate) type Row = u32;
+
+#[derive(Default)]
+pub(crate) struct Items {
+    blocks: Vec<String>,
+    records: Vec<Record>,
+    /// What neighbouring items have in common.
+    shapes: Vec<(AnswerFormat, Scorer)>,
+    parts: Vec<Part>,
+    part_numbers: HashMap<Part, u32>,
+}
+
+struct Record {
+    block: u32,
+    /// Id, text, target and options lie between these offsets.
+    bounds: [u32; 5],
+    shape: u32,
+    part: u32,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Part {
+    task: Option<String>,
+    group: String,
+}
+
+impl Items {
+    pub fn push(&mut self, mut item: NewItem<'_>) {
+        let options = match &mut item.format {
+            AnswerFormat::Choice { options } => serde_json::Value::from(std::mem::take(options)).to_string(),
+            _ => String::new(),
+        };
+        let fields = [item.id, item.text, item.target, &options];
+        let bytes: usize = fields.iter().map(|field| field.len()).sum();
+        if self.blocks.last().is_none_or(|block| block.capacity() - block.len() < bytes) {
+            self.blocks.push(String::with_capacity(bytes.max(BLOCK_BYTES)));
+        }
+        let block = self.blocks.len() - 1;
+        let mut bounds = [self.blocks[block].len() as u32; 5];
+        for (field, end) in fields.iter().zip(&mut bounds[1..]) {
+            self.blocks[block].push_str(field);
+            *end = self.blocks[block].len() as u32;
+        }
+        let shape = (item.format, item.scorer);
+        if self.shapes.last() != Some(&shape) {
+            self.shapes.push(shape);
+        }
+        let part = Part { task: item.task.map(String::from), group: item.group.into() };
+        let part = *self.part_numbers.entry(part).or_insert_with_key(|part| {
+            self.parts.push(part.clone());
+            self.parts.len() as u32 - 1
+        });
+        self.records.push(Record { block: block as u32, bounds, shape: self.shapes.len() as u32 - 1, part });
+    }
+
+    pub fn len(&self) -> usize {
+        self.records.len()
+    }
+
+    pub fn rows(&self) -> std::ops::Range<Row> {
+        0..self.len() as Row
+    }
+
+    pub fn id(&self, row: Row) -> &str {
+        self.field(row, 0)
+    }
+
+    pub fn text(&self, row: Row) -> &str {
+        self.field(row, 1)
+    }
+
+    pub fn target(&self, row: Row) -> &str {
+        self.field(row, 2)
+    }
+
+    pub fn task(&self, row: Row) -> Option<&str> {
+        self.parts[self.record(row).part as usize].task.as_deref()
+    }
+
+    pub fn group(&self, row: Row) -> &str {
+        &self.parts[self.record(row).part as usize].group
+    }
+
+    pub fn scorer(&self, row: Row) -> Scorer {
+        self.shapes[self.record(row).shape as usize].1
+    }
+
+    pub fn question(&self, row: Row) -> Question {
+        let mut format = self.shapes[self.record(row).shape as usize].0.clone();
+        if let AnswerFormat::Choice { options } = &mut format {
+            *options = serde_json::from_str(self.field(row, 3)).expect("`push` stored a list of strings");
+        }
+        Question { text: self.text(row).into(), format }
+    }
+
+    /// For each row whose `key` an earlier row has: the first row with that key, and the row itself.
+    pub fn repeats<K: Ord + std::hash::Hash>(&self, key: impl Fn(Row) -> K) -> Vec<(Row, Row)> {
+        use std::hash::BuildHasher;
+        // Sorting short hashes takes a third of the memory that a set of the keys would.
+        let hasher = std::hash::RandomState::new();
+        let mut rows: Vec<(u32, Row)> =
+            self.rows().map(|row| (hasher.hash_one(key(row)) as u32, row)).collect();
+        rows.sort_unstable();
+        let mut repeats = Vec::new();
+        for alike in rows.chunk_by_mut(|a, b| a.0 == b.0).filter(|alike| alike.len() > 1) {
+            alike.sort_by_key(|&(_, row)| key(row));
+            for same in alike.chunk_by(|a, b| key(a.1) == key(b.1)) {
+                repeats.extend(same[1..].iter().map(|&(_, row)| (same[0].1, row)));
+            }
+        }
+        repeats.sort_unstable_by_key(|&(_, row)| row);
+        repeats
+    }
+
+    fn record(&self, row: Row) -> &Record {
+        &self.records[row as usize]
+    }
+
+    fn field(&self, row: Row, field: usize) -> &str {
+        let Record { block, bounds, .. } = self.record(row);
+        &self.blocks[*block as usize][bounds[field] as usize..bounds[field + 1] as usize]
+    }
+}
+
+/// `question`, then its options one a line as `(A) text`.
+pub(crate) fn with_options(question: &str, options: &[String]) -> String {
+    let lines = options.iter().zip('A'..='Z').map(|(option, letter)| format!("\n({letter}) {option}"));
+    std::iter::once(question.to_owned()).chain(lines).collect()
+}

@@ -1,0 +1,204 @@
+//! From the cells of a row to a question and its gold answer.
+
+use evalmill_answers::{AnswerFormat, Question};
+use evalmill_shared::problem::Problem;
+
+use super::choice;
+use super::number::Numbers;
+use super::template::Template;
+use crate::entry::BenchmarkEntry;
+use crate::items::with_options;
+use crate::limits::{self, MOST_NAME_BYTES, MOST_QUESTION_BYTES, MOST_TARGET_BYTES};
+use crate::score::{Scorer, check_target, describe};
+use crate::table::{Cell, Column, Record};
+use crate::wording::{list, quote};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    Questions,
+    Examples,
+}
+
+/// The columns to read, and which of them holds what.
+pub(super) struct Layout<'a> {
+    entry: &'a BenchmarkEntry,
+    pub scorer: Scorer,
+    pub columns: Vec<Column>,
+    template: Option<Template>,
+}
+
+pub(super) struct OwnRow<'a> {
+    pub id: Option<&'a str>,
+    pub task: Option<&'a str>,
+    pub question: Question,
+    pub target: String,
+    pub solution: String,
+}
+
+impl<'a> Layout<'a> {
+    pub fn new(entry: &'a BenchmarkEntry, purpose: Purpose) -> Result<Self, Problem> {
+        let template = entry.template.as_deref().map(Template::new).transpose()?;
+        let mut columns = Vec::new();
+        let mut add = |key, name: &str, required| columns.push(Column { key, name: name.into(), required });
+        match (&template, &entry.input) {
+            (Some(_), Some(_)) => {
+                return Err(Problem::new(
+                    "both `input` and `template` are set",
+                    "keep the one that gives the question",
+                ));
+            }
+            (Some(template), None) => template.columns.iter().for_each(|name| add("template", name, true)),
+            (None, input) => add("input", input.as_deref().unwrap_or("question"), true),
+        }
+        add("target", entry.target.as_deref().unwrap_or("answer"), true);
+        entry.options.iter().for_each(|name| add("options", name, true));
+        entry.task.iter().for_each(|name| add("task", name, purpose == Purpose::Questions));
+        match purpose {
+            Purpose::Questions => entry.id.iter().for_each(|name| add("id", name, true)),
+            Purpose::Examples => {
+                add("solution", entry.solution.as_deref().unwrap_or("solution"), entry.solution.is_some());
+            }
+        }
+        refuse_gold_in_question(&columns)?;
+        Ok(Self { entry, scorer: scorer(entry)?, columns, template })
+    }
+
+    /// What is learnt about a file's gold answers while it is read.
+    pub fn golds(&self) -> Numbers {
+        Numbers::new(self.entry.decimal_mark)
+    }
+
+    pub fn row<'r>(&'r self, record: &Record<'r>, golds: &mut Numbers) -> Result<OwnRow<'r>, Problem> {
+        let cells = |key| self.columns.iter().zip(record.cells).filter(move |(column, _)| column.key == key);
+        let text = |key, what, most_bytes| {
+            let cell = cells(key).next().map(|(column, cell)| filled(column, cell, what, most_bytes));
+            cell.transpose().map(|text| text.filter(|text| !text.is_empty()))
+        };
+        let mut question: String = match &self.template {
+            Some(template) => template.render(cells("template").map(|(_, cell)| cell))?,
+            None => text("input", "the question", MOST_QUESTION_BYTES)?.unwrap_or_default().into(),
+        };
+        let (column, cell) = cells("target").next().expect("there is always a target column");
+        let words = if self.scorer == Scorer::Sequence { spaced(cell) } else { None };
+        let cell = match cell {
+            Cell::List(cells) if cells.len() == 1 => &cells[0],
+            cell => words.as_ref().unwrap_or(cell),
+        };
+        let mut target: String = filled(column, cell, "the gold answer", MOST_TARGET_BYTES)?.into();
+
+        let format = if self.entry.options.is_empty() {
+            self.format(&question, &target)?
+        } else {
+            let options = choice::options(cells("options"))?;
+            question = with_options(&question, &options);
+            AnswerFormat::Choice { options }
+        };
+        if question.len() > MOST_QUESTION_BYTES {
+            return Err(limits::too_large("the question", MOST_QUESTION_BYTES));
+        }
+        match &format {
+            AnswerFormat::Choice { options } => {
+                target = choice::letter(&target, options, self.entry.target_is)?
+            }
+            AnswerFormat::Number | AnswerFormat::Math if matches!(cell, Cell::Text(_)) => {
+                target = golds.read(target, self.scorer, record);
+            }
+            _ => {}
+        }
+        let question = Question { text: question, format };
+        check_target(self.scorer, &question, &target).map_err(|cause| {
+            Problem::new(
+                cause,
+                format!("correct the row, or choose another `scorer` than `{}`", self.scorer.name()),
+            )
+        })?;
+        Ok(OwnRow {
+            id: text("id", "the id", MOST_NAME_BYTES)?,
+            task: text("task", "the task", MOST_NAME_BYTES)?,
+            solution: text("solution", "the solution", MOST_QUESTION_BYTES)?.unwrap_or_default().into(),
+            question,
+            target,
+        })
+    }
+
+    fn format(&self, question: &str, target: &str) -> Result<AnswerFormat, Problem> {
+        let like = |benchmark, text, cause: &str, remedy: &str| {
+            describe(benchmark, None, text, target)
+                .map(|(format, _)| format)
+                .ok_or_else(|| Problem::new(cause, remedy))
+        };
+        Ok(match self.scorer {
+            Scorer::Number => AnswerFormat::Number,
+            Scorer::Word => AnswerFormat::Word { allowed: self.entry.words.clone() },
+            Scorer::Sequence => AnswerFormat::Sequence,
+            Scorer::Exact | Scorer::Bbeh => AnswerFormat::Text,
+            Scorer::Math => AnswerFormat::Math,
+            Scorer::Model => AnswerFormat::Open,
+            Scorer::Choice => {
+                let remedy = "name their columns in `options`, or list them in the question, one a line, as `(A) text`";
+                like("aqua", question, "the question has no options", remedy)?
+            }
+            Scorer::Game24 => {
+                like("game24", target, "the gold is no puzzle", "give its four numbers, as `4 5 6 10`")?
+            }
+            Scorer::Sudoku => {
+                like("sudoku", target, "the gold is no puzzle", "give its grid, as `[[1, *], [*, *]]`")?
+            }
+        })
+    }
+}
+
+fn scorer(entry: &BenchmarkEntry) -> Result<Scorer, Problem> {
+    match (entry.scorer, entry.options.is_empty()) {
+        (None | Some(Scorer::Choice), false) => Ok(Scorer::Choice),
+        (Some(other), false) => Err(Problem::new(
+            format!("`options` does not go with the `{}` scorer", other.name()),
+            "set `scorer = \"choice\"`, or remove `options`",
+        )),
+        (Some(Scorer::Model), true) if entry.judge.is_none() => Err(Problem::new(
+            "the `model` scorer has no `judge`",
+            "set `judge` to the id of the model that grades",
+        )),
+        (Some(scorer), true) => Ok(scorer),
+        (None, true) => Err(Problem::new(
+            "`scorer` is not set",
+            format!("set it to one of {}", list(&Scorer::ALL.map(Scorer::name))),
+        )),
+    }
+}
+
+fn refuse_gold_in_question(columns: &[Column]) -> Result<(), Problem> {
+    let target =
+        columns.iter().find(|column| column.key == "target").expect("there is always a target column");
+    let shown = |column: &&Column| matches!(column.key, "input" | "template" | "options");
+    match columns.iter().filter(shown).find(|column| column.name.eq_ignore_ascii_case(&target.name)) {
+        Some(column) => Err(Problem::new(
+            format!("`{}` shows the model {}, the column of gold answers", column.key, quote(&target.name)),
+            "build the question from other columns",
+        )),
+        None => Ok(()),
+    }
+}
+
+/// The text of a cell, which may be empty only in a column that is not required.
+fn filled<'a>(column: &Column, cell: &'a Cell, what: &str, most_bytes: usize) -> Result<&'a str, Problem> {
+    let name = &column.name;
+    match cell.scalar() {
+        None => Err(Problem::new(
+            format!("{what}, in column {}, is a list or an object", quote(name)),
+            format!("name one part of it in `{}`, as in `{name}.0` or `{name}.text`", column.key),
+        )),
+        Some("") if column.required => Err(Problem::new(
+            format!("{what}, in column {}, is empty", quote(name)),
+            "fill it in, or remove the row",
+        )),
+        Some(text) if text.len() > most_bytes => Err(limits::too_large(what, most_bytes)),
+        Some(text) => Ok(text),
+    }
+}
+
+/// A list of words as one text.
+fn spaced(cell: &Cell) -> Option<Cell> {
+    let Cell::List(cells) = cell else { return None };
+    Some(Cell::text(&cells.iter().map(Cell::scalar).collect::<Option<Vec<_>>>()?.join(" ")))
+}

@@ -1,0 +1,37 @@
+//! One value of a row, whatever the file's format.
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) enum Cell {
+    #[default]
+    Empty,
+    /// Trimmed, not empty, and with `\n` for every line break.
+    Text(String),
+    /// Stored as a number, so its decimal mark is a point.
+    Number(String),
+    List(Vec<Cell>),
+    Map(Vec<(String, Cell)>),
+}
+
+impl Cell {
+    pub fn text(text: &str) -> Self {
+        match text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}')) {
+            "" => Self::Empty,
+            text if text.contains('\r') => Self::Text(text.replace("\r\n", "\n").replace('\r', "\n")),
+            text => Self::Text(text.into()),
+        }
+    }
+
+    /// A data frame stores 18 as 18.0 once its column holds a fraction or a gap.
+    pub fn number(digits: &str) -> Self {
+        Self::Number(digits.strip_suffix(".0").unwrap_or(digits).into())
+    }
+
+    /// Its text, or `None` for a list or an object.
+    pub fn scalar(&self) -> Option<&str> {
+        match self {
+            Self::Empty => Some(""),
+            Self::Text(text) | Self::Number(text) => Some(text),
+            Self::List(_) | Self::Map(_) => None,
+        }
+    }
+}

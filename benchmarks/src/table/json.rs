@@ -1,0 +1,155 @@
+//! JSON lines, and the rows of any JSON file.
+
+use std::fmt;
+use std::io::Read;
+
+use evalmill_shared::problem::Problem;
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
+
+use super::columns::Found;
+use super::{Cell, Lines, Record, Sink, Spot, Table};
+use crate::wording::quote;
+
+/// Values that are nested deeper than this are kept as their JSON text.
+const MOST_DEPTH: usize = 8;
+pub(super) const SHAPES: &str = "write one object a line, or one list of objects, with the columns as keys";
+
+/// The first line decides between the two layouts, since either is found under either name.
+pub(super) fn read(table: &Table, named_lines: bool, sink: Sink) -> Result<(), Problem> {
+    let mut rows = Rows { table, sink, header: Vec::new(), found: Vec::new(), cells: Vec::new() };
+    let mut lines = Lines::new(table.file)?;
+    let mut start = Vec::new();
+    table
+        .file
+        .reader()?
+        .take(1 << 16)
+        .read_to_end(&mut start)
+        .map_err(|error| table.file.unreadable(&error))?;
+    if !holds_lines(table, &start, named_lines) {
+        return super::json_document::read(&mut rows);
+    }
+    while let Some((place, line)) = lines.next_filled()? {
+        let fields = serde_json::from_str(line.trim_start_matches('\u{feff}'));
+        rows.take(place.spot, fields.map_err(|error| Problem::new(fault(&error), SHAPES).at(place))?)?;
+    }
+    Ok(())
+}
+
+fn holds_lines(table: &Table, start: &[u8], named_lines: bool) -> bool {
+    let mut lines =
+        start.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !line.is_empty());
+    let Some(first) = lines.next() else { return true };
+    match serde_json::from_slice::<Fields>(first) {
+        Ok(fields) => fields.is_row_of(table) || named_lines || lines.next().is_some(),
+        Err(_) => named_lines && !first.starts_with(b"[") && first != b"{",
+    }
+}
+
+/// What serde says, without a position within one line.
+pub(crate) fn fault(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    let message = message.rsplit_once(" at line ").map_or(&*message, |(message, _)| message);
+    let message: String = message.chars().take(200).collect();
+    if error.is_data() {
+        message
+    } else {
+        format!("this is not valid JSON: {message} at column {}", error.column())
+    }
+}
+
+pub(super) struct Rows<'a, 'b> {
+    pub table: &'a Table<'a>,
+    sink: Sink<'b>,
+    /// The keys of the last row, and where the columns are among them.
+    header: Vec<String>,
+    found: Vec<Option<Found>>,
+    cells: Vec<Cell>,
+}
+
+impl Rows<'_, '_> {
+    pub fn take(&mut self, spot: Spot, Fields(fields): Fields) -> Result<(), Problem> {
+        if fields.iter().all(|(_, value)| matches!(value.get(), "null" | "\"\"")) {
+            return Ok(());
+        }
+        self.fill_cells(&fields).map_err(|problem| problem.at(self.table.file.at(spot)))?;
+        (self.sink)(Record { spot, cells: &self.cells, semicolons: false })
+    }
+
+    fn fill_cells(&mut self, fields: &[(String, &RawValue)]) -> Result<(), Problem> {
+        let names = || fields.iter().map(|(name, _)| name);
+        if !names().eq(&self.header) {
+            self.header = names().cloned().collect();
+            self.found = super::columns::find_all(self.table.columns, &self.header)?;
+        }
+        self.cells.clear();
+        for found in &self.found {
+            let Some(found) = found else {
+                self.cells.push(Cell::Empty);
+                continue;
+            };
+            let (name, value) = &fields[found.index];
+            let cell = cell(value, 0).map_err(|_| {
+                Problem::new(
+                    format!("{} holds half of a Unicode character", quote(name)),
+                    "mend its `\\u` escapes",
+                )
+            })?;
+            self.cells.push(found.within(cell)?);
+        }
+        Ok(())
+    }
+}
+
+/// Numbers keep their digits, which a float would round.
+fn cell(value: &RawValue, depth: usize) -> serde_json::Result<Cell> {
+    let json = value.get();
+    Ok(match json.as_bytes()[0] {
+        b'"' => Cell::text(&serde_json::from_str::<String>(json)?),
+        b'n' => Cell::Empty,
+        b'-' | b'0'..=b'9' => Cell::number(json),
+        b'[' if depth < MOST_DEPTH => {
+            let values: Vec<&RawValue> = serde_json::from_str(json)?;
+            Cell::List(values.iter().map(|value| cell(value, depth + 1)).collect::<Result<_, _>>()?)
+        }
+        b'{' if depth < MOST_DEPTH => {
+            let fields = serde_json::from_str::<Fields>(json)?.0.into_iter();
+            Cell::Map(
+                fields.map(|(name, value)| Ok((name, cell(value, depth + 1)?))).collect::<Result<_, _>>()?,
+            )
+        }
+        _ => Cell::text(json),
+    })
+}
+
+/// An object's fields in their order, repeats included.
+pub(super) struct Fields<'a>(Vec<(String, &'a RawValue)>);
+
+impl Fields<'_> {
+    pub fn is_row_of(&self, table: &Table) -> bool {
+        let header: Vec<_> = self.0.iter().map(|(name, _)| name).collect();
+        table.columns.iter().any(|column| column.required && column.find(&header) != Ok(None))
+    }
+}
+
+impl<'de> Deserialize<'de> for Fields<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Fields<'de> {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(field) = map.next_entry()? {
+            self.0.push(field);
+        }
+        Ok(self)
+    }
+}

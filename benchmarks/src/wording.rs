@@ -1,0 +1,29 @@
+//! Pieces of error messages.
+
+/// A user's text between backticks, cut to what fits in a message.
+pub(crate) fn quote(text: &str) -> String {
+    const MOST_CHARS: usize = 60;
+    let shown: String = text.chars().take(MOST_CHARS).collect();
+    let cut = if shown.len() < text.len() { "..." } else { "" };
+    format!("`{}{cut}`", shown.replace(['\n', '\r'], " "))
+}
+
+pub(crate) fn list<S: AsRef<str>>(names: &[S]) -> String {
+    const MOST_NAMES: usize = 30;
+    let shown: Vec<_> = names.iter().take(MOST_NAMES).map(|name| quote(name.as_ref())).collect();
+    match names.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+/// The names to choose from, after the nearest one where `wrong` looks like a slip.
+pub(crate) fn choices<S: AsRef<str>>(wrong: &str, noun: &str, names: &[S]) -> String {
+    let lower = |name: &str| name.chars().take(100).collect::<String>().to_lowercase();
+    let likeness = |name: &S| strsim::jaro_winkler(&lower(wrong), &lower(name.as_ref()));
+    let nearest = names.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    match nearest.filter(|name| likeness(name) > 0.8) {
+        Some(name) => format!("did you mean {}? The {noun} are {}", quote(name.as_ref()), list(names)),
+        None => format!("the {noun} are {}", list(names)),
+    }
+}
