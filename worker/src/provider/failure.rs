@@ -131,8 +131,9 @@ impl Failure {
         Self { message: message.into(), ..Self::default() }
     }
 
-    pub fn standing_for(self, status: u16) -> Self {
-        Self { inner_status: Some(status), ..self }
+    /// Gives it a status, unless it has or implies one.
+    pub fn or_standing_for(self, status: u16) -> Self {
+        Self { inner_status: self.inner_status.or(self.implied_status()).or(Some(status)), ..self }
     }
 
     pub fn of_json(body: &Value) -> Self {
@@ -169,11 +170,14 @@ impl Failure {
         }
     }
 
-    pub fn reason(&self) -> String {
+    pub fn message(&self) -> &str {
         let name = || self.status.and_then(|status| StatusCode::from_u16(status).ok()?.canonical_reason());
         let message = Some(self.message.trim()).filter(|message| !message.is_empty());
-        let message =
-            message.or(self.labels.first().map(String::as_str)).or_else(name).unwrap_or("no reason given");
+        message.or(self.labels.first().map(String::as_str)).or_else(name).unwrap_or("no reason given")
+    }
+
+    pub fn reason(&self) -> String {
+        let message = self.message();
         match self.status {
             Some(status @ 300..400) => {
                 format!("HTTP {status}: redirects are not followed; correct `base_url`")
@@ -203,7 +207,7 @@ impl Failure {
             || self.labels.iter().any(|label| label.contains("perday"))
             || (self.is_labelled(&["insufficient_quota"]) && !asked.dialect.insufficient_quota_is_throttling);
 
-        match self.status.or(self.inner_status).unwrap_or_else(|| self.implied_status()) {
+        match self.status.or(self.inner_status).or_else(|| self.implied_status()).unwrap_or(500) {
             402 => CallError::QuotaSpent { reason },
             401 => CallError::KeyRejected { reason },
             400..500 if out_of_quota => CallError::QuotaSpent { reason },
@@ -236,7 +240,7 @@ impl Failure {
     }
 
     /// The status that would have come with an error that came in a stream or a batch.
-    fn implied_status(&self) -> u16 {
+    fn implied_status(&self) -> Option<u16> {
         let known = self.labels.iter().filter_map(|label| match label.as_str() {
             "invalid_request_error" | "invalid_request" | "invalid_argument" => Some(400),
             "authentication_error" => Some(401),
@@ -244,14 +248,12 @@ impl Failure {
             "permission_error" => Some(403),
             "not_found_error" | "model_not_found" => Some(404),
             "request_too_large" => Some(413),
-            "rate_limit_error" | "rate_limit_exceeded" | "insufficient_quota" | "token_limit_exceeded" => {
-                Some(429)
-            }
+            "rate_limit_error" | "rate_limit_exceeded" | "insufficient_quota" => Some(429),
             label if label.starts_with("throttling") => Some(429),
             label if QUOTA_LABELS.contains(&label) => Some(402),
             _ => None,
         });
-        known.max().unwrap_or(500)
+        known.max()
     }
 
     fn is_labelled(&self, labels: &[&str]) -> bool {

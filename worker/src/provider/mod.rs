@@ -1,5 +1,6 @@
 //! Talks to model providers, one attempt at a time. Retries, pacing and money are the caller's.
 
+pub mod batch;
 mod credentials;
 mod error;
 mod failure;
@@ -22,6 +23,7 @@ use reqwest::{Method, Request, Response};
 use tokio::time::{Instant, timeout, timeout_at};
 use url::Url;
 
+pub use self::batch::BatchState;
 use self::credentials::Credentials;
 pub use self::error::{Billing, CallError};
 use self::failure::{Asked, Failure};
@@ -91,10 +93,8 @@ impl Client {
         let claim = call.cacheable_prefix().and_then(|prefix| self.prefixes.claim(prefix));
         call.marks_prefix = claim.is_some();
 
-        let mut request = self.request(Method::POST, self.adapter().url(&self.base_url, &call));
-        request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        let mut request = self.post(self.adapter().url(&self.base_url, &call), self.adapter().encode(&call));
         request.headers_mut().insert(HeaderName::from_static(DRAW_HEADER), call.seed.into());
-        *request.body_mut() = Some(self.adapter().encode(&call).into());
 
         let deadline = Deadline::after(Self::timeout(model));
         let mut hints = RateHints::default();
@@ -141,6 +141,13 @@ impl Client {
     fn request(&self, method: Method, url: Url) -> Request {
         let mut request = Request::new(method, url);
         *request.headers_mut() = self.credentials.headers();
+        request
+    }
+
+    fn post(&self, url: Url, json: Vec<u8>) -> Request {
+        let mut request = self.request(Method::POST, url);
+        request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        *request.body_mut() = Some(json.into());
         request
     }
 

@@ -140,7 +140,7 @@ fn read(reply: Reply, draft: &mut Draft) {
         }
         Some(reason @ "MALFORMED_RESPONSE") => draft.failure = Some(failed(reason)),
         // The account is restricted.
-        Some(reason @ "PUP_LIMITED_DISABLED") => draft.failure = Some(failed(reason).standing_for(401)),
+        Some(reason @ "PUP_LIMITED_DISABLED") => draft.failure = Some(failed(reason).or_standing_for(401)),
         Some(_) => draft.finish = Some(Finish::Complete),
     }
 }

@@ -1,0 +1,347 @@
+//! The batch APIs of OpenAI and Anthropic: half the price, for replies within a day.
+
+mod anthropic;
+mod openai;
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use evalmill_shared::call::{Completion, Prompt};
+use evalmill_shared::provider::{Model, Sampling, WireFormat};
+use jiff::{SignedDuration, Timestamp};
+use reqwest::{Method, Request};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use url::Url;
+
+use super::failure::Asked;
+use super::reply::MOST_REPLY_BYTES;
+use super::sse::Lines;
+use super::wire::{Call, joined};
+use super::{Billing, CallError, Client, Deadline, successful};
+
+pub const OPENAI_LIMITS: BatchLimits = BatchLimits { rows: 50_000, bytes: 200_000_000 };
+pub const ANTHROPIC_LIMITS: BatchLimits = BatchLimits { rows: 100_000, bytes: 256_000_000 };
+pub const MOST_ID_BYTES: usize = 64;
+
+const QUERY_TIMEOUT: Duration = Duration::from_secs(120);
+const TRANSFER_TIMEOUT: Duration = Duration::from_secs(1_800);
+/// Covers a row's id, its wrapping, and a cache marker.
+const ROW_OVERHEAD_BYTES: usize = 256;
+/// Rows run in any order and several may write the same prefix, so marking it pays only where many share it.
+const LEAST_SHARING_ROWS: usize = 8;
+/// How far the provider's clock may be behind ours.
+const CLOCK_SLACK: SignedDuration = SignedDuration::from_secs(120);
+const MOST_LIST_PAGES: usize = 500;
+
+/// The most that one batch may hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BatchLimits {
+    pub rows: usize,
+    pub bytes: usize,
+}
+
+/// A row's id, and what came of it.
+pub type RowResult = (String, Result<Completion, CallError>);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum BatchState {
+    /// Anthropic counts nothing as done until all is.
+    Pending { done: usize, total: usize },
+    /// In any order. A row that expired or was cancelled is `Transient` and unbilled. A row that the provider
+    /// left out is not here, and may have been billed.
+    Ended(Vec<RowResult>),
+    /// The provider ran no row and billed nothing.
+    Failed(CallError),
+}
+
+#[derive(Clone, Copy)]
+enum Api {
+    OpenAi,
+    Anthropic,
+}
+
+impl Api {
+    fn limits(self) -> BatchLimits {
+        match self {
+            Self::OpenAi => OPENAI_LIMITS,
+            Self::Anthropic => ANTHROPIC_LIMITS,
+        }
+    }
+
+    fn path(self) -> &'static [&'static str] {
+        match self {
+            Self::OpenAi => &["batches"],
+            Self::Anthropic => &["messages", "batches"],
+        }
+    }
+}
+
+impl Client {
+    /// How many rows from the start of `prompts` fit in one batch. A first row that fits in none still counts,
+    /// so that submitting it gives the error.
+    pub fn batch_len<'a>(&self, model: &Model, prompts: impl IntoIterator<Item = &'a Prompt>) -> usize {
+        let limits = self.batch_api().map_or(OPENAI_LIMITS, Api::limits);
+        let mut bytes = 0;
+        let fitting = prompts.into_iter().take(limits.rows).enumerate().take_while(|(row, prompt)| {
+            let call = Call::new(&self.provider, &model.settings, prompt, false);
+            bytes += self.adapter().encode(&call).len() + ROW_OVERHEAD_BYTES;
+            *row == 0 || bytes <= limits.bytes
+        });
+        fitting.count()
+    }
+
+    /// Gives the batch's id. Row ids are unique, and of 1 to 64 of `[a-zA-Z0-9_-]`.
+    ///
+    /// After an error whose billing is `Maybe` the batch may exist: look for it with [`Client::find_batches`]
+    /// before submitting again.
+    pub async fn submit_batch(
+        &self,
+        model: &Model,
+        tag: &str,
+        rows: &[(String, &Prompt)],
+    ) -> Result<String, CallError> {
+        let submitted = async {
+            let api = self.batch_api()?;
+            check_ids(rows, api.limits())?;
+            let request = match api {
+                Api::OpenAi => {
+                    let file = self.encode_rows(model, rows, openai::write_row, api.limits())?;
+                    let file_id = openai::upload(self, file).await.map_err(unbilled)?;
+                    self.post(self.batch_url(api, &[]), openai::creation(&file_id, tag))
+                }
+                Api::Anthropic => {
+                    let rows = self.encode_rows(model, rows, anthropic::write_row, api.limits())?;
+                    self.post(self.batch_url(api, &[]), anthropic::creation(rows))
+                }
+            };
+            // A gateway's 5xx does not show that the batch was not made behind it.
+            let created = self.fetch::<Created>(request, self.asked_of(model), TRANSFER_TIMEOUT).await;
+            created.map(|created| created.id).map_err(|error| billed(error, Billing::Maybe))
+        };
+        submitted.await.map_err(|error| self.scrubbed(error))
+    }
+
+    /// An error is about the asking, not about the batch, which may still be running.
+    pub async fn poll_batch(&self, model: &Model, id: &str) -> Result<BatchState, CallError> {
+        let state = match self.batch_api()? {
+            Api::OpenAi => openai::poll(self, id, self.asked_of(model)).await,
+            Api::Anthropic => anthropic::poll(self, id, self.asked_of(model)).await,
+        };
+        Ok(match state.map_err(|error| self.scrubbed(unbilled(error)))? {
+            BatchState::Ended(rows) => {
+                let scrubbed = |(id, result): RowResult| (id, result.map_err(|error| self.scrubbed(error)));
+                BatchState::Ended(rows.into_iter().map(scrubbed).collect())
+            }
+            BatchState::Failed(error) => BatchState::Failed(self.scrubbed(error)),
+            pending => pending,
+        })
+    }
+
+    /// The batch ends some minutes later, with the rows that had been run, which are billed.
+    pub async fn cancel_batch(&self, model: &Model, id: &str) -> Result<(), CallError> {
+        let request = self.post(self.batch_url(self.batch_api()?, &[id, "cancel"]), b"{}".into());
+        let cancelled = self.fetch::<Created>(request, self.asked_of(model), QUERY_TIMEOUT).await;
+        cancelled.map(drop).map_err(|error| self.scrubbed(unbilled(error)))
+    }
+
+    /// The batches that a submission begun at `since` may have made, newest first.
+    ///
+    /// OpenAI's are known by their tag. Anthropic keeps none, so these are all of that time and size: only
+    /// their rows' ids, once they have ended, show which is ours.
+    pub async fn find_batches(
+        &self,
+        model: &Model,
+        tag: &str,
+        rows: usize,
+        since: Timestamp,
+    ) -> Result<Vec<String>, CallError> {
+        let (api, asked) = (self.batch_api()?, self.asked_of(model));
+        let since = since.checked_sub(CLOCK_SLACK).unwrap_or(since);
+        let found = match api {
+            Api::OpenAi => self.list::<openai::Batch>(api, asked, since, |batch| batch.has_tag(tag)).await,
+            Api::Anthropic => {
+                let may_be_ours =
+                    |batch: &anthropic::Batch| batch.rows() == rows && batch.created() >= Some(since);
+                self.list(api, asked, since, may_be_ours).await
+            }
+        };
+        found.map_err(|error| self.scrubbed(unbilled(error)))
+    }
+
+    async fn list<B: Listed>(
+        &self,
+        api: Api,
+        asked: Asked,
+        since: Timestamp,
+        is_wanted: impl Fn(&B) -> bool,
+    ) -> Result<Vec<String>, CallError> {
+        let (mut found, mut last_id) = (Vec::new(), None::<String>);
+        for _ in 0..MOST_LIST_PAGES {
+            let mut url = self.batch_url(api, &[]);
+            url.query_pairs_mut().append_pair("limit", "100").extend_pairs(last_id.map(|id| (B::CURSOR, id)));
+            let page: Page<B> = self.get(url, asked).await?;
+            found
+                .extend(page.data.iter().filter(|batch| is_wanted(batch)).map(|batch| batch.id().to_owned()));
+            // Lists run from the newest batch to the oldest.
+            match page.data.last().filter(|last| page.has_more && last.created().is_none_or(|at| at >= since))
+            {
+                Some(last) => last_id = Some(last.id().into()),
+                None => return Ok(found),
+            }
+        }
+        Err(CallError::lost("the list of batches does not end"))
+    }
+
+    fn batch_api(&self) -> Result<Api, CallError> {
+        match (self.provider.supports_batch(), self.provider.wire) {
+            (true, WireFormat::OpenAi) => Ok(Api::OpenAi),
+            (true, WireFormat::Anthropic) => Ok(Api::Anthropic),
+            _ => Err(CallError::Misconfigured {
+                reason: format!(
+                    "provider `{}` takes no batches; remove `batch` from the model",
+                    self.provider.name
+                ),
+            }),
+        }
+    }
+
+    fn batch_url(&self, api: Api, rest: &[&str]) -> Url {
+        joined(&self.base_url, api.path().iter().chain(rest).copied())
+    }
+
+    /// The prompts are not at hand when a batch ends, so this goes by what the model's settings allow.
+    fn asked_of(&self, model: &Model) -> Asked {
+        let settings = &model.settings;
+        let sampling =
+            settings.sampling != Sampling::Refused || settings.temperature.or(settings.top_p).is_some();
+        Asked { dialect: self.provider.dialect(), sampling }
+    }
+
+    fn encode_rows(
+        &self,
+        model: &Model,
+        rows: &[(String, &Prompt)],
+        write_row: fn(&mut Vec<u8>, &str, &[u8]),
+        limits: BatchLimits,
+    ) -> Result<Vec<u8>, CallError> {
+        let calls = rows.iter().map(|(_, prompt)| Call::new(&self.provider, &model.settings, prompt, false));
+        let calls: Vec<_> = calls.map(|call| (call.cacheable_prefix(), call)).collect();
+        let mut sharing = HashMap::<_, usize>::new();
+        for prefix in calls.iter().filter_map(|(prefix, _)| *prefix) {
+            *sharing.entry(prefix).or_default() += 1;
+        }
+        let mut encoded = Vec::new();
+        for ((id, _), (prefix, mut call)) in rows.iter().zip(calls) {
+            call.marks_prefix = prefix.is_some_and(|prefix| sharing[&prefix] >= LEAST_SHARING_ROWS);
+            write_row(&mut encoded, id, &self.adapter().encode(&call));
+            if encoded.len() > limits.bytes {
+                return Err(CallError::Rejected {
+                    reason: format!("a batch holds at most {} bytes", limits.bytes),
+                });
+            }
+        }
+        Ok(encoded)
+    }
+
+    async fn get<T: DeserializeOwned>(&self, url: Url, asked: Asked) -> Result<T, CallError> {
+        self.fetch(self.request(Method::GET, url), asked, QUERY_TIMEOUT).await
+    }
+
+    async fn fetch<T: DeserializeOwned>(
+        &self,
+        request: Request,
+        asked: Asked,
+        timeout: Duration,
+    ) -> Result<T, CallError> {
+        let deadline = Deadline::after(timeout);
+        let mut response = successful(self.execute(request, deadline).await?, asked).await?;
+        let mut body = Vec::new();
+        while body.len() <= MOST_REPLY_BYTES
+            && let Some(chunk) = deadline.next_chunk(&mut response).await?
+        {
+            body.extend_from_slice(&chunk);
+        }
+        serde_json::from_slice(&body)
+            .map_err(|error| CallError::lost(format!("the response cannot be read: {error}")))
+    }
+
+    /// Reads a file of results line by line, so that only the replies are held.
+    async fn download(
+        &self,
+        url: Url,
+        asked: Asked,
+        read_row: fn(&[u8], Asked) -> Option<RowResult>,
+    ) -> Result<Vec<RowResult>, CallError> {
+        let deadline = Deadline::after(TRANSFER_TIMEOUT);
+        let response = self.execute(self.request(Method::GET, url), deadline).await?;
+        let mut response = successful(response, asked).await?;
+        let (mut lines, mut rows) = (Lines::default(), Vec::new());
+        while let Some(chunk) = deadline.next_chunk(&mut response).await? {
+            // One unreadable line must not cost the paid replies around it.
+            lines.push(&chunk, |line| rows.extend(read_row(line, asked)));
+            if lines.held_bytes() > MOST_REPLY_BYTES || rows.len() > ANTHROPIC_LIMITS.rows {
+                return Err(CallError::lost("the batch's results are larger than any batch's can be"));
+            }
+        }
+        let mut is_cut_short = false;
+        lines.push(b"\n", |line| match read_row(line, asked) {
+            Some(row) => rows.push(row),
+            None => is_cut_short = !line.trim_ascii().is_empty(),
+        });
+        if is_cut_short { Err(CallError::lost("the batch's results are cut short")) } else { Ok(rows) }
+    }
+}
+
+trait Listed: DeserializeOwned {
+    /// The query parameter that asks for the page after a batch.
+    const CURSOR: &str;
+    fn id(&self) -> &str;
+    fn created(&self) -> Option<Timestamp>;
+}
+
+#[derive(Deserialize)]
+struct Page<B> {
+    data: Vec<B>,
+    #[serde(default)]
+    has_more: bool,
+}
+
+#[derive(Deserialize)]
+struct Created {
+    id: String,
+}
+
+fn check_ids(rows: &[(String, &Prompt)], limits: BatchLimits) -> Result<(), CallError> {
+    let rejected = |reason| Err(CallError::Rejected { reason });
+    if !(1..=limits.rows).contains(&rows.len()) {
+        return rejected(format!("a batch holds 1 to {} rows, not {}", limits.rows, rows.len()));
+    }
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
+    let mut seen = HashSet::new();
+    match rows.iter().find(|(id, _)| {
+        !((1..=MOST_ID_BYTES).contains(&id.len()) && id.bytes().all(is_plain) && seen.insert(id))
+    }) {
+        Some((id, _)) => {
+            rejected(format!("a row's id is unique and 1 to {MOST_ID_BYTES} of [a-zA-Z0-9_-], unlike `{id}`"))
+        }
+        None => Ok(()),
+    }
+}
+
+fn not_run(reason: impl Into<String>) -> CallError {
+    unbilled(CallError::lost(reason))
+}
+
+fn unbilled(error: CallError) -> CallError {
+    billed(error, Billing::No)
+}
+
+fn billed(error: CallError, billing: Billing) -> CallError {
+    match error {
+        CallError::Transient { reason, retry_after, .. } => {
+            CallError::Transient { reason, retry_after, billing }
+        }
+        other => other,
+    }
+}

@@ -1,0 +1,143 @@
+//! OpenAI's batches: a file of requests goes up, and a file each of replies and of errors comes back.
+
+use evalmill_shared::provider::WireFormat;
+use jiff::Timestamp;
+use reqwest::multipart::{Form, Part};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::{Api, BatchState, Created, Listed, RowResult, TRANSFER_TIMEOUT, not_run};
+use crate::provider::failure::{Asked, Failure};
+use crate::provider::reply::read_whole;
+use crate::provider::wire::{adapter, joined};
+use crate::provider::{CallError, Client, http};
+
+const ENDPOINT: &str = "/v1/chat/completions";
+const TAG_KEY: &str = "evalmill";
+
+pub(super) fn write_row(file: &mut Vec<u8>, id: &str, request: &[u8]) {
+    file.extend(format!(r#"{{"custom_id":"{id}","method":"POST","url":"{ENDPOINT}","body":"#).bytes());
+    file.extend_from_slice(request);
+    file.extend_from_slice(b"}\n");
+}
+
+pub(super) async fn upload(client: &Client, file: Vec<u8>) -> Result<String, CallError> {
+    let form =
+        Form::new().text("purpose", "batch").part("file", Part::bytes(file).file_name("evalmill.jsonl"));
+    let request = http::client(&client.provider)?.post(joined(&client.base_url, ["files"]));
+    let request =
+        request.headers(client.credentials.headers()).multipart(form).build().map_err(http::broken)?;
+    let asked = Asked { dialect: client.provider.dialect(), sampling: false };
+    Ok(client.fetch::<Created>(request, asked, TRANSFER_TIMEOUT).await?.id)
+}
+
+pub(super) fn creation(file_id: &str, tag: &str) -> Vec<u8> {
+    let batch = json!({"input_file_id": file_id, "endpoint": ENDPOINT, "completion_window": "24h", "metadata": {TAG_KEY: tag}});
+    batch.to_string().into()
+}
+
+pub(super) async fn poll(client: &Client, id: &str, asked: Asked) -> Result<BatchState, CallError> {
+    let batch: Batch = client.get(client.batch_url(Api::OpenAi, &[id]), asked).await?;
+    let Counts { total, completed, failed } = batch.request_counts.unwrap_or_default();
+    if !["completed", "failed", "expired", "cancelled"].contains(&batch.status.as_str()) {
+        return Ok(BatchState::Pending { done: completed.saturating_add(failed), total });
+    }
+    let mut rows = Vec::new();
+    for file_id in [batch.output_file_id, batch.error_file_id].iter().flatten() {
+        let url = joined(&client.base_url, ["files", file_id, "content"]);
+        rows.extend(client.download(url, asked, read_row).await?);
+    }
+    Ok(match batch.status.as_str() {
+        _ if !rows.is_empty() => BatchState::Ended(rows),
+        "failed" => BatchState::Failed(why_it_failed(&batch.errors["data"][0], asked)),
+        _ if completed > 0 => return Err(not_run("the batch has ended, but its results are not there")),
+        "completed" => BatchState::Ended(rows),
+        status => BatchState::Failed(not_run(format!("the batch was {status} before any row was run"))),
+    })
+}
+
+fn why_it_failed(error: &Value, asked: Asked) -> CallError {
+    let failure = Failure::of_json(error);
+    let reason = format!("the batch failed: {}", failure.message());
+    // Too many tokens are queued: the same batch passes once others have ended.
+    if error.is_null() || error["code"] == "token_limit_exceeded" {
+        return not_run(reason);
+    }
+    let mut error = failure.or_standing_for(400).sort(asked);
+    if let Some(said) = error.reason_mut() {
+        *said = reason;
+    }
+    error
+}
+
+fn read_row(line: &[u8], asked: Asked) -> Option<RowResult> {
+    let row: Row = serde_json::from_slice(line).ok()?;
+    let answered =
+        row.response.and_then(|response| Some((response.status_code, response.body?.get().as_bytes())));
+    let result = match (answered, row.error["code"].as_str()) {
+        (Some((200..300, body)), _) => read_whole(adapter(WireFormat::OpenAi), body, asked),
+        (_, Some("batch_expired")) => Err(not_run("the batch expired before this row was run")),
+        (_, Some("batch_cancelled")) => Err(not_run("the batch was cancelled before this row was run")),
+        (Some((status, body)), _) => Err(Failure::of_response(status, body).sort(asked)),
+        (None, _) if row.error.is_null() => Err(CallError::lost("the row has neither a reply nor an error")),
+        (None, _) => Err(Failure::of_json(&row.error).sort(asked)),
+    };
+    Some((row.custom_id, result))
+}
+
+#[derive(Deserialize)]
+pub(super) struct Batch {
+    id: String,
+    status: String,
+    created_at: Option<i64>,
+    request_counts: Option<Counts>,
+    output_file_id: Option<String>,
+    error_file_id: Option<String>,
+    #[serde(default)]
+    errors: Value,
+    #[serde(default)]
+    metadata: Value,
+}
+
+impl Batch {
+    pub fn has_tag(&self, tag: &str) -> bool {
+        self.metadata[TAG_KEY] == tag
+    }
+}
+
+impl Listed for Batch {
+    const CURSOR: &str = "after";
+
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn created(&self) -> Option<Timestamp> {
+        Timestamp::from_second(self.created_at?).ok()
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Counts {
+    total: usize,
+    completed: usize,
+    failed: usize,
+}
+
+#[derive(Deserialize)]
+struct Row<'a> {
+    custom_id: String,
+    #[serde(borrow)]
+    response: Option<RowResponse<'a>>,
+    #[serde(default)]
+    error: Value,
+}
+
+#[derive(Deserialize)]
+struct RowResponse<'a> {
+    status_code: u16,
+    #[serde(borrow)]
+    body: Option<&'a RawValue>,
+}
