@@ -1,6 +1,33 @@
 //! The state of rate limits, which a whole fleet shares.
+//!
+//! The store keeps time, counts and turns. What to make of them is decided in the workers' limiter.
+
+#[cfg(test)]
+mod contract;
+mod local;
+mod redis;
 
 use std::time::Duration;
+
+use async_trait::async_trait;
+
+pub use self::local::LocalLimits;
+pub use self::redis::RedisLimits;
+use crate::ids::MemberId;
+use crate::service::Unavailable;
+
+/// A member's places come back this long after its last visit.
+pub const PLACE_LEASE: Duration = Duration::from_secs(15);
+
+/// A member that found a pool full keeps its claim for this long, unless it asks again.
+const CLAIM_LEASE: Duration = Duration::from_millis(500);
+
+/// All that is known of a model is dropped this long after the last visit.
+const MEMORY: Duration = Duration::from_secs(30 * 60);
+
+/// The tally is noted this often, so that a visit can look back.
+const MARK_INTERVAL: Duration = Duration::from_millis(50);
+const MOST_MARKS: usize = 1200;
 
 /// What the headers of a response say about the account's limits.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -11,19 +38,90 @@ pub struct RateHints {
     pub exhausted_for: Option<Duration>,
 }
 
-pub trait LimitStore: Send + Sync {}
-
-#[derive(Default)]
-pub struct LocalLimits {}
-
-impl LimitStore for LocalLimits {}
-
-pub struct RedisLimits {}
-
-impl RedisLimits {
-    pub fn new(_link: &crate::service::RedisLink) -> Self {
-        Self {}
-    }
+#[async_trait]
+pub trait LimitStore: Send + Sync {
+    /// Does all that the visit asks in one atomic step.
+    async fn visit(&self, visit: &Visit) -> Result<Reading, Unavailable>;
 }
 
-impl LimitStore for RedisLimits {}
+/// All that one worker has to tell and to ask about one model.
+#[derive(Clone, Debug)]
+pub struct Visit {
+    /// Names the tally and the lesson.
+    pub model: String,
+    pub member: MemberId,
+    /// Grows with each of the member's visits. One that comes twice, or too late, changes nothing.
+    pub serial: u64,
+    /// Calls since the member's last visit.
+    pub tally: Tally,
+    pub pools: Vec<Pool>,
+    /// A turn is granted, and these are charged, only if every pool has the place that is wanted of it.
+    pub turn: Option<Vec<Charge>>,
+    pub revision: Option<Revision>,
+    pub look_back: Option<Duration>,
+}
+
+/// The places for calls in flight under one limit.
+#[derive(Clone, Debug)]
+pub struct Pool {
+    pub name: String,
+    /// How many the member holds, besides the one it may want.
+    pub held: u32,
+    /// The limit under which the turn needs one more place.
+    pub wanted_within: Option<u32>,
+}
+
+/// A call's share of a rate, as the time that the rate needs to make up for it.
+#[derive(Clone, Debug)]
+pub struct Charge {
+    pub meter: String,
+    pub cost: Duration,
+}
+
+/// Replaces the lesson, unless somebody else has changed it first.
+#[derive(Clone, Debug)]
+pub struct Revision {
+    pub from: String,
+    pub to: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Reading {
+    pub now: Mark,
+    /// The earliest mark within the look back, or `now`.
+    pub then: Mark,
+    /// The wait until the turn that was granted.
+    pub turn: Option<Duration>,
+    /// What the workers have learnt, in their own words. Empty at first.
+    pub lesson: String,
+}
+
+/// The fleet's running tally at a time on the store's clock.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Mark {
+    pub at: Duration,
+    pub tally: Tally,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Tally {
+    pub sent: u64,
+    pub refused: u64,
+}
+
+impl Tally {
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            sent: self.sent.saturating_sub(earlier.sent),
+            refused: self.refused.saturating_sub(earlier.refused),
+        }
+    }
+
+    pub fn accepted(self) -> u64 {
+        self.sent.saturating_sub(self.refused)
+    }
+
+    pub fn refused_share(self) -> f64 {
+        self.refused as f64 / self.sent.max(1) as f64
+    }
+}

@@ -1,5 +1,7 @@
 //! Named queues with at-least-once delivery. A queue is never the only holder of anything.
 
+#[cfg(test)]
+mod contract;
 mod memory;
 mod rabbit;
 

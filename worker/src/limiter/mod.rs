@@ -1,31 +1,63 @@
 //! Paces calls to the limits that were set or learnt.
+//!
+//! Each sweep has a [`Gate`] to a model. The gates to one model take turns at the head of its line, and only the
+//! head talks to the fleet's store.
 
-use std::sync::Arc;
+mod gate;
+mod lesson;
+mod line;
+mod pace;
+mod permit;
+mod ramp;
+mod rate;
+#[cfg(test)]
+mod tests;
+mod tokens;
+mod wall;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use evalmill_shared::limits::{LimitStore, RateHints};
+use evalmill_shared::limits::LimitStore;
+use evalmill_shared::locks::lock;
 use evalmill_shared::money::Usage;
 use evalmill_shared::provider::{Limits, Model};
 
-pub struct Limiter {}
+pub use self::gate::Gate;
+use self::line::Line;
+pub use self::permit::Permit;
+
+pub struct Limiter {
+    store: Arc<dyn LimitStore>,
+    lines: Mutex<HashMap<String, Arc<Line>>>,
+}
 
 impl Limiter {
-    pub fn new(_store: Arc<dyn LimitStore>) -> Self {
-        Self {}
+    pub fn new(store: Arc<dyn LimitStore>) -> Self {
+        Self { store, lines: Mutex::default() }
     }
 
     /// Ask once for each sweep and model, and keep it: gates take turns, which is what keeps sweeps fair.
-    pub fn gate(&self, _model: &Model, _workers_own: Limits) -> Arc<Gate> {
-        Arc::new(Gate {})
+    pub fn gate(&self, model: &Model, workers_own: Limits) -> Arc<Gate> {
+        let provider = model.settings.fingerprint.to_string();
+        let name = format!("{provider}/{}", model.settings.name);
+        let line = lock(&self.lines)
+            .entry(name.clone())
+            .or_insert_with(|| Arc::new(Line::new(self.store.clone(), provider, name)))
+            .clone();
+        Arc::new(Gate::new(line, model.provider_limits.tightest(workers_own), model.limits))
     }
 }
 
+/// What is known of a call's size before it is made.
 #[derive(Clone, Copy, Debug)]
 pub struct TokenAsk {
     pub input_bytes: usize,
     pub output_cap: u32,
 }
 
+/// How a call went, as far as limits are concerned.
 #[derive(Clone, Copy, Debug)]
 pub enum Passage {
     Answered(Option<Usage>),
@@ -36,32 +68,7 @@ pub enum Passage {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Waiting {
     pub calls: usize,
+    /// Completes "waiting for".
     pub reason: String,
     pub resumes_in: Option<Duration>,
-}
-
-pub struct Gate {}
-
-impl Gate {
-    pub fn is_open(&self) -> bool {
-        true
-    }
-
-    pub async fn enter(&self, _ask: TokenAsk) -> Permit {
-        Permit {}
-    }
-
-    pub fn waiting(&self) -> Option<Waiting> {
-        None
-    }
-}
-
-pub struct Permit {}
-
-impl Permit {
-    pub async fn finish(self, outcome: Passage, _hints: RateHints) {
-        if let Passage::Throttled { retry_after } = outcome {
-            tokio::time::sleep(retry_after.unwrap_or(Duration::from_secs(1))).await;
-        }
-    }
 }

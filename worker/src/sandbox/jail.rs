@@ -33,7 +33,7 @@ const ISOLATION: &[&str] = &[
 /// The interpreter behind `python3`, which is often a shim or a link in a virtual environment.
 #[derive(Debug, Deserialize)]
 pub(super) struct Python {
-    executable: PathBuf,
+    pub executable: PathBuf,
     libraries: Vec<PathBuf>,
     packages: Vec<String>,
 }

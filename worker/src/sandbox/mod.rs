@@ -2,6 +2,8 @@
 
 mod jail;
 mod syscalls;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 use std::num::NonZero;

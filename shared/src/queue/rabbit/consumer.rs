@@ -15,7 +15,7 @@ use lapin::types::{DeliveryTag, FieldTable};
 use lapin::{Channel, Consumer};
 use tokio::runtime::Handle;
 
-use super::in_time;
+use super::{in_time, short};
 use crate::queue::{Delivery, Receipt};
 use crate::service::Unavailable;
 
@@ -30,7 +30,7 @@ pub(super) async fn start(
     // To the broker, zero is no limit.
     channel.basic_qos(prefetch.max(1), BasicQosOptions::default()).await?;
     let options = BasicConsumeOptions::default();
-    let consumer = channel.basic_consume(queue.into(), "".into(), options, FieldTable::default()).await?;
+    let consumer = channel.basic_consume(short(queue)?, "".into(), options, FieldTable::default()).await?;
     let session = Arc::new(Session { channel, runtime: Handle::current() });
     Ok(Deliveries { consumer: Some(consumer), session }.boxed())
 }

@@ -2,6 +2,8 @@
 
 mod consumer;
 mod link;
+#[cfg(test)]
+mod tests;
 
 use std::time::Duration;
 
@@ -9,7 +11,7 @@ use async_trait::async_trait;
 use futures::future::try_join_all;
 use futures::stream::BoxStream;
 use lapin::options::{BasicPublishOptions, QueueDeclareOptions, QueueDeleteOptions};
-use lapin::types::{AMQPValue, FieldTable};
+use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::{BasicProperties, Channel};
 
 use self::link::Broker;
@@ -56,7 +58,7 @@ impl Queue for RabbitQueue {
         in_time(async {
             let link = self.broker.link().await?;
             link.forget_publisher(name);
-            link.channel().await?.queue_delete(name.into(), QueueDeleteOptions::default()).await?;
+            link.channel().await?.queue_delete(short(name)?, QueueDeleteOptions::default()).await?;
             Ok(())
         })
         .await
@@ -103,14 +105,14 @@ async fn declare_on(channel: &Channel, name: &str, dead_letters: Option<&str>) -
         arguments.insert("x-dead-letter-routing-key".into(), text(target));
     }
     let options = QueueDeclareOptions { durable: true, ..QueueDeclareOptions::default() };
-    Ok(channel.queue_declare(name.into(), options, arguments).await?.message_count())
+    Ok(channel.queue_declare(short(name)?, options, arguments).await?.message_count())
 }
 
 async fn publish_on(channel: &Channel, name: &str, body: &[u8]) -> Result<(), Unavailable> {
     let options = BasicPublishOptions { mandatory: true, ..BasicPublishOptions::default() };
     let properties = BasicProperties::default().with_delivery_mode(PERSISTENT);
     let confirmation =
-        channel.basic_publish("".into(), name.into(), options, body, properties).await?.await?;
+        channel.basic_publish("".into(), short(name)?, options, body, properties).await?.await?;
     if !confirmation.is_ack() {
         return Err(unavailable(format!("the queue `{name}` did not accept a message")));
     }
@@ -124,6 +126,10 @@ async fn publish_on(channel: &Channel, name: &str, body: &[u8]) -> Result<(), Un
 async fn in_time<T>(operation: impl Future<Output = Result<T, Unavailable>>) -> Result<T, Unavailable> {
     let late = |_| Err(unavailable(format!("no answer in {} s", OPERATION_TIMEOUT.as_secs())));
     tokio::time::timeout(OPERATION_TIMEOUT, operation).await.unwrap_or_else(late)
+}
+
+fn short(name: &str) -> Result<ShortString, Unavailable> {
+    ShortString::try_new(name).map_err(|_| unavailable(format!("the queue name `{name}` is over 255 bytes")))
 }
 
 fn unavailable(reason: impl Into<String>) -> Unavailable {

@@ -1,0 +1,98 @@
+//! Limits for a whole fleet, on Redis's clock.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use redis::Script;
+use redis::aio::ConnectionManager;
+use serde::Serialize;
+
+use super::{
+    CLAIM_LEASE, LimitStore, MARK_INTERVAL, MEMORY, MOST_MARKS, Mark, PLACE_LEASE, Reading, Tally, Visit,
+};
+use crate::ids::MemberId;
+use crate::service::{REDIS_PREFIX, RedisLink, Unavailable};
+
+pub struct RedisLimits {
+    connection: ConnectionManager,
+    script: Script,
+    pub(super) place_lease: Duration,
+}
+
+impl RedisLimits {
+    pub fn new(link: &RedisLink) -> Self {
+        let script = Script::new(include_str!("visit.lua"));
+        Self { connection: link.connection.clone(), script, place_lease: PLACE_LEASE }
+    }
+
+    fn argument<'a>(&self, visit: &'a Visit) -> ScriptVisit<'a> {
+        let pools = visit.pools.iter();
+        ScriptVisit {
+            member: visit.member,
+            serial: visit.serial,
+            sent: visit.tally.sent,
+            refused: visit.tally.refused,
+            pools: pools
+                .map(|pool| ScriptPool { held: pool.held, within: pool.wanted_within.unwrap_or(0) })
+                .collect(),
+            wants_turn: visit.turn.is_some(),
+            costs: visit.turn.iter().flatten().map(|charge| charge.cost.as_micros()).collect(),
+            revision: visit.revision.iter().flat_map(|revision| [&*revision.from, &*revision.to]).collect(),
+            look_back: visit.look_back.unwrap_or_default().as_micros(),
+            place_lease: self.place_lease.as_micros(),
+            claim_lease: CLAIM_LEASE.as_micros(),
+            memory: MEMORY.as_micros(),
+            mark_interval: MARK_INTERVAL.as_micros(),
+            most_marks: MOST_MARKS,
+        }
+    }
+}
+
+#[async_trait]
+impl LimitStore for RedisLimits {
+    async fn visit(&self, visit: &Visit) -> Result<Reading, Unavailable> {
+        let key = |kind: &str, name: &str| format!("{REDIS_PREFIX}limits:{kind}:{name}");
+        let mut call = self.script.prepare_invoke();
+        call.key(key("model", &visit.model)).key(key("marks", &visit.model));
+        call.key(key("serial", &format!("{}:{}", visit.member, visit.model)));
+        for pool in &visit.pools {
+            call.key(key("pool", &pool.name));
+        }
+        for charge in visit.turn.iter().flatten() {
+            call.key(key("meter", &charge.meter));
+        }
+        call.arg(serde_json::to_string(&self.argument(visit)).expect("a visit is plain data"));
+        let (now, then, turn, lesson): (_, _, Option<u64>, _) =
+            call.invoke_async(&mut self.connection.clone()).await?;
+        let mark = |[at, sent, refused]: [u64; 3]| Mark {
+            at: Duration::from_micros(at),
+            tally: Tally { sent, refused },
+        };
+        Ok(Reading { now: mark(now), then: mark(then), turn: turn.map(Duration::from_micros), lesson })
+    }
+}
+
+/// The script's `Visit`.
+#[derive(Serialize)]
+struct ScriptVisit<'a> {
+    member: MemberId,
+    serial: u64,
+    sent: u64,
+    refused: u64,
+    pools: Vec<ScriptPool>,
+    wants_turn: bool,
+    costs: Vec<u128>,
+    revision: Vec<&'a str>,
+    look_back: u128,
+    place_lease: u128,
+    claim_lease: u128,
+    memory: u128,
+    mark_interval: u128,
+    most_marks: usize,
+}
+
+#[derive(Serialize)]
+struct ScriptPool {
+    held: u32,
+    within: u32,
+}

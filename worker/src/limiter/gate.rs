@@ -1,0 +1,235 @@
+//! How a call waits for its turn.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use evalmill_shared::limits::Charge;
+use evalmill_shared::provider::Limits;
+use evalmill_shared::service::{Unavailable, warn_now_and_then};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use super::line::{Line, Needs, Places, RETRY_INTERVAL, Scoped, State};
+use super::permit::{Counted, Permit};
+use super::rate::{self, Rate, Unit};
+use super::{TokenAsk, Waiting, ramp};
+
+/// Timers are no finer than this, so a turn that is this near is taken at once.
+const EARLINESS: Duration = Duration::from_millis(2);
+
+/// How often the store is asked whether another worker has freed a place.
+const PLACE_POLL: Duration = Duration::from_millis(25);
+
+/// What was last heard from the store this long ago is checked before a call goes out.
+const STALE_AFTER: Duration = Duration::from_secs(5);
+
+/// One sweep's way to one model.
+pub struct Gate {
+    line: Arc<Line>,
+    limits: Scoped<Limits>,
+    /// Only the first call at each gate queues for the head of the line, so gates take turns.
+    first: tokio::sync::Mutex<()>,
+    waiting: Arc<AtomicUsize>,
+}
+
+/// What keeps the head of a line waiting.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Obstacle {
+    #[default]
+    Ramp,
+    Store,
+    Pause(Instant),
+    Rate(Rate),
+    InFlight(u32),
+}
+
+/// How far the head of the line has come.
+#[derive(Default)]
+struct Progress {
+    places: Option<Places>,
+    has_turn: bool,
+    /// The tokens that it was charged for, under a token limit.
+    charged: Option<f64>,
+}
+
+enum Step {
+    Go(Permit),
+    Confer,
+    Sleep(Instant),
+    Widen,
+    Ask(Needs, f64),
+}
+
+impl Gate {
+    pub(super) fn new(line: Arc<Line>, provider: Limits, model: Limits) -> Self {
+        Self { line, limits: [provider, model], first: Default::default(), waiting: Arc::default() }
+    }
+
+    /// No limit is set or learnt, so [`Gate::enter`] waits for a moment at most, while the ramp widens.
+    pub fn is_open(&self) -> bool {
+        self.is_open_in(&self.line.state(), Instant::now())
+    }
+
+    /// Waits for the call's turn. Dropping the future gives up the place in line, and costs nothing.
+    pub async fn enter(&self, ask: TokenAsk) -> Permit {
+        let _queued = {
+            let (mut state, now) = (self.line.state(), Instant::now());
+            let is_clear = state.in_line == 0 && state.reading_age(now) < STALE_AFTER;
+            if is_clear && self.is_open_in(&state, now) && state.ramp.has_room(now) {
+                return self.admit(&mut state, ask, &mut Progress::default(), now);
+            }
+            state.in_line += 1;
+            Queued { line: &self.line, _counted: Counted::new(&self.waiting) }
+        };
+        let _first = self.first.lock().await;
+        let _head = self.line.head.lock().await;
+        let mut progress = Progress::default();
+        loop {
+            let outcome = match self.next_step(ask, &mut progress) {
+                Step::Go(permit) => return permit,
+                Step::Confer => self.line.confer().await,
+                Step::Ask(needs, tokens) => self.ask(needs, tokens, &mut progress).await,
+                Step::Sleep(until) => {
+                    sleep_until(until).await;
+                    continue;
+                }
+                Step::Widen => {
+                    let began = Instant::now();
+                    sleep(ramp::STEP).await;
+                    self.line.state().ramp.widen(began.elapsed(), Instant::now());
+                    continue;
+                }
+            };
+            if let Err(error) = outcome {
+                warn_now_and_then(&error);
+                self.line.state().obstacle = Obstacle::Store;
+                sleep(RETRY_INTERVAL).await;
+            }
+        }
+    }
+
+    pub fn waiting(&self) -> Option<Waiting> {
+        let calls = Some(self.waiting.load(Relaxed)).filter(|calls| *calls > 0)?;
+        let (state, now) = (self.line.state(), Instant::now());
+        let (reason, until) = match state.obstacle {
+            _ if state.in_line == 0 => ("the delay that came with a 429".into(), None),
+            Obstacle::Ramp => ("the rate of calls to ramp up".into(), None),
+            Obstacle::Store => ("the store of rate limits, which cannot be reached".into(), None),
+            Obstacle::Pause(until) => ("the provider, which is throttling".into(), Some(until)),
+            Obstacle::InFlight(limit) => (format!("the limit of {limit} calls in flight"), None),
+            Obstacle::Rate(Rate { per_minute, unit, is_learnt }) => {
+                let kind = if is_learnt { "learnt limit" } else { "limit" };
+                (format!("the {kind} of {per_minute:.0} {} a minute", unit.name()), state.booked)
+            }
+        };
+        Some(Waiting { calls, reason, resumes_in: until.map(|until| until.saturating_duration_since(now)) })
+    }
+
+    fn is_open_in(&self, state: &State, now: Instant) -> bool {
+        let at = state.store_time(now);
+        self.limits == [Limits::default(); 2]
+            && !state.is_stopping()
+            && state.lesson.paused_until().is_none()
+            && state.lesson.requests_per_second(at).is_none()
+            && state.lesson.stated(at) == Limits::default()
+    }
+
+    fn next_step(&self, ask: TokenAsk, progress: &mut Progress) -> Step {
+        let (mut state, now) = (self.line.state(), Instant::now());
+        if state.is_stopping() || state.reading_age(now) >= STALE_AFTER {
+            return Step::Confer;
+        }
+        if let Some(until) = state.lesson.paused_until() {
+            let left = until.saturating_sub(state.store_time(now));
+            (state.obstacle, state.booked) = (Obstacle::Pause(now + left), None);
+            // The places are given up too, once the lock is, since other models may share them.
+            drop(state);
+            *progress = Progress::default();
+            return if left.is_zero() { Step::Confer } else { Step::Sleep(now + left) };
+        }
+        if !state.ramp.has_room(now) {
+            state.obstacle = Obstacle::Ramp;
+            return Step::Widen;
+        }
+        if !progress.has_turn {
+            let (needs, tokens) = self.needs(&mut state, ask, progress, now);
+            if !needs.charges.is_empty() || needs.places_within != [None; 2] {
+                return Step::Ask(needs, tokens);
+            }
+            progress.has_turn = true;
+        }
+        match state.booked {
+            Some(turn) if turn > now + EARLINESS => Step::Sleep(turn),
+            _ => {
+                state.booked = None;
+                Step::Go(self.admit(&mut state, ask, progress, now))
+            }
+        }
+    }
+
+    /// Also returns how much of the tokens that are owed the charges pay off.
+    fn needs(&self, state: &mut State, ask: TokenAsk, progress: &mut Progress, now: Instant) -> (Needs, f64) {
+        let places_within = self.limits.map(|limits| limits.max_in_flight.map(|limit| limit.max(1)));
+        let rates = rate::in_force(self.limits, &state.lesson, state.store_time(now));
+        let estimate = state.tokens.estimate(ask);
+        progress.charged = rates.iter().any(|(_, rate)| rate.unit == Unit::Tokens).then_some(estimate);
+        if state.booked.is_some_and(|turn| turn > now) {
+            return (Needs { charges: Vec::new(), places_within }, 0.0);
+        }
+        let instalment = progress.charged.map_or(0.0, |_| state.tokens.instalment(estimate));
+        let cost = |rate: &Rate| rate.cost(estimate + instalment);
+        if let Some((_, rate)) = rates.iter().max_by_key(|(_, rate)| cost(rate)) {
+            state.obstacle = Obstacle::Rate(*rate);
+        }
+        let charge = |(scope, rate): &(usize, Rate)| Charge {
+            meter: format!("{}:{}", rate.unit.name(), self.line.names[*scope]),
+            cost: cost(rate),
+        };
+        (Needs { charges: rates.iter().map(charge).collect(), places_within }, instalment)
+    }
+
+    async fn ask(&self, needs: Needs, instalment: f64, progress: &mut Progress) -> Result<(), Unavailable> {
+        let tightest = needs.places_within.into_iter().flatten().min();
+        let Some((wait, places)) = self.line.ask(needs).await? else {
+            self.line.state().obstacle = Obstacle::InFlight(tightest.unwrap_or_default());
+            let _ = timeout(PLACE_POLL, self.line.place_freed.notified()).await;
+            return Ok(());
+        };
+        (progress.places, progress.has_turn) = (Some(places), true);
+        let mut state = self.line.state();
+        state.tokens.owe(-instalment);
+        state.booked = state.booked.max(Some(Instant::now() + wait));
+        Ok(())
+    }
+
+    fn admit(&self, state: &mut State, ask: TokenAsk, progress: &mut Progress, now: Instant) -> Permit {
+        state.untold.sent += 1;
+        state.ramp.start();
+        self.line.report(state);
+        Permit {
+            line: self.line.clone(),
+            waiting: self.waiting.clone(),
+            number: state.refusals.number_a_call(),
+            sent_at: now,
+            ask,
+            charged: progress.charged,
+            _places: progress.places.take(),
+        }
+    }
+}
+
+struct Queued<'a> {
+    line: &'a Arc<Line>,
+    _counted: Counted,
+}
+
+impl Drop for Queued<'_> {
+    fn drop(&mut self) {
+        let mut state = self.line.state();
+        state.in_line -= 1;
+        // The last to leave may have given up during a visit, with a place granted that nobody will use.
+        if state.in_line == 0 {
+            self.line.report(&mut state);
+        }
+    }
+}

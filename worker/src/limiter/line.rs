@@ -1,0 +1,256 @@
+//! One worker's dealings with the fleet's store about one model.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use evalmill_shared::ids::MemberId;
+use evalmill_shared::limits::{Charge, LimitStore, PLACE_LEASE, Pool, Reading, Revision, Tally, Visit};
+use evalmill_shared::locks::lock;
+use evalmill_shared::service::{Unavailable, warn_now_and_then};
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::gate::Obstacle;
+use super::lesson::{Lesson, News};
+use super::ramp::Ramp;
+use super::tokens::TokenBook;
+use super::wall::Refusals;
+
+/// While calls flow through an open gate, the store hears of them, and is heard, this often.
+const REPORT_INTERVAL: Duration = Duration::from_millis(100);
+pub(super) const RETRY_INTERVAL: Duration = Duration::from_millis(250);
+
+/// One for the provider as a whole, then one for the model.
+pub(super) type Scoped<T> = [T; 2];
+
+pub(super) struct Line {
+    store: Arc<dyn LimitStore>,
+    member: MemberId,
+    pub names: Scoped<String>,
+    /// Held by the call at the head of the line.
+    pub head: tokio::sync::Mutex<()>,
+    pub place_freed: Notify,
+    /// Held during a visit, so that visits tell of things in order.
+    serial: tokio::sync::Mutex<u64>,
+    report_now: Notify,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub lesson: Lesson,
+    lesson_text: String,
+    /// Our clock and the store's, at the last reading.
+    read_at: Option<(Instant, Duration)>,
+    pub news: News,
+    /// News that stops calls is on its way to the store.
+    stopping: bool,
+    pub untold: Tally,
+    pub held: Scoped<u32>,
+    /// What the store takes us to hold. Unknown after a visit that was not seen to end.
+    told_held: Scoped<Option<u32>>,
+    pub ramp: Ramp,
+    pub refusals: Refusals,
+    pub tokens: TokenBook,
+    /// A turn that is paid for. It stays here so that a call that gives up leaves it to the next.
+    pub booked: Option<Instant>,
+    pub obstacle: Obstacle,
+    pub in_line: usize,
+    reporting: bool,
+}
+
+impl State {
+    pub fn store_time(&self, now: Instant) -> Duration {
+        self.read_at.map_or(Duration::ZERO, |(ours, theirs)| theirs + now.saturating_duration_since(ours))
+    }
+
+    pub fn reading_age(&self, now: Instant) -> Duration {
+        self.read_at.map_or(Duration::MAX, |(at, _)| now.saturating_duration_since(at))
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping || self.news.stops_calls()
+    }
+
+    fn has_urgent_news(&self) -> bool {
+        // A call that waits for a place tells of those that were freed as it asks again.
+        let is_asking = self.in_line > 0 && matches!(self.obstacle, Obstacle::InFlight(_));
+        let has_freed = !is_asking && self.told_held != self.held.map(Some);
+        self.news != News::default() || has_freed
+    }
+
+    fn take_in(&mut self, visit: &Visit, reading: &Reading) {
+        for pool in &visit.pools {
+            let granted = reading.turn.is_some() && pool.wanted_within.is_some();
+            self.told_held[usize::from(pool.name == visit.model)] = Some(pool.held + u32::from(granted));
+        }
+        self.read_at = Some((Instant::now(), reading.now.at));
+        if reading.lesson != self.lesson_text {
+            self.lesson = serde_json::from_str(&reading.lesson).unwrap_or_default();
+            self.lesson_text.clone_from(&reading.lesson);
+        }
+        if self.lesson.paused_until().is_some() {
+            self.ramp.narrow();
+        }
+    }
+}
+
+/// What a call needs of the store before it may go.
+#[derive(Default)]
+pub(super) struct Needs {
+    pub charges: Vec<Charge>,
+    pub places_within: Scoped<Option<u32>>,
+}
+
+/// A call's places among those in flight.
+pub(super) struct Places {
+    line: Arc<Line>,
+    taken: Scoped<bool>,
+}
+
+impl Drop for Places {
+    fn drop(&mut self) {
+        if self.taken == [false; 2] {
+            return;
+        }
+        let mut state = self.line.state();
+        (0..2).for_each(|scope| state.held[scope] -= u32::from(self.taken[scope]));
+        self.line.report(&mut state);
+        self.line.place_freed.notify_one();
+    }
+}
+
+impl Line {
+    pub fn new(store: Arc<dyn LimitStore>, provider: String, model: String) -> Self {
+        Self {
+            store,
+            member: MemberId::random(),
+            names: [provider, model],
+            head: Default::default(),
+            place_freed: Notify::new(),
+            serial: Default::default(),
+            report_now: Notify::new(),
+            state: Mutex::new(State { told_held: [Some(0); 2], ..State::default() }),
+        }
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    /// Returns the wait until the turn and its places, or `None` if there is no place.
+    pub async fn ask(self: &Arc<Self>, needs: Needs) -> Result<Option<(Duration, Places)>, Unavailable> {
+        let mut serial = self.serial.lock().await;
+        let taken = needs.places_within.map(|limit| limit.is_some());
+        let visit = Visit { turn: Some(needs.charges), ..self.next_visit(&mut serial, needs.places_within) };
+        let reading = self.store.visit(&visit).await?;
+        let mut state = self.state();
+        state.take_in(&visit, &reading);
+        Ok(reading.turn.map(|wait| {
+            (0..2).for_each(|scope| state.held[scope] += u32::from(taken[scope]));
+            self.report(&mut state);
+            (wait, Places { line: self.clone(), taken })
+        }))
+    }
+
+    /// Tells the store what there is to tell, and revises the fleet's lesson in its light.
+    pub async fn confer(&self) -> Result<(), Unavailable> {
+        let mut serial = self.serial.lock().await;
+        let mut telling = Telling::begin(self);
+        let news = telling.news;
+        let mut revision: Option<Revision> = None;
+        loop {
+            let proposed = revision.as_ref().map(|revision| revision.to.clone());
+            let visit =
+                Visit { revision, look_back: news.look_back(), ..self.next_visit(&mut serial, [None; 2]) };
+            let reading = self.store.visit(&visit).await?;
+            self.state().take_in(&visit, &reading);
+            let known = self.state().lesson;
+            let revised = known.revised(news, &reading);
+            if revised == known || proposed.as_ref() == Some(&reading.lesson) {
+                telling.news = News::default();
+                return Ok(());
+            }
+            let to = serde_json::to_string(&revised).expect("a lesson is plain data");
+            revision = Some(Revision { from: reading.lesson, to });
+        }
+    }
+
+    fn next_visit(&self, serial: &mut u64, places_within: Scoped<Option<u32>>) -> Visit {
+        *serial += 1;
+        let mut state = self.state();
+        let mut pools = Vec::new();
+        for (scope, wanted_within) in places_within.into_iter().enumerate() {
+            if wanted_within.is_some() || state.told_held[scope] != Some(0) {
+                state.told_held[scope] = None;
+                pools.push(Pool { name: self.names[scope].clone(), held: state.held[scope], wanted_within });
+            }
+        }
+        Visit {
+            model: self.names[1].clone(),
+            member: self.member,
+            serial: *serial,
+            tally: std::mem::take(&mut state.untold),
+            pools,
+            turn: None,
+            revision: None,
+            look_back: None,
+        }
+    }
+
+    /// Sees to it that the store hears, in the background, of what has changed.
+    pub fn report(self: &Arc<Self>, state: &mut State) {
+        if state.reporting {
+            if state.has_urgent_news() {
+                self.report_now.notify_one();
+            }
+        } else if let Ok(runtime) = tokio::runtime::Handle::try_current() {
+            state.reporting = true;
+            runtime.spawn(self.clone().keep_reporting());
+        }
+    }
+
+    async fn keep_reporting(self: Arc<Self>) {
+        loop {
+            let is_due = {
+                let mut state = self.state();
+                let (age, is_holding) = (state.reading_age(Instant::now()), state.held != [0; 2]);
+                let (is_urgent, has_counts) = (state.has_urgent_news(), state.untold != Tally::default());
+                if !(is_urgent || has_counts || is_holding) {
+                    state.reporting = false;
+                    return;
+                }
+                is_urgent || age >= if has_counts { REPORT_INTERVAL } else { PLACE_LEASE / 5 }
+            };
+            if !is_due {
+                let _ = timeout(REPORT_INTERVAL, self.report_now.notified()).await;
+            } else if let Err(error) = self.confer().await {
+                warn_now_and_then(&error);
+                sleep(RETRY_INTERVAL).await;
+            }
+        }
+    }
+}
+
+/// News on its way to the store. It is put back unless it gets there.
+struct Telling<'a> {
+    line: &'a Line,
+    news: News,
+}
+
+impl<'a> Telling<'a> {
+    fn begin(line: &'a Line) -> Self {
+        let mut state = line.state();
+        let news = std::mem::take(&mut state.news);
+        state.stopping = news.stops_calls();
+        Self { line, news }
+    }
+}
+
+impl Drop for Telling<'_> {
+    fn drop(&mut self) {
+        let mut state = self.line.state();
+        state.stopping = false;
+        state.news.merge(self.news);
+    }
+}

@@ -1,0 +1,95 @@
+//! A call on its way, and what is learnt from how it went.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use evalmill_shared::limits::RateHints;
+use evalmill_shared::provider::Limits;
+use tokio::time::{Instant, sleep};
+
+use super::line::{Line, Places};
+use super::{Passage, TokenAsk};
+
+/// A wait up to this long is kept by the refused call alone. A longer one stops all calls.
+const BRIEF_WAIT: Duration = Duration::from_secs(2);
+const UNSTATED_WAIT: Duration = Duration::from_secs(1);
+const SHORTEST_WAIT: Duration = Duration::from_millis(20);
+
+/// Leave to make one request. Dropping it frees its place.
+#[must_use]
+pub struct Permit {
+    pub(super) line: Arc<Line>,
+    pub(super) waiting: Arc<AtomicUsize>,
+    pub(super) number: u64,
+    pub(super) sent_at: Instant,
+    pub(super) ask: TokenAsk,
+    pub(super) charged: Option<f64>,
+    pub(super) _places: Option<Places>,
+}
+
+impl Permit {
+    /// Returns at once, except that a throttled call sits out a delay of up to 2 s here. It then enters again.
+    pub async fn finish(self, outcome: Passage, hints: RateHints) {
+        if let Some(delay) = self.note(outcome, hints) {
+            let _counted = Counted::new(&self.waiting);
+            drop(self);
+            sleep(delay).await;
+        }
+    }
+
+    fn note(&self, outcome: Passage, hints: RateHints) -> Option<Duration> {
+        let (mut state, now) = (self.line.state(), Instant::now());
+        let at = state.store_time(now);
+        let headers = Limits {
+            requests_per_minute: hints.requests_per_minute.filter(|limit| *limit > 0),
+            tokens_per_minute: hints.tokens_per_minute.filter(|limit| *limit > 0),
+            max_in_flight: None,
+        };
+        state.news.stated = state.lesson.restated(headers, at).or(state.news.stated);
+        // Headers tell of the moment when the request arrived.
+        let mut wait = hints.exhausted_for.map(|wait| wait.saturating_sub(now - self.sent_at));
+        let mut own_delay = None;
+        match outcome {
+            Passage::Answered(usage) => {
+                state.ramp.replied_in(now - self.sent_at);
+                if let Some(usage) = usage.filter(|usage| usage.total() > 0) {
+                    state.tokens.learn(self.ask, usage);
+                    state.tokens.owe(self.charged.map_or(0.0, |charged| usage.total() as f64 - charged));
+                }
+            }
+            Passage::Throttled { retry_after } => {
+                wait = retry_after.or(wait);
+                own_delay =
+                    Some(wait.unwrap_or(UNSTATED_WAIT).max(SHORTEST_WAIT)).filter(|wait| *wait <= BRIEF_WAIT);
+                let are_expected = state.lesson.expects_refusals(at);
+                state.news.wall |= state.refusals.is_wall(self.number, are_expected);
+                state.news.refused = true;
+                state.untold.refused += 1;
+            }
+            Passage::Failed => {}
+        }
+        let concerns_all = state.news.wall && matches!(outcome, Passage::Throttled { .. });
+        state.news.wait = state.news.wait.max(wait.filter(|wait| concerns_all || *wait > BRIEF_WAIT));
+        if state.news != Default::default() {
+            self.line.report(&mut state);
+        }
+        own_delay
+    }
+}
+
+/// Counts a call as waiting at its gate.
+pub(super) struct Counted(Arc<AtomicUsize>);
+
+impl Counted {
+    pub(super) fn new(count: &Arc<AtomicUsize>) -> Self {
+        count.fetch_add(1, Relaxed);
+        Self(count.clone())
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Relaxed);
+    }
+}
