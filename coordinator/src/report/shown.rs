@@ -1,0 +1,21 @@
+//! Figures as people read them, the same in every format.
+
+use evalmill_shared::money::Usd;
+
+use crate::stats::Interval;
+
+/// Stands for a figure that does not exist.
+pub const NONE: &str = "-";
+
+pub fn percent(share: Option<f64>) -> String {
+    share.map_or(NONE.into(), |share| format!("{:.1}%", share * 100.0))
+}
+
+/// In percent.
+pub fn interval(interval: Option<Interval>) -> String {
+    interval.map_or(NONE.into(), |ends| format!("{:.1}-{:.1}", ends.low * 100.0, ends.high * 100.0))
+}
+
+pub fn money(amount: Option<Usd>) -> String {
+    amount.map_or("unknown".into(), |amount| amount.to_string())
+}
