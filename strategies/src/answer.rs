@@ -51,34 +51,22 @@ pub fn hand_in(question: &Question, reply: Reply) -> Solution {
     Solution { text: if misleads { String::new() } else { reply.text }, finish: reply.finish }
 }
 
-/// The plurality of a vote, as indices into `answers`.
-pub struct Vote {
-    pub winner: usize,
-    /// For each answer, how many agree with it.
-    pub support: Vec<usize>,
+/// The usable replies, without repeats: their indices and their texts.
+pub fn distinct(replies: &[Reply]) -> (Vec<usize>, Vec<String>) {
+    let (mut indices, mut texts) = (Vec::new(), Vec::<String>::new());
+    for (index, reply) in replies.iter().enumerate() {
+        if reply.is_usable() && !texts.iter().any(|text| text == reply.text.trim()) {
+            indices.push(index);
+            texts.push(reply.text.trim().into());
+        }
+    }
+    (indices, texts)
 }
 
-/// `None` does not vote, and a tie goes to the earliest.
-pub fn vote(question: &Question, answers: &[Option<&str>]) -> Option<Vote> {
-    let mut firsts: Vec<(usize, &str)> = Vec::new();
-    let mut group_of = |index: usize, answer| {
-        let known =
-            firsts.iter().find(|(_, first)| question.format.same(first, answer)).map(|(first, _)| *first);
-        known.unwrap_or_else(|| {
-            firsts.push((index, answer));
-            index
-        })
-    };
-    let groups: Vec<Option<usize>> = answers
-        .iter()
-        .enumerate()
-        .map(|(index, answer)| answer.map(|answer| group_of(index, answer)))
-        .collect();
-    let size =
-        |group: &Option<usize>| groups.iter().filter(|other| other.is_some() && *other == group).count();
-    let support: Vec<usize> = groups.iter().map(size).collect();
-    let most = support.iter().max().filter(|most| **most > 0)?;
-    Some(Vote { winner: support.iter().position(|count| count == most)?, support })
+/// Of attempts that gave no answer, the one to go on from: one that was not cut off, if there is one.
+pub fn least_broken(replies: &[Reply]) -> Reply {
+    let complete = replies.iter().find(|reply| reply.finish == Finish::Complete);
+    complete.or(replies.last()).cloned().unwrap_or_default()
 }
 
 /// The last resort of a method that has no answer: one call that asks for the answer alone.

@@ -96,6 +96,13 @@ pub struct Reply {
     pub finish: Finish,
 }
 
+impl Reply {
+    /// Whether there is anything here to build on, even if it was cut off.
+    pub(crate) fn is_usable(&self) -> bool {
+        self.finish != Finish::Refused && !self.text.trim().is_empty()
+    }
+}
+
 /// What came of running a model-written Python program.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

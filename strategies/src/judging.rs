@@ -8,11 +8,12 @@ use minijinja::{Value, context};
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 
+use crate::answer::{distinct, least_broken};
 use crate::params::Params;
 use crate::selectors::{Cost, Judge, Kind, Pair, Selector};
 use crate::setup::Setup;
 use crate::template::{Template, ask_parsed, or_fallback};
-use crate::{Context, Counter, Duel, Fault, Notes, Request, Role, Selection, SpecError, Step, parse};
+use crate::{Context, Counter, Duel, Fault, Notes, Reply, Request, Role, Selection, SpecError, Step, parse};
 
 /// What a judge is told besides the candidates.
 #[derive(Clone, Copy)]
@@ -23,7 +24,12 @@ pub struct Situation<'a> {
     pub phase: Option<(usize, &'a str)>,
 }
 
-impl Situation<'_> {
+impl<'a> Situation<'a> {
+    /// For candidates that each start from the question alone.
+    pub fn at_start(question: &'a Question) -> Self {
+        Self { question, steps: &[], phase: None }
+    }
+
     pub fn phase_text(&self) -> &str {
         self.phase.map_or("", |(_, text)| text)
     }
@@ -77,6 +83,21 @@ impl Chooser {
         let chosen = *outcome.best.choose(&mut rng).expect("a selector keeps at least one candidate");
         judge.record(outcome.scores, chosen, outcome.capped);
         Ok(chosen)
+    }
+
+    /// The best of the replies that are usable and distinct.
+    pub async fn choose_reply(
+        &self,
+        ctx: &Context,
+        step: &Step,
+        situation: Situation<'_>,
+        replies: &[Reply],
+    ) -> Result<Reply, Fault> {
+        let (indices, texts) = distinct(replies);
+        if texts.is_empty() {
+            return Ok(least_broken(replies));
+        }
+        Ok(replies[indices[self.choose(ctx, step, situation, &texts).await?]].clone())
     }
 }
 

@@ -17,6 +17,7 @@ pub mod selectors;
 mod setup;
 mod strategy;
 mod template;
+mod vote;
 
 pub use context::{Ask, Context, Finish, ProgramOutcome, Reply, Request, Role, Scope, Step};
 pub use notes::{Counter, Duel, Notes, Selection};

@@ -45,17 +45,27 @@ impl<'a> Params<'a> {
         self.read(key, "true or false, without quotes", default, Value::as_bool)
     }
 
-    /// The first option is the default.
-    pub fn choice<T: Copy>(&mut self, key: &str, options: &[(&'static str, T)]) -> Result<T, SpecError> {
-        let name = match self.given.get(key) {
-            Some(value) => value.as_str().unwrap_or_default(),
-            None => options[0].0,
-        };
+    pub fn choice<T: Copy>(
+        &mut self,
+        key: &str,
+        options: &[(&str, T)],
+        default: &str,
+    ) -> Result<T, SpecError> {
+        let name = self.given.get(key).map_or(default, |value| value.as_str().unwrap_or_default());
         let Some((_, option)) = options.iter().find(|(known, _)| *known == name) else {
             return Err(self.bad_value(key, suggest(name, options.iter().map(|(known, _)| *known))));
         };
         self.resolve(key, name);
         Ok(*option)
+    }
+
+    pub fn text(&mut self, key: &str) -> Result<Option<&'a str>, SpecError> {
+        let text = |value: &'a Value| {
+            value.as_str().ok_or_else(|| self.bad_value(key, "give text in quotes".into()))
+        };
+        let text = self.raw(key).map(text).transpose()?;
+        self.resolve(key, text);
+        Ok(text)
     }
 
     /// A parameter that the caller checks and resolves itself.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures::future::join_all;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value};
 
@@ -32,6 +33,10 @@ impl Template {
             SpecError::new("prompts", describe(name, &error), remedy)
         })?;
         Ok(Self { name: name.into(), environment: Arc::new(environment) })
+    }
+
+    pub fn source(&self) -> String {
+        self.compiled().source().into()
     }
 
     pub fn uses(&self, variable: &str) -> bool {
@@ -65,6 +70,16 @@ impl Template {
         Ok(request)
     }
 
+    /// The calls for `count` samples of one prompt.
+    pub fn samples(&self, variables: Value, temperature: f64, count: usize) -> Result<Vec<Request>, Fault> {
+        let request = if count > 1 {
+            self.repeated(variables, temperature)?
+        } else {
+            self.once(variables, temperature)?
+        };
+        Ok((0..count as u32).map(|sample| Request { sample, ..request.clone() }).collect())
+    }
+
     /// One of several calls that have the same `shared` part.
     pub fn repeated(&self, variables: Value, temperature: f64) -> Result<Request, Fault> {
         let rendered = self
@@ -92,6 +107,16 @@ fn describe(name: &str, error: &minijinja::Error) -> String {
     let line = error.line().map(|line| format!(", line {line}")).unwrap_or_default();
     let detail = error.detail().map(|detail| format!(": {detail}")).unwrap_or_default();
     format!("`{name}`{line}: {}{detail}", error.kind())
+}
+
+/// Makes the calls at once, each named by its index.
+pub async fn ask_all(
+    ctx: &Context,
+    name: impl Fn(usize) -> Step,
+    requests: impl IntoIterator<Item = Request>,
+) -> Vec<Reply> {
+    let calls = requests.into_iter().enumerate().map(|(index, request)| ctx.complete(name(index), request));
+    join_all(calls.collect::<Vec<_>>()).await
 }
 
 /// Asks, and asks once more if the reply does not parse. `request` is told whether it is the second time.

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use evalmill_answers::Question;
-use futures::future::join_all;
 use minijinja::{Value, context};
 
 use super::{Constructed, max_depth, typical_depth};
@@ -13,8 +12,8 @@ use crate::judging::{Chooser, Situation, read_selector};
 use crate::parse::{self, ListStyle};
 use crate::selectors::{Kind, Selector};
 use crate::setup::Setup;
-use crate::template::{Template, ask_parsed, or_fallback};
-use crate::{CallEstimate, Context, Fault, Finish, Reply, Solution, Step, Strategy, Task};
+use crate::template::{Template, ask_all, ask_parsed, or_fallback};
+use crate::{CallEstimate, Context, Fault, Reply, Solution, Step, Strategy, Task};
 
 /// The plan of a run without phases, and of one whose phases could not be read.
 const ONLY_PHASE: &str = "Solve the question";
@@ -40,7 +39,7 @@ struct Planner {
 pub fn build(setup: &mut Setup) -> Constructed {
     let papers_directions = if matches!(setup.benchmark, Some("bbeh" | "sudoku" | "aime")) { 8 } else { 6 };
     let most_directions = setup.params.count("directions", 1..=32, papers_directions)?;
-    let kind = setup.params.choice("selector", Kind::NAMED)?;
+    let kind = setup.params.choice("selector", Kind::NAMED, "borda")?;
     let Selector { pool_size, opponents, .. } = Selector::new(kind, papers_directions);
     let defaults = Selector { pool_size, opponents, ..Selector::new(kind, most_directions) };
     let selector = read_selector(&mut setup.params, defaults)?;
@@ -59,7 +58,11 @@ pub fn build(setup: &mut Setup) -> Constructed {
         thought: setup.template("arca-thought.jinja")?,
         most_directions,
         max_depth: max_depth(setup)?,
-        compares_thoughts: setup.params.choice("compare", &[("directions", false), ("thoughts", true)])?,
+        compares_thoughts: setup.params.choice(
+            "compare",
+            &[("directions", false), ("thoughts", true)],
+            "directions",
+        )?,
         temperature: setup.params.temperature("temperature", 0.7)?,
         judge_temperature,
         chooser: Chooser::new(setup, selector, judge_temperature)?,
@@ -89,7 +92,7 @@ impl Strategy for Arca {
                 return Ok(answered.into_solution(question));
             }
             // With nothing added, the next step would ask the same calls again.
-            if !adds_a_step(&thought) {
+            if !thought.is_usable() {
                 break;
             }
             steps.push(thought.text.trim().to_owned());
@@ -174,29 +177,11 @@ impl Arca {
         now: Situation<'_>,
         directions: &[String],
     ) -> Result<Reply, Fault> {
-        let mut calls = Vec::new();
-        for (index, direction) in directions.iter().enumerate() {
-            let request = self.thought.repeated(following(now, direction), self.temperature)?;
-            calls.push(ctx.complete(step.then_nth("thought", index), request));
-        }
-        let thoughts = join_all(calls).await;
-        let (mut usable, mut texts) = (Vec::new(), Vec::new());
-        for thought in thoughts.iter().filter(|thought| adds_a_step(thought)) {
-            let text = thought.text.trim().to_owned();
-            if !texts.contains(&text) {
-                usable.push(thought);
-                texts.push(text);
-            }
-        }
-        if usable.is_empty() {
-            return Ok(thoughts[0].clone());
-        }
-        Ok(usable[self.chooser.choose(ctx, step, now, &texts).await?].clone())
+        let request = |direction: &String| self.thought.repeated(following(now, direction), self.temperature);
+        let requests: Vec<_> = directions.iter().map(request).collect::<Result<_, _>>()?;
+        let thoughts = ask_all(ctx, |index| step.then_nth("thought", index), requests).await;
+        self.chooser.choose_reply(ctx, step, now, &thoughts).await
     }
-}
-
-fn adds_a_step(thought: &Reply) -> bool {
-    thought.finish != Finish::Refused && !thought.text.trim().is_empty()
 }
 
 fn state(now: Situation<'_>) -> Value {

@@ -1,7 +1,18 @@
 //! The methods, one to a file.
 
 mod arca;
+mod bot;
+mod chain;
+mod ctot;
+mod discover;
+mod iself_discover;
+mod pot;
+mod self_consistency;
+mod self_discover;
+mod self_refine;
 mod single;
+mod stot;
+mod tree;
 
 use std::sync::Arc;
 
@@ -11,9 +22,23 @@ use crate::{SpecError, Strategy};
 type Constructed = Result<Arc<dyn Strategy>, SpecError>;
 type Constructor = fn(&mut Setup) -> Constructed;
 
-pub const METHODS: &[(&str, Constructor)] =
-    &[("direct", single::direct), ("cot", single::cot), ("arca", arca::build)];
+pub const METHODS: &[(&str, Constructor)] = &[
+    ("direct", single::direct),
+    ("cot", single::cot),
+    ("self-consistency", self_consistency::build),
+    ("plan-and-solve", single::plan_and_solve),
+    ("self-refine", self_refine::build),
+    ("pot", pot::build),
+    ("stot", stot::build),
+    ("ctot", ctot::build),
+    ("bot", bot::build),
+    ("arca", arca::build),
+    ("self-discover", self_discover::build),
+    ("iself-discover", iself_discover::build),
+    ("chain", chain::build),
+];
 
+const MOST_SAMPLES: usize = 100;
 const MOST_SHOTS: usize = 32;
 
 /// How many steps a method that reasons step by step may take: the ARCA paper's setting, where it has one.

@@ -27,6 +27,11 @@ pub fn cot(setup: &mut Setup) -> Constructed {
     build(setup, "cot.jinja")
 }
 
+pub fn plan_and_solve(setup: &mut Setup) -> Constructed {
+    let plus = setup.params.flag("plus", false)?;
+    build(setup, if plus { "plan-and-solve-plus.jinja" } else { "plan-and-solve.jinja" })
+}
+
 fn build(setup: &mut Setup, file: &str) -> Constructed {
     Ok(Arc::new(Single {
         template: setup.template(file)?,

@@ -11,17 +11,22 @@ use crate::Fault;
 pub struct MatchRule {
     /// A majority of this many wins. An even split goes to the seed.
     pub best_of: usize,
-    /// Ends a match sooner, as in the Knockout algorithm of Falahatgar et al.
-    pub confidence: Option<Confidence>,
+    pub stop: Stop,
 }
 
-#[derive(Clone, Copy)]
-pub struct Confidence {
-    pub delta: f64,
-    pub epsilon: f64,
+/// What ends a match before all its comparisons are made.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Stop {
+    /// Nothing, so they are all made at once.
+    Never,
+    /// A majority that cannot be overturned.
+    Settled,
+    /// That, or the confidence rule of Falahatgar et al.
+    Confident { delta: f64, epsilon: f64 },
 }
 
 pub struct Standing {
+    /// Those who won a match in the last pass come first.
     pub winners: Vec<usize>,
     /// In the order that they went out.
     pub losers: Vec<usize>,
@@ -46,22 +51,28 @@ pub async fn play(
         let byes = pool.split_off(2 * matches_in_pass(pool.len(), keep));
         let mut matches: Vec<Match> =
             pool.chunks(2).map(|sides| Match { sides: [sides[0], sides[1]], wins: [0, 0] }).collect();
-        for game in 0..rule.best_of {
+        let at_once = if rule.stop == Stop::Never { rule.best_of } else { 1 };
+        for first_game in (0..rule.best_of).step_by(at_once) {
             let open: Vec<&mut Match> =
                 matches.iter_mut().filter(|open| !rule.is_decided(open.wins)).collect();
             if open.is_empty() {
                 break;
             }
-            let pairs: Vec<_> =
-                open.iter().map(|open| (open.sides[game % 2], open.sides[1 - game % 2])).collect();
-            for (played, winner) in open.into_iter().zip(judge.compare(&pairs).await?) {
-                played.wins[usize::from(winner == played.sides[1])] += 1;
+            let games = |[one, other]: [usize; 2]| {
+                (first_game..first_game + at_once)
+                    .map(move |game| if game % 2 == 0 { (one, other) } else { (other, one) })
+            };
+            let pairs: Vec<_> = open.iter().flat_map(|open| games(open.sides)).collect();
+            for (played, winners) in open.into_iter().zip(judge.compare(&pairs).await?.chunks(at_once)) {
+                for &winner in winners {
+                    played.wins[usize::from(winner == played.sides[1])] += 1;
+                }
             }
         }
         pool = byes;
         for Match { sides, wins } in matches {
             let winner = usize::from(wins[1] > wins[0]);
-            pool.push(sides[winner]);
+            pool.insert(0, sides[winner]);
             losers.push(sides[1 - winner]);
         }
     }
@@ -81,10 +92,13 @@ fn matches_in_pass(count: usize, keep: usize) -> usize {
 impl MatchRule {
     fn is_decided(&self, wins: [usize; 2]) -> bool {
         let (lead, games) = (wins[0].max(wins[1]), (wins[0] + wins[1]) as f64);
-        let confident = |Confidence { delta, epsilon }| {
-            let radius = ((4.0 * games * games / delta).ln() / (2.0 * games)).sqrt();
-            wins[0] != wins[1] && lead as f64 / games - 0.5 > radius - epsilon
+        let confident = match self.stop {
+            Stop::Confident { delta, epsilon } if wins[0] != wins[1] => {
+                let radius = ((4.0 * games * games / delta).ln() / (2.0 * games)).sqrt();
+                lead as f64 / games - 0.5 > radius - epsilon
+            }
+            _ => false,
         };
-        2 * lead > self.best_of || self.confidence.is_some_and(confident)
+        confident || 2 * lead > self.best_of
     }
 }

@@ -121,7 +121,7 @@ impl Selector {
                 Ok(Outcome { best: tally.leaders(&everyone), scores, capped: false })
             }
             Kind::Knockout => {
-                let rule = knockout::MatchRule { best_of: self.best_of, confidence: None };
+                let rule = knockout::MatchRule { best_of: self.best_of, stop: knockout::Stop::Settled };
                 Ok(unscored(knockout::play(rule, everyone, 1, judge, rng).await?.winners))
             }
             Kind::Dts => dts::select(self.dts_steps, count, judge, rng).await,

@@ -1,4 +1,11 @@
 //! The methods, driven through the crate's public face with scripted replies.
 
 mod arca;
+mod chain;
+mod discover;
+mod every_method;
+mod linear;
 mod script;
+mod selectors;
+mod specs;
+mod trees;

@@ -1,0 +1,145 @@
+//! Reading the replies that are not answers: lists, picks, scores, verdicts and code.
+
+use std::ops::RangeInclusive;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::{Finish, Reply};
+
+fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("the pattern is valid")
+}
+
+static LIST_ITEM: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r"^(?<indent>[ \t]*)(?:(?<bullet>[-*•–+][ \t]+)",
+        r"|(?:#+ )?(?:\*\*)?(?i:(?:phase|step|direction) )?[0-9]{1,2}[.):](?:\*\*)?[ \t]+)(?<text>.+)$",
+    ))
+});
+static NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:[A-Za-z]+|\B-)?[0-9]*\.?[0-9]+[A-Za-z]*"));
+
+static VERDICT: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r"(?m)\b(?:(?i:not) |IN)?CORRECT\b",
+        r"|(?i:^[^a-z\n]*(?:(?:final )?verdict[^a-z\n]*)?(?:not |in)?correct[^a-z\n]*$)",
+    ))
+});
+static SETS_ANS: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^\s*ans\b[^=\n]*="));
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ListStyle {
+    Numbered,
+    Bullets,
+}
+
+/// The distinct items of a reply's outermost list. One in the other style counts if there is no better.
+pub fn list(reply: &Reply, style: ListStyle) -> Option<Vec<String>> {
+    // The last line of a reply that was cut off is half an item.
+    let whole_lines = match reply.finish {
+        Finish::Truncated => reply.text.rsplit_once('\n')?.0,
+        _ => &reply.text,
+    };
+    let found: Vec<_> = whole_lines.lines().filter_map(|line| LIST_ITEM.captures(line)).collect();
+    let rank = |item: &regex::Captures| {
+        (item["indent"].len() / 2, item.name("bullet").is_some() != (style == ListStyle::Bullets))
+    };
+    let best = found.iter().map(rank).min()?;
+    let mut items: Vec<String> = Vec::new();
+    for text in found.iter().filter(|item| rank(item) == best).map(|item| tidy(&item["text"])) {
+        if text.chars().any(char::is_alphanumeric)
+            && !items.iter().any(|item| item.eq_ignore_ascii_case(&text))
+        {
+            items.push(text);
+        }
+    }
+    (!items.is_empty()).then_some(items)
+}
+
+fn tidy(item: &str) -> String {
+    // `**` between operands is a power; at the edge of an item it is emphasis.
+    let item = item.trim().trim_end_matches([',', ' ']);
+    let item = match item.strip_prefix("**") {
+        Some(rest) => rest.replacen("**", "", 1),
+        None if item.matches("**").count() == 1 => item.trim_end_matches("**").into(),
+        None => item.into(),
+    };
+    let inside = item.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+    inside.filter(|inside| !inside.contains(['[', ']'])).unwrap_or(&item).trim().into()
+}
+
+/// The numbers of a reply that should be one short verdict. In one that was cut off the verdict never came.
+fn numbers(reply: &Reply) -> impl Iterator<Item = &str> {
+    let readable = reply.finish == Finish::Complete || reply.text.trim().parse::<f64>().is_ok();
+    NUMBER.find_iter(if readable { &reply.text } else { "" }).map(|found| found.as_str())
+}
+
+/// The first whole number, if it is in range.
+pub fn first_integer(reply: &Reply, range: RangeInclusive<usize>) -> Option<usize> {
+    numbers(reply).next()?.parse().ok().filter(|number| range.contains(number))
+}
+
+/// The first number that stands alone and is in range: not the 1 of `12`, `1.5` or `x1`.
+pub fn pick(reply: &Reply, range: RangeInclusive<usize>) -> Option<usize> {
+    numbers(reply).filter_map(|number| number.parse().ok()).find(|number| range.contains(number))
+}
+
+/// A score from 0 to 1: the first decimal, since a whole number before it is likely a step's, or else the
+/// first number.
+pub fn unit_score(reply: &Reply) -> Option<f64> {
+    let parsed = |number: &str| number.parse::<f64>().ok().filter(|score| score.is_finite());
+    let decimal = numbers(reply).filter(|number| number.contains('.')).find_map(parsed);
+    Some(decimal.or_else(|| numbers(reply).find_map(parsed))?.clamp(0.0, 1.0))
+}
+
+/// Whether a review's last verdict is CORRECT. In lower case it must stand alone: "the correct sum is 7" is none.
+pub fn verdict(reply: &Reply) -> Option<bool> {
+    let last = VERDICT.find_iter(&reply.text).last().filter(|_| reply.finish == Finish::Complete)?;
+    let last = last.as_str().to_lowercase();
+    Some(!last.contains("incorrect") && !last.contains("not correct"))
+}
+
+/// The last fenced block that sets `ans`, so that one showing the output is passed over; or else the last one.
+pub fn program(reply: &Reply) -> Option<String> {
+    let mut blocks = Vec::new();
+    let mut open: Option<(&str, String)> = None;
+    for line in reply.text.lines() {
+        let fence =
+            line.trim_start().starts_with("```").then(|| &line[..line.len() - line.trim_start().len()]);
+        match (fence, &mut open) {
+            (Some(indent), None) => open = Some((indent, String::new())),
+            (Some(_), Some(_)) => blocks.extend(open.take().map(|(_, block)| block)),
+            (None, Some((indent, block))) => block.extend([line.strip_prefix(*indent).unwrap_or(line), "\n"]),
+            (None, None) => {}
+        }
+    }
+    match reply.finish {
+        Finish::Complete => blocks.extend(open.map(|(_, block)| block)),
+        // What came before an unfinished block is a draft.
+        Finish::Truncated if open.is_none() => {}
+        _ => return None,
+    }
+    if blocks.is_empty() && reply.finish == Finish::Complete && SETS_ANS.is_match(&reply.text) {
+        return Some(reply.text.clone());
+    }
+    let chosen = blocks.iter().rfind(|block| SETS_ANS.is_match(block)).or(blocks.last());
+    chosen.filter(|block| !block.trim().is_empty()).cloned()
+}
+
+/// Whether the text holds one JSON object, whatever prose or fence is around it.
+pub fn holds_json_object(text: &str) -> bool {
+    let fenced = text.split("```").nth(1).unwrap_or(text);
+    let object = fenced.find('{').zip(fenced.rfind('}')).and_then(|(start, end)| fenced.get(start..=end));
+    object.is_some_and(|object| serde_json::from_str::<serde::de::IgnoredAny>(object).is_ok())
+}
+
+/// The lines of a list of reasoning modules, without their numbers.
+pub fn modules(text: &str) -> Vec<String> {
+    let unnumbered = |line| {
+        LIST_ITEM.captures(line).map_or(line, |item| item.name("text").map_or(line, |text| text.as_str()))
+    };
+    text.lines().map(|line| unnumbered(line).trim().to_owned()).filter(|module| !module.is_empty()).collect()
+}
+
+#[cfg(test)]
+mod tests;

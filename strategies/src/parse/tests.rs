@@ -1,0 +1,138 @@
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+fn whole(text: &str) -> Reply {
+    Reply { text: text.into(), finish: Finish::Complete }
+}
+
+fn cut(text: &str) -> Reply {
+    Reply { text: text.into(), finish: Finish::Truncated }
+}
+
+#[test]
+fn lists_lose_their_decoration_and_their_repeats() {
+    let phases = "Here you go:\n\n1. [Read it],\n   - a detail\n2) **Add**: the parts\n**3.** Square 2**3**1\n**Phase 4: Check**\n5. read it";
+    assert_eq!(
+        list(&whole(phases), ListStyle::Numbered).unwrap(),
+        ["Read it", "Add: the parts", "Square 2**3**1", "Check"]
+    );
+    assert_eq!(
+        list(&whole("* [1] and [2]\r\n• Count\r\n- ..."), ListStyle::Bullets).unwrap(),
+        ["[1] and [2]", "Count"]
+    );
+}
+
+#[test]
+fn a_list_in_the_other_style_counts_only_when_it_is_the_outer_one() {
+    assert_eq!(list(&whole("1. Add\n   - why\n2. Halve"), ListStyle::Bullets).unwrap(), ["Add", "Halve"]);
+    assert_eq!(list(&whole("1. Ideas:\n- Add\n- Halve"), ListStyle::Bullets).unwrap(), ["Add", "Halve"]);
+    assert_eq!(list(&whole("-5 + 3 is 2.5 too\n3.5 is more\n---"), ListStyle::Bullets), None);
+}
+
+#[test]
+fn a_list_that_was_cut_off_loses_its_last_line() {
+    assert_eq!(list(&cut("- Add\n- Hal"), ListStyle::Bullets).unwrap(), ["Add"]);
+    assert_eq!(list(&cut("- Ad"), ListStyle::Bullets), None);
+}
+
+#[test]
+fn a_pick_stands_alone() {
+    for text in
+        ["2", " **2**.", "Candidate 2", "<candidate_2>", "[2]", "12 or 1.5 or x1, so 2", "Candidate-2"]
+    {
+        assert_eq!(pick(&whole(text), 1..=2), Some(2), "{text}");
+    }
+    for text in ["", "3", "21", "-1", "neither"] {
+        assert_eq!(pick(&whole(text), 1..=2), None, "{text}");
+    }
+    assert_eq!(pick(&cut("Candidate 1 starts well, but"), 1..=2), None);
+    assert_eq!(pick(&cut("2"), 1..=2), Some(2));
+}
+
+#[test]
+fn a_phase_is_the_first_number_or_none() {
+    assert_eq!(first_integer(&whole("Phase 0, then 1"), 0..=2), Some(0));
+    assert_eq!(first_integer(&whole("7, or 1"), 0..=2), None);
+}
+
+#[test]
+fn scores_are_clamped() {
+    let cases = [("0.8", 0.8), ("Step 1 earns .25.", 0.25), ("1", 1.0), ("7", 1.0), ("-0.5", 0.0)];
+    for (text, score) in cases {
+        assert_eq!(unit_score(&whole(text)), Some(score), "{text}");
+    }
+    assert_eq!(unit_score(&whole("good")), None);
+}
+
+#[test]
+fn the_last_verdict_counts_as_a_whole_word() {
+    let cases = [
+        ("No errors.\nCORRECT", Some(true)),
+        ("**Verdict:** Correct.", Some(true)),
+        ("Step 1: CORRECT\nStep 2 is off.\nINCORRECT", Some(false)),
+        ("This is not CORRECT", Some(false)),
+        ("Verdict: incorrect", Some(false)),
+        ("The correct sum is 7.", None),
+        ("CORRECTION needed", None),
+    ];
+    for (text, expected) in cases {
+        assert_eq!(verdict(&whole(text)), expected, "{text}");
+    }
+    assert_eq!(verdict(&cut("Step 1: CORRECT\nStep 2")), None);
+}
+
+#[test]
+fn the_program_is_the_last_block_that_sets_ans() {
+    let cases = [
+        "```python\nans = 1\n```\nBetter:\n```py\nans = 2\n```\nIt prints\n```\n2\n```",
+        "1. Run this:\n   ```python\n   ans = 2\n   ```",
+        "```python\r\nans = 2",
+        "ans = 2\n",
+    ];
+    for text in cases {
+        assert_eq!(program(&whole(text)).as_deref(), Some("ans = 2\n"), "{text}");
+    }
+    assert_eq!(program(&whole("I would add them.")), None);
+    assert_eq!(program(&cut("```python\nans = 12")), None);
+    assert_eq!(program(&cut("```python\nans = 2\n```\nThis wo")).as_deref(), Some("ans = 2\n"));
+}
+
+#[test]
+fn json_is_found_inside_prose_and_fences() {
+    assert!(holds_json_object("Plan:\n```json\n{\"a\": {\"b\": \"\"}}\n```\nUse {it}."));
+    assert!(holds_json_object("Plan: {\"a\": \"\"}"));
+    for text in ["{\"a\": }", "{\"a\": \"\",}", "} {", "[1]"] {
+        assert!(!holds_json_object(text), "{text}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn any_text_gives_a_value_in_range_or_none(text in "([-*.`{}\\[\\] \n\u{a0}é0-9]|```|\\*\\*|ans =|CORRECT|e999|1\\. |- ){0,40}", truncated: bool) {
+        let reply = if truncated { cut(&text) } else { whole(&text) };
+        prop_assert!(pick(&reply, 1..=2).is_none_or(|pick| (1..=2).contains(&pick)));
+        prop_assert!(unit_score(&reply).is_none_or(|score| (0.0..=1.0).contains(&score)));
+        prop_assert!(list(&reply, ListStyle::Bullets).into_iter().flatten().all(|item| !item.is_empty() && !item.contains('\n')));
+        prop_assert!(program(&reply).is_none_or(|source| !source.trim().is_empty()));
+        prop_assert!(verdict(&reply).is_none() || text.contains("CORRECT"));
+        prop_assert!(!holds_json_object(&text) || text.len() >= 2);
+    }
+
+    #[test]
+    fn a_written_list_is_read_back(items in prop::collection::btree_set("[a-z][a-z0-9 +/]{0,20}[a-z]", 1..12), numbered: bool) {
+        let line = |(index, item)| if numbered { format!("{}. {item}\n", index + 1) } else { format!("- {item}\n") };
+        let text = format!("Sure:\n{}That is all.", items.iter().enumerate().map(line).collect::<String>());
+        let style = if numbered { ListStyle::Numbered } else { ListStyle::Bullets };
+        prop_assert_eq!(list(&whole(&text), style), Some(Vec::from_iter(items)));
+    }
+
+    #[test]
+    fn a_written_score_is_read_back(hundredths in 0..=100_u32, prefix in "[A-Za-z ]{0,12}:? ") {
+        let score = f64::from(hundredths) / 100.0;
+        prop_assert_eq!(unit_score(&whole(&format!("{prefix}{score}"))), Some(score));
+    }
+}
