@@ -59,7 +59,9 @@ impl<'a> Setup<'a> {
         let known = |name: &&str| self.hashes.contains_key(*name) || built_in().any(|known| known == *name);
         if let Some(name) = self.users_file_names().find(|name| !known(name)) {
             let problem = format!("the prompts folder holds `{name}`, which is not the name of a template");
-            return Err(SpecError::new("prompts", problem, suggest(name, built_in())));
+            let as_template = std::path::Path::new(name).with_extension("jinja");
+            let remedy = suggest(&as_template.to_string_lossy(), built_in());
+            return Err(SpecError::new("prompts", problem, format!("rename or remove it; {remedy}")));
         }
         let settings = self.params.finish(&["label", "judge", "prompts"])?;
         for (file, template) in &self.overrides {

@@ -15,7 +15,7 @@ use crate::Fault;
 const SHARPNESS: f64 = 1.5;
 const FIRST_POSITION_BIAS: f64 = 0.5;
 
-pub const TABLE_9_CANDIDATES: usize = 100;
+const TABLE_9_CANDIDATES: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scenario {
@@ -26,15 +26,15 @@ pub enum Scenario {
 }
 
 /// One selection.
-pub struct Trial {
-    pub comparisons: u32,
-    pub rounds: u32,
+struct Trial {
+    comparisons: u32,
+    rounds: u32,
     /// How many of the scenario's winners are among those that tie for first place.
-    pub winners_found: usize,
+    winners_found: usize,
     /// Whether one of those, drawn as a method draws it, is a winner.
-    pub chose_a_winner: bool,
+    chose_a_winner: bool,
     /// The most times that one unordered pair was judged.
-    pub assessors: u32,
+    assessors: u32,
 }
 
 /// Many selections.
@@ -50,7 +50,7 @@ pub struct Measurement {
 }
 
 impl Measurement {
-    pub fn of(trials: &[Trial]) -> Self {
+    fn of(trials: &[Trial]) -> Self {
         let mean = |value: fn(&Trial) -> u32| {
             trials.iter().map(|trial| f64::from(value(trial))).sum::<f64>() / trials.len() as f64
         };
@@ -95,8 +95,14 @@ impl Scenario {
             .map(move |(name, kind)| (*name, settings(*kind)))
     }
 
+    pub fn measure(self, selector: &Selector, count: usize, seed: u64, trials: u64) -> Measurement {
+        Measurement::of(
+            &(0..trials).map(|number| self.trial(selector, count, seed, number)).collect::<Vec<_>>(),
+        )
+    }
+
     /// Trials of one seed and number have the same candidates, whichever the selector.
-    pub fn trial(self, selector: &Selector, count: usize, seed: u64, number: u64) -> Trial {
+    fn trial(self, selector: &Selector, count: usize, seed: u64, number: u64) -> Trial {
         let digest = blake3::hash(&[seed.to_le_bytes(), number.to_le_bytes()].concat());
         let mut rng = Xoshiro256PlusPlus::from_seed(digest.into());
         let qualities: Vec<f64> = match self {
@@ -125,9 +131,7 @@ pub(super) fn typical_cost(selector: &Selector, count: usize) -> (u32, u32) {
     if selector.kind == Kind::Listwise {
         return if count > 1 { (1, 1) } else { (0, 0) };
     }
-    let trials: Vec<Trial> =
-        (0..32).map(|number| Scenario::Noisy.trial(selector, count, 0, number)).collect();
-    let measured = Measurement::of(&trials);
+    let measured = Scenario::Noisy.measure(selector, count, 0, 32);
     (measured.comparisons.round() as u32, measured.rounds.round() as u32)
 }
 

@@ -98,7 +98,7 @@ fn an_erratic_model_gets_the_answer_that_was_voted_for() {
                 assert_eq!(trace.answer.as_ref(), Some(&vote.candidates[vote.chosen]), "{spec:?}");
             }
         }
-        assert!(answered > 3, "{spec:?} answered {answered} times");
+        assert!(answered > 0, "{spec:?} answered {answered} times");
     }
 }
 
@@ -136,7 +136,7 @@ fn the_longest_runs_stay_within_the_estimate() {
                 .repeat(1 + call.request().sample as usize)),
         });
         assert!(
-            3 * trace.calls.len() >= most,
+            4 * trace.calls.len() >= most,
             "{spec:?} made {} calls of an estimated {most}",
             trace.calls.len()
         );

@@ -135,7 +135,7 @@ fn the_manual_names_every_parameter_and_template() {
     let keys: Vec<String> = built.flat_map(|built| built.settings.into_keys()).collect();
     let files = built_in_prompts().map(|(name, _)| name);
     let selectors = selectors::Kind::NAMED.iter().map(|(name, _)| *name);
-    for name in keys.iter().map(String::as_str).chain(files).chain(selectors).chain(strategy_names()) {
+    for name in files.chain(selectors).chain(strategy_names()).map(String::from).chain(keys) {
         assert!(manual.contains(&format!("`{name}`")), "the manual leaves out `{name}`");
     }
 }
