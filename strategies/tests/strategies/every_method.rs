@@ -130,10 +130,8 @@ fn the_longest_runs_stay_within_the_estimate() {
                 say("- a\n- b\n- c\n- d\n- e\n- f\n- g")
             }
             "phase" | "duel" | "pick" | "score" if call.step.ends_with("again") => say("1"),
-            _ => say(call
-                .step
-                .replace(|c: char| c.is_ascii_digit(), "")
-                .repeat(1 + call.request().sample as usize)),
+            "thought" => say(format!("Work of {}", call.step)),
+            _ => say("Hmm."),
         });
         assert!(
             4 * trace.calls.len() >= most,
