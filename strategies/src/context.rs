@@ -25,6 +25,10 @@ impl Step {
         Self(format!("{name} {}", index + 1))
     }
 
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
     pub fn then(&self, name: &str) -> Self {
         Self(format!("{self}/{name}"))
     }

@@ -1,9 +1,171 @@
+//! `evalmill show`: one instance's reasoning, call by call.
+
+use std::io::{self, BufWriter, Write};
+
+use crate::archive::{Archive, Cell, InstanceResult, Sweep, Word};
 use crate::exit::Exit;
+use crate::report::{pick_cell, shown};
 use crate::settings::Settings;
+use crate::text::{self, Align, counted, one_line, printable};
+use crate::web::outline::{self, Call, Contest, Entry};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The sweep
+    name: String,
+    /// A cell's id, or words that pick one out
+    cell: String,
+    /// The item's id, as `evalmill export` and the web page give it
+    #[arg(allow_negative_numbers = true)]
+    item: String,
+    /// Which of the sweep's runs, from 0
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    run: u32,
+    /// Leave out the prompts, and the calls behind a grid of duels
+    #[arg(long)]
+    brief: bool,
+}
 
-pub async fn run(_args: Args, _settings: &Settings) -> anyhow::Result<Exit> {
-    anyhow::bail!("`show` is not built yet")
+pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
+    let (archive, sweep) = Archive::open_sweep(&settings.state_dir, &args.name)?;
+    let cells = archive.cells(sweep.id)?;
+    let cell = pick_cell(&cells, &args.cell)?;
+    let (result, trace) = outline::find(&archive, cell, &args.item, args.run)?;
+
+    let out = &mut BufWriter::new(io::stdout().lock());
+    write_result(out, &sweep, cell, &result)?;
+    writeln!(out)?;
+    write_text(out, "question", &trace.question.text)?;
+    if !trace.notes.phases.is_empty() {
+        let phases: Vec<_> =
+            trace.notes.phases.iter().zip(0..).map(|(text, index)| format!("{index}. {text}")).collect();
+        write_text(out, "phases", &phases.join("\n"))?;
+    }
+    for section in outline::sections(&trace) {
+        if let Some(title) = section.title {
+            let phase = section.phase().map(|index| format!(", phase {index}")).unwrap_or_default();
+            writeln!(out, "\n== {}{phase}", one_line(title))?;
+        }
+        for entry in &section.entries {
+            match entry {
+                Entry::Call(call) => write_call(out, call, args.brief)?,
+                Entry::Contest(contest) => write_contest(out, contest, args.brief)?,
+            }
+        }
+    }
+    if !trace.solution.text.is_empty() {
+        writeln!(out)?;
+        write_text(out, "handed in", &trace.solution.text)?;
+    }
+    out.flush()?;
+    Ok(Exit::Finished)
+}
+
+fn write_result(out: &mut impl Write, sweep: &Sweep, cell: &Cell, result: &InstanceResult) -> io::Result<()> {
+    let (info, effort) = (&cell.info, result.effort);
+    let described =
+        format!("{}  {}  {}  {}", cell.id.short(), info.model_name(), info.strategy_name(), info.benchmark);
+    let tokens = counted(effort.input_tokens + effort.output_tokens, "token");
+    let cost = shown::money(info.priced().then_some(effort.cost));
+    let lines = [
+        ("sweep", Some(format!("{}{}", sweep.name, if sweep.simulated { " (SIMULATED)" } else { "" }))),
+        ("cell", Some(described)),
+        ("item", Some(result.item.clone())),
+        ("task", result.task.clone()),
+        ("run", (info.runs > 1).then(|| result.run.to_string())),
+        ("outcome", Some(result.outcome.word().into())),
+        ("error", result.error.clone()),
+        ("answer", result.answer.clone()),
+        ("target", Some(result.target.clone())),
+        ("rule", result.rule.clone()),
+        ("effort", Some(format!("{}, {tokens}, cost {cost}", counted(effort.calls, "call")))),
+    ];
+    for (label, value) in lines {
+        if let Some(value) = value {
+            writeln!(out, "{label:8} {}", one_line(&value))?;
+        }
+    }
+    Ok(())
+}
+
+/// Behind a bar, so that a model's text cannot pass for ours.
+fn write_text(out: &mut impl Write, label: &str, text: &str) -> io::Result<()> {
+    writeln!(out, "{label}:")?;
+    printable(text).lines().try_for_each(|line| writeln!(out, "{}", format!("  | {line}").trim_end()))
+}
+
+fn write_call(out: &mut impl Write, call: &Call<'_>, brief: bool) -> io::Result<()> {
+    writeln!(
+        out,
+        "\n-- call {}: {} ({})",
+        call.number,
+        one_line(call.step()),
+        one_line(&call.facts().join("; "))
+    )?;
+    let texts = call.texts();
+    for (label, text) in texts.sent.iter().filter(|_| !brief) {
+        write_text(out, label, text)?;
+    }
+    write_text(out, &call.mishap().map_or("reply".into(), |mishap| format!("reply ({mishap})")), texts.reply)
+}
+
+fn write_contest(out: &mut impl Write, contest: &Contest<'_>, brief: bool) -> io::Result<()> {
+    for call in contest.calls.iter().filter(|_| !brief) {
+        write_call(out, call, brief)?;
+    }
+    let selection = contest.selection;
+    writeln!(
+        out,
+        "\n-- selection: {}, {} in {}{}",
+        counted(selection.candidates.len() as u64, "candidate"),
+        counted(selection.duels.len() as u64, "duel"),
+        counted(contest.rounds().into(), "round"),
+        if selection.capped { ", cut short by the cap on rounds" } else { "" },
+    )?;
+    for (standing, number) in contest.standings().iter().zip(1..) {
+        let label = format!("candidate {number}{}", if standing.chosen { " (chosen)" } else { "" });
+        write_text(out, &label, standing.text)?;
+    }
+    if !selection.duels.is_empty() {
+        writeln!(
+            out,
+            "\n{}A row was shown first, and won (W) or lost (L); w and l fell to a coin.",
+            grid(contest)
+        )?;
+    }
+    Ok(())
+}
+
+fn grid(contest: &Contest<'_>) -> String {
+    let numbers: Vec<_> = (1..=contest.selection.candidates.len()).map(|number| number.to_string()).collect();
+    let mut columns = vec![("", Align::Right)];
+    columns.extend(numbers.iter().map(|number| (&**number, Align::Left)));
+    columns.extend([
+        ("won", Align::Right),
+        ("lost", Align::Right),
+        ("score", Align::Right),
+        ("", Align::Left),
+    ]);
+    let marks = |first, second| {
+        let marks = contest.duels(first, second).map(|(_, duel)| match (duel.winner == first, duel.parsed) {
+            (true, true) => 'W',
+            (true, false) => 'w',
+            (false, true) => 'L',
+            (false, false) => 'l',
+        });
+        Some(marks.collect::<String>()).filter(|marks| !marks.is_empty()).unwrap_or(".".into())
+    };
+    let row = |(first, standing): (usize, &outline::Standing<'_>)| {
+        let mut row = vec![numbers[first].clone()];
+        row.extend((0..numbers.len()).map(|second| marks(first, second)));
+        let fate = standing.out_after.map(|round| format!("out after round {round}"));
+        row.extend([
+            standing.wins.to_string(),
+            standing.losses.to_string(),
+            standing.score.map_or(shown::NONE.into(), |score| format!("{score:.2}")),
+            if standing.chosen { "chosen".into() } else { fate.unwrap_or_default() },
+        ]);
+        row
+    };
+    text::table(&columns, &contest.standings().iter().enumerate().map(row).collect::<Vec<_>>())
 }
