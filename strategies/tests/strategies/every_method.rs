@@ -130,7 +130,7 @@ fn the_longest_runs_stay_within_the_estimate() {
                 say("- a\n- b\n- c\n- d\n- e\n- f\n- g")
             }
             "phase" | "duel" | "pick" | "score" if call.step.ends_with("again") => say("1"),
-            "thought" => say(format!("Work of {}", call.step)),
+            "thought" | "sample" => say(format!("Work of {}", call.step)),
             _ => say("Hmm."),
         });
         assert!(
