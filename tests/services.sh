@@ -6,7 +6,7 @@ usage() {
   cat >&2 <<'TEXT'
 usage: tests/services.sh COMMAND
   install [TOOL...]             install what is missing of: rabbitmq redis prometheus chromium
-                                bubblewrap python3 (the default), shellcheck, venv, node
+                                bubblewrap python3 (the default), shellcheck, luacheck, venv, node
   path                          print the folder that holds the programs installed without root
   start-rabbitmq DIR [LINE...]  start a broker and print its URL; each LINE goes into rabbitmq.conf
   start-redis DIR [LINE...]     start a Redis and print its URL; each LINE goes into redis.conf
@@ -51,7 +51,7 @@ is_installed() {
     prometheus) have prometheus && have promtool ;;
     chromium) have chromium || have chromium-browser || have google-chrome ;;
     bubblewrap) have bwrap ;;
-    python3 | shellcheck) have "$1" ;;
+    python3 | shellcheck | luacheck) have "$1" ;;
     venv) python3 -c 'import ensurepip, venv' 2>/dev/null ;;
     node) have node && have npm ;;
     *) usage ;;
@@ -63,6 +63,7 @@ debian_packages() {
     rabbitmq | redis) echo "$1-server" ;;
     venv) echo python3-venv ;;
     node) echo nodejs npm ;;
+    luacheck) echo lua-check ;;
     *) echo "$1" ;;
   esac
 }
@@ -72,7 +73,7 @@ conda_packages() {
     rabbitmq | redis) echo "$1-server" ;;
     python3 | venv) echo python ;;
     node) echo nodejs ;;
-    chromium) ;;
+    chromium | luacheck) ;;
     *) echo "$1" ;;
   esac
 }
@@ -143,11 +144,13 @@ kept_port() {
 }
 
 # A pid file can outlive its process, and the id can go to another, so the command is checked too.
-is_running() {
-  local pid_file=$dir/$1.pid command
-  case $1 in rabbitmq) command=beam ;; *) command=$1 ;; esac
-  [[ -s $pid_file && $(ps -o stat= -o comm= -p "$(<"$pid_file")") == [!Z]*$command* ]]
+is_process_of() {
+  local command=${1/rabbitmq/beam}
+  [[ -n $2 && $(ps -o stat= -o comm= -p "$2") == [!Z]*$command* ]]
 }
+
+pid_of() { cat "$dir/$1.pid" 2>/dev/null || true; }
+is_running() { is_process_of "$1" "$(pid_of "$1")"; }
 
 # Runs a server in a process group of its own, so that Ctrl-C reaches its clients first.
 launch() {
@@ -236,10 +239,10 @@ start_redis() {
 # Asks first, so that the data is written out, and insists after 20 s.
 stop_process() {
   local pid deadline=$((SECONDS + 20))
-  if is_running "$1"; then
-    pid=$(<"$dir/$1.pid")
+  pid=$(pid_of "$1")
+  if is_process_of "$1" "$pid"; then
     { kill -TERM "$pid"; kill -CONT "$pid"; } 2>/dev/null || true
-    while is_running "$1"; do
+    while is_process_of "$1" "$pid"; do
       ((SECONDS < deadline)) || kill -KILL "$pid" 2>/dev/null || true
       sleep 0.05
     done
