@@ -16,8 +16,6 @@ const MOST_REASON_CHARS: usize = 240;
 const TELLING_CHARS: usize = 8;
 const HIDDEN: &str = "[hidden]";
 
-/// Its `Debug` shows no secret: the headers that hold one are marked sensitive.
-#[derive(Debug)]
 pub(super) struct Credentials {
     headers: HeaderMap,
     secrets: Vec<SecretString>,

@@ -27,6 +27,7 @@ const QUOTA_PHRASES: &[&str] = &[
     "prepayment credits are depleted",
     "free allocated quota exceeded",
     "free quota",
+    "key limit exceeded",
     "free tier of the model has been exhausted",
 ];
 const KEY_LABELS: &[&str] = &["api_key_invalid", "invalid_api_key"];
@@ -200,8 +201,9 @@ impl Failure {
                 .split(|it: char| !it.is_alphanumeric() && it != '_');
             words.into_iter().any(|word| fields.contains(&word))
         };
-        let blames_a_setting = (self.param.as_deref())
-            .is_some_and(|param| !["messages", "input", "prompt"].iter().any(|text| param.starts_with(text)));
+        let blames_the_prompt = (self.param.as_deref()).is_some_and(|param| {
+            ["messages", "input", "prompt"].iter().any(|field| param.split(['.', '[']).next() == Some(field))
+        });
         let out_of_quota = self.is_labelled(QUOTA_LABELS)
             || says(QUOTA_PHRASES)
             || self.labels.iter().any(|label| label.contains("perday"))
@@ -222,13 +224,12 @@ impl Failure {
             408 | 409 | 425 | 498..=500 | 502.. if self.should_retry.is_none() => {
                 CallError::Transient { reason, retry_after, billing: Billing::No }
             }
-            403 if asked.dialect.moderates_with_403 && !says(&["key limit"]) => {
-                CallError::Rejected { reason }
-            }
+            403 if asked.dialect.moderates_with_403 => CallError::Rejected { reason },
             ..400 | 403..=407 | 410 | 415 | 501 => CallError::Misconfigured { reason },
+            400 | 422 if blames_the_prompt => CallError::Rejected { reason },
             400 | 422 if asked.sampling && names(SAMPLING_FIELDS) => CallError::SamplingRefused { reason },
             400 | 422
-                if blames_a_setting
+                if self.param.is_some()
                     || self.is_labelled(SETUP_LABELS)
                     || says(SETUP_PHRASES)
                     || names(SETUP_FIELDS) =>

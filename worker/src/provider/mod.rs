@@ -9,8 +9,11 @@ mod http;
 mod prefixes;
 mod reply;
 mod sse;
+#[cfg(test)]
+mod tests;
 mod wire;
 
+use std::fmt;
 use std::time::Duration;
 
 use evalmill_shared::call::{Completion, Prompt};
@@ -42,13 +45,18 @@ const MOST_ERROR_BYTES: usize = 64 << 10;
 const LINGER: Duration = Duration::from_secs(2);
 
 /// One provider, with its key.
-#[derive(Debug)]
 pub struct Client {
     provider: Provider,
-    /// The base URL without its user and password.
+    /// The base URL without its user and password. Its query may still be a secret.
     base_url: Url,
     credentials: Credentials,
     prefixes: Prefixes,
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Client").field(&self.provider).finish()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -128,7 +128,8 @@ impl Draft {
         let usage = self.usage.filter(|usage| !self.usage_is_partial && (usage.total() > 0 || !has_output));
         let billing = usage.map_or(Billing::Maybe, Billing::Seen);
         if let Some(failure) = self.failure {
-            let was_served = has_output || usage.is_some_and(|usage| usage.total() > 0);
+            let was_served = has_output || self.usage.is_some_and(|usage| usage.total() > 0);
+            let wrote = has_output || self.usage.is_some_and(|usage| usage.output > 0);
             return Err(match failure.sort(asked) {
                 CallError::Transient { reason, retry_after, .. } => {
                     CallError::Transient { reason, retry_after, billing }
@@ -136,7 +137,7 @@ impl Draft {
                 CallError::Throttled { retry_after } if was_served => {
                     CallError::Transient { reason: failure.reason(), retry_after, billing }
                 }
-                stop @ (CallError::KeyRejected { .. } | CallError::QuotaSpent { .. }) if !has_output => stop,
+                stop @ (CallError::KeyRejected { .. } | CallError::QuotaSpent { .. }) if !wrote => stop,
                 // No other class can say that money was spent.
                 _ if was_served => {
                     CallError::Transient { reason: failure.reason(), retry_after: None, billing }

@@ -73,8 +73,7 @@ fn why_it_failed(error: &Value, asked: Asked) -> CallError {
 
 fn read_row(line: &[u8], asked: Asked) -> Option<RowResult> {
     let row: Row = serde_json::from_slice(line).ok()?;
-    let answered =
-        row.response.and_then(|response| Some((response.status_code, response.body?.get().as_bytes())));
+    let answered = row.response.map(|it| (it.status_code, it.body.map_or("", RawValue::get).as_bytes()));
     let result = match (answered, row.error["code"].as_str()) {
         (Some((200..300, body)), _) => read_whole(adapter(WireFormat::OpenAi), body, asked),
         (_, Some("batch_expired")) => Err(not_run("the batch expired before this row was run")),

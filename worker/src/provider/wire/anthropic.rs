@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::text::{Text, append};
-use super::{Adapter, Call, is_false, joined};
+use super::{Adapter, Call, if_readable, is_false, joined};
 use crate::provider::failure::Failure;
 use crate::provider::reply::Draft;
 
@@ -45,7 +45,16 @@ impl Adapter for Anthropic {
     }
 
     fn read_event(&self, json: &[u8], draft: &mut Draft) -> serde_json::Result<()> {
-        let event: Event = serde_json::from_slice(json)?;
+        let event: Event = match serde_json::from_slice(json) {
+            Ok(event) => event,
+            // An event of a kind that is new may have any shape.
+            Err(error) => {
+                let kind = &serde_json::from_slice::<Value>(json)?["type"];
+                let read_here =
+                    ["message_start", "content_block_start", "content_block_delta", "message_delta"];
+                return if read_here.iter().any(|known| kind == known) { Err(error) } else { Ok(()) };
+            }
+        };
         match &*event.r#type.unwrap_or_default().text {
             "message_start" => {
                 event.message.into_iter().for_each(|message| read_message(message, draft));
@@ -180,6 +189,7 @@ struct Reply<'a> {
     content: Option<Vec<Block<'a>>>,
     #[serde(borrow)]
     stop_reason: Option<Text<'a>>,
+    #[serde(default, deserialize_with = "if_readable")]
     usage: Option<WireUsage>,
     error: Option<Value>,
 }
@@ -194,6 +204,7 @@ struct Event<'a> {
     content_block: Option<Block<'a>>,
     #[serde(borrow)]
     delta: Option<Block<'a>>,
+    #[serde(default, deserialize_with = "if_readable")]
     usage: Option<WireUsage>,
     error: Option<Value>,
 }
@@ -229,7 +240,7 @@ impl WireUsage {
     /// A stream's counts are running totals, so each replaces the one before it.
     fn over(self, earlier: Option<Usage>) -> Option<Usage> {
         let known = earlier.unwrap_or_default();
-        let output = self.output_tokens.unwrap_or(known.output);
+        let output = self.output_tokens.or(earlier.map(|usage| usage.output))?;
         let thinking = self.output_tokens_details.and_then(|details| details.thinking_tokens);
         Some(Usage {
             fresh_input: self.input_tokens.or(earlier.map(|usage| usage.fresh_input))?,

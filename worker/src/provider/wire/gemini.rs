@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::text::{Text, append};
-use super::{Adapter, Call, joined};
+use super::{Adapter, Call, if_readable, joined};
 use crate::provider::failure::Failure;
 use crate::provider::reply::Draft;
 
@@ -151,6 +151,7 @@ struct Reply<'a> {
     #[serde(borrow)]
     candidates: Option<Vec<Candidate<'a>>>,
     prompt_feedback: Option<Feedback>,
+    #[serde(default, deserialize_with = "if_readable")]
     usage_metadata: Option<WireUsage>,
     model_version: Option<String>,
     error: Option<Value>,

@@ -9,7 +9,8 @@ use evalmill_shared::call::Prompt;
 use evalmill_shared::ids::ContentHash;
 use evalmill_shared::presets::{Dialect, ModelRule, Provider, same_field};
 use evalmill_shared::provider::{ModelSettings, WireFormat};
-use serde::Serialize;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 use url::Url;
 
@@ -134,6 +135,11 @@ pub(super) fn joined<'a>(base: &Url, segments: impl IntoIterator<Item = &'a str>
         path.pop_if_empty().extend(segments);
     }
     url
+}
+
+/// Counts that make no sense are unknown. They must not cost the reply, which has been paid for.
+fn if_readable<'de, D: Deserializer<'de>, T: Deserialize<'de>>(json: D) -> Result<Option<T>, D::Error> {
+    Ok(serde_json::from_str(<&RawValue>::deserialize(json)?.get()).ok().flatten())
 }
 
 fn is_false(flag: &bool) -> bool {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::text::{Text, append};
-use super::{Adapter, Call, is_false, joined};
+use super::{Adapter, Call, if_readable, is_false, joined};
 use crate::provider::failure::Failure;
 use crate::provider::reply::Draft;
 
@@ -200,6 +200,7 @@ struct Reply<'a> {
     model: Option<Text<'a>>,
     #[serde(borrow)]
     choices: Option<Vec<Choice<'a>>>,
+    #[serde(default, deserialize_with = "if_readable")]
     usage: Option<WireUsage>,
     x_groq: Option<Groq>,
     error: Option<Value>,
@@ -207,6 +208,7 @@ struct Reply<'a> {
 
 #[derive(Deserialize)]
 struct Groq {
+    #[serde(default, deserialize_with = "if_readable")]
     usage: Option<WireUsage>,
 }
 

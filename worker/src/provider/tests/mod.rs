@@ -1,0 +1,93 @@
+//! The bodies here are made up after the providers' documents, apart from the simulator, so that the two
+//! cannot share a mistake. Every client is pointed at a server that the test has started.
+
+mod batches;
+mod errors;
+mod mock;
+mod properties;
+mod replies;
+mod requests;
+mod transport;
+
+use evalmill_shared::call::Draw;
+use evalmill_shared::money::{Service, Usage};
+use evalmill_shared::provider::{Limits, ModelSettings, ProviderTable};
+use serde_json::Value;
+
+use super::*;
+
+const KEY: &str = "sk-made-up-4fQz81LmTx07Rb";
+/// For tests that send nothing.
+const NOWHERE: &str = "http://unused.invalid/v1";
+
+fn provider_at(name: &str, base_url: &str) -> Provider {
+    let table = ProviderTable { base_url: Some(base_url.into()), ..ProviderTable::default() };
+    Provider::resolve(name, Some(&table)).unwrap()
+}
+
+fn client_at(name: &str, base_url: &str) -> Client {
+    Client::with_variables(provider_at(name, base_url), |_| Some(KEY.into())).unwrap()
+}
+
+fn model(name: &str) -> Model {
+    Model {
+        provider: "lab".into(),
+        settings: ModelSettings {
+            fingerprint: provider_at("lab", NOWHERE).fingerprint,
+            name: name.into(),
+            max_tokens: 4_096,
+            temperature: None,
+            top_p: None,
+            sampling: Default::default(),
+            reasoning_effort: None,
+            extra_body: Default::default(),
+        },
+        stream: false,
+        service: Service::Live,
+        price: None,
+        provider_limits: Limits::default(),
+        limits: Limits::default(),
+        timeout_seconds: None,
+        max_retries: None,
+    }
+}
+
+fn prompt(user: &str) -> Prompt {
+    Prompt { user: user.into(), draw: Draw { seed: 7, ..Draw::default() }, ..Prompt::default() }
+}
+
+/// Long enough for every provider's prompt cache.
+fn prompt_with_prefix(question: &str) -> Prompt {
+    let shared = "A worked example. ".repeat(1_200);
+    Prompt { shared_bytes: shared.len(), ..prompt(&(shared + question)) }
+}
+
+fn asked(provider: &str) -> Asked {
+    Asked { dialect: provider_at(provider, NOWHERE).dialect(), sampling: true }
+}
+
+fn read_chunks<'a>(
+    provider: &str,
+    streamed: bool,
+    chunks: impl IntoIterator<Item = &'a [u8]>,
+) -> Result<Completion, CallError> {
+    let mut reader = Reader::new(wire::adapter(provider_at(provider, NOWHERE).wire), streamed);
+    chunks.into_iter().for_each(|chunk| reader.push(chunk));
+    reader.finish(asked(provider))
+}
+
+fn read(provider: &str, body: Value) -> Result<Completion, CallError> {
+    read_chunks(provider, false, [body.to_string().as_bytes()])
+}
+
+fn read_stream(provider: &str, body: &str) -> Result<Completion, CallError> {
+    read_chunks(provider, true, [body.as_bytes()])
+}
+
+fn usage(fresh_input: u64, output: u64) -> Usage {
+    Usage { fresh_input, output, ..Usage::default() }
+}
+
+fn class(error: &CallError) -> String {
+    format!("{error:?}").split(' ').next().unwrap().into()
+}
