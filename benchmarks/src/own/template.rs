@@ -44,7 +44,7 @@ impl Template {
         if cells.clone().all(|cell| *cell == Cell::Empty) {
             return Err(empty());
         }
-        let context = Value::from_iter(self.columns.iter().cloned().zip(cells.map(value)));
+        let context = Value::from_pairs(self.columns.iter().cloned().zip(cells.map(value)));
         let mut output = Bounded::default();
         let rendered = self
             .environment
@@ -63,7 +63,7 @@ impl Template {
 fn value(cell: &Cell) -> Value {
     match cell {
         Cell::List(cells) => cells.iter().map(value).collect(),
-        Cell::Map(fields) => Value::from_iter(fields.iter().map(|(name, cell)| (name.clone(), value(cell)))),
+        Cell::Map(fields) => Value::from_pairs(fields.iter().map(|(name, cell)| (name.clone(), value(cell)))),
         scalar => scalar.scalar().unwrap_or_default().into(),
     }
 }

@@ -1,6 +1,12 @@
 //! Tests of loading, through the crate's public functions.
 
+mod downloads;
+mod formats;
 mod generated;
+mod own;
+mod properties;
+mod sampling;
+mod shared_data;
 
 use std::path::{Path, PathBuf};
 
