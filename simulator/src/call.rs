@@ -27,10 +27,12 @@ pub struct Call {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Caching {
-    /// Any prefix seen before is a hit, and writing is free.
+    /// Any prefix seen before is a hit.
     #[default]
     Automatic,
-    /// Only prefixes that end at a marker are cached, and writing is charged for.
+    /// The same, with writes billed as plain input.
+    AutomaticWithFreeWrites,
+    /// Only prefixes that end at a marker are cached.
     Marked,
 }
 

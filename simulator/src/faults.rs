@@ -32,10 +32,6 @@ impl Fault {
         one_of(rates, rng)
     }
 
-    pub fn is_billed(self) -> bool {
-        !matches!(self, Self::ServerError | Self::ErrorIn200 | Self::Reset)
-    }
-
     pub fn count(self, faults: &mut Faults) {
         *match self {
             Self::ServerError => &mut faults.server_error,

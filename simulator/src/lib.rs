@@ -3,11 +3,14 @@
 //! It depends on no other evalmill crate. All it knows of a question is the prompt, so it cannot see a gold
 //! answer or tell which strategy is asking.
 
+mod batch;
 mod call;
 mod faults;
 mod ledger;
+mod limits;
 mod live;
 mod model;
+mod prefix_cache;
 mod provider;
 mod server;
 mod settings;

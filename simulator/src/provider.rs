@@ -1,17 +1,22 @@
 //! Decides what becomes of each call, and books it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
-use rand::SeedableRng;
+use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::call::{Call, Rejection, Reply};
+use crate::call::{Call, Limit, Rejection, Reply};
 use crate::faults::Fault;
-use crate::ledger::{Ledger, Tier};
+use crate::ledger::{Ledger, Tier, Tokens};
+use crate::limits::{Limits, Standing};
 use crate::model;
-use crate::settings::Settings;
+use crate::prefix_cache::{PrefixCache, prefixes};
+use crate::settings::{Settings, TokensCounted};
+use crate::wire::Wire;
+
+const LONGEST_MODEL_NAME: usize = 256;
 
 pub struct Provider {
     state: Mutex<State>,
@@ -22,13 +27,28 @@ pub struct State {
     pub ledger: Ledger,
     /// Draws faults and latencies, apart from the replies, so that a retry can succeed.
     pub luck: ChaCha8Rng,
+    /// The fingerprints of billed calls: all that grows with their number.
     billed: HashSet<u64>,
+    limits: HashMap<String, Limits>,
+    prefix_cache: PrefixCache,
 }
 
 pub enum Outcome {
     Rejected(Rejection),
-    Unbilled(Fault),
-    Billed { reply: Reply, fault: Option<Fault>, latency: Duration, flight: Flight },
+    ErrorIn200,
+    Reset,
+    Billed(Box<Delivery>),
+}
+
+/// A billed reply, and how it is to reach the client.
+pub struct Delivery {
+    pub reply: Reply,
+    pub fault: Option<Fault>,
+    /// Time until the reply begins.
+    pub latency: Duration,
+    /// Time from then until it ends.
+    pub writing: Duration,
+    pub flight: Flight,
 }
 
 impl Provider {
@@ -38,6 +58,8 @@ impl Provider {
             settings: Arc::new(settings),
             ledger: Ledger::default(),
             billed: HashSet::new(),
+            limits: HashMap::new(),
+            prefix_cache: PrefixCache::default(),
         };
         Arc::new(Self { state: Mutex::new(state) })
     }
@@ -50,29 +72,124 @@ impl Provider {
         self.state().settings.clone()
     }
 
-    pub fn serve(self: &Arc<Self>, call: &Call, fingerprint: u64) -> Outcome {
+    /// Counts a request that was turned away before it became a call.
+    pub fn count_rejected(&self, model: Option<&str>) {
+        let ledger = &mut self.state().ledger;
+        let count = |tally: &mut crate::Tally| {
+            tally.requests += 1;
+            tally.rejected += 1;
+        };
+        match model {
+            Some(model) => ledger.record(model, count),
+            None => count(&mut ledger.total),
+        }
+    }
+
+    pub fn serve(self: &Arc<Self>, wire: &dyn Wire, call: &Call, fingerprint: u64) -> (Outcome, Standing) {
         let settings = self.settings();
-        let reply = model::reply(call, &settings);
+        let mut reply = model::reply(call, &settings);
+        let prefixes = prefixes(call, &settings);
+        let (model, now) = (call.model.as_str(), Instant::now());
+
         let mut state = self.state();
-        state.ledger.record(&call.model, |tally| tally.requests += 1);
+        state.ledger.record(model, |tally| tally.requests += 1);
+        reply.tokens = state.prefix_cache.divide(reply.tokens, &prefixes, call.caching, now);
+        let counted = match settings.tokens_counted {
+            TokensCounted::ByFormat => wire.counted_tokens(call, reply.tokens),
+            TokensCounted::Used => reply.tokens.prompt() + reply.tokens.output,
+        };
+        let admitted = state.admit(model, counted, now);
+        let limits = state.limits.get(model).filter(|_| settings.rate_limit_headers);
+        let standing = limits.map(Limits::standing).unwrap_or_default();
+        if let Err(rejection) = admitted {
+            state.ledger.record(model, |tally| match rejection {
+                Rejection::Throttled { .. } => tally.throttled += 1,
+                _ => tally.rejected += 1,
+            });
+            return (Outcome::Rejected(rejection), standing);
+        }
+
         let fault = Fault::draw(&settings, &mut state.luck);
         if let Some(fault) = fault {
-            state.ledger.record(&call.model, |tally| fault.count(&mut tally.faults));
-            if !fault.is_billed() {
-                return Outcome::Unbilled(fault);
-            }
+            state.ledger.record(model, |tally| fault.count(&mut tally.faults));
         }
-        let again = !state.billed.insert(fingerprint);
-        let (prices, now) = (settings.prices(&call.model), unix_seconds());
-        state.ledger.record(&call.model, |tally| {
-            tally.bill(reply.tokens, prices, Tier::Live);
+        let outcome = match fault {
+            Some(Fault::ServerError) if state.luck.random() => Outcome::Rejected(Rejection::ServerError),
+            Some(Fault::ServerError) => Outcome::Rejected(Rejection::Overloaded),
+            Some(Fault::ErrorIn200) => Outcome::ErrorIn200,
+            Some(Fault::Reset) => Outcome::Reset,
+            _ => {
+                let stretch = model::log_normal(settings.latency_sigma, &mut state.luck);
+                let latency = milliseconds(settings.latency_ms as f64 * stretch);
+                let writing = milliseconds(settings.ms_per_token * reply.tokens.output as f64);
+                reply.report_usage &= fault != Some(Fault::MissingUsage);
+                state.prefix_cache.store(&prefixes, now, now + latency);
+                state.bill(model, reply.tokens, fingerprint, Tier::Live);
+                let flight = Flight::begin(self, &mut state, model);
+                Outcome::Billed(Box::new(Delivery { reply, fault, latency, writing, flight }))
+            }
+        };
+        (outcome, standing)
+    }
+
+    /// Answers one row of a batch, to which live limits and faults do not apply.
+    pub fn serve_row(&self, call: &Call, fingerprint: u64) -> Result<Reply, Rejection> {
+        let settings = self.settings();
+        check(call, &settings)?;
+        let mut reply = model::reply(call, &settings);
+        let (prefixes, now) = (prefixes(call, &settings), Instant::now());
+        let mut state = self.state();
+        state.check_quota()?;
+        reply.tokens = state.prefix_cache.divide(reply.tokens, &prefixes, call.caching, now);
+        state.prefix_cache.store(&prefixes, now, now);
+        state.bill(&call.model, reply.tokens, fingerprint, Tier::Batch);
+        Ok(reply)
+    }
+}
+
+/// Turns away what this model could never answer.
+pub fn check(call: &Call, settings: &Settings) -> Result<(), Rejection> {
+    if call.model.is_empty() || call.model.len() > LONGEST_MODEL_NAME {
+        return Err(Rejection::NotFound(format!("A model's name has 1 to {LONGEST_MODEL_NAME} bytes.")));
+    }
+    if call.temperature.is_some_and(|value| value != 1.0)
+        && settings.no_temperature_models.contains(&call.model)
+    {
+        return Err(Rejection::Temperature);
+    }
+    let tokens = call.prompt.tokens();
+    match settings.context_tokens {
+        Some(limit) if tokens > limit => Err(Rejection::ContextOverflow { tokens, limit }),
+        _ => Ok(()),
+    }
+}
+
+impl State {
+    pub fn check_quota(&self) -> Result<(), Rejection> {
+        match self.settings.quota_calls {
+            Some(quota) if self.ledger.calls_billed >= quota => Err(Rejection::QuotaSpent),
+            _ => Ok(()),
+        }
+    }
+
+    fn admit(&mut self, model: &str, tokens: u64, now: Instant) -> Result<(), Rejection> {
+        self.check_quota()?;
+        let in_flight = self.ledger.models.get(model).map_or(0, |tally| tally.in_flight);
+        if self.settings.max_in_flight.is_some_and(|most| in_flight >= most) {
+            let wait = Duration::from_millis(self.settings.latency_ms).min(Duration::from_secs(1));
+            return Err(Rejection::Throttled { limit: Limit::InFlight, wait });
+        }
+        let limits = self.limits.entry(model.to_owned()).or_insert_with(|| Limits::new(now));
+        limits.admit(tokens, &self.settings, now)
+    }
+
+    fn bill(&mut self, model: &str, tokens: Tokens, fingerprint: u64, tier: Tier) {
+        let again = !self.billed.insert(fingerprint);
+        let prices = self.settings.prices(model);
+        self.ledger.record(model, |tally| {
+            tally.bill(tokens, prices, tier);
             tally.billed_again += u64::from(again);
-            tally.accept(now);
-            tally.in_flight += 1;
-            tally.max_in_flight = tally.max_in_flight.max(tally.in_flight);
         });
-        let flight = Flight { provider: self.clone(), model: call.model.clone(), delivered: false };
-        Outcome::Billed { reply, fault, latency: Duration::from_millis(settings.latency_ms), flight }
     }
 }
 
@@ -84,6 +201,16 @@ pub struct Flight {
 }
 
 impl Flight {
+    fn begin(provider: &Arc<Provider>, state: &mut State, model: &str) -> Self {
+        let now = unix_seconds();
+        state.ledger.record(model, |tally| {
+            tally.accept(now);
+            tally.in_flight += 1;
+            tally.max_in_flight = tally.max_in_flight.max(tally.in_flight);
+        });
+        Self { provider: provider.clone(), model: model.to_owned(), delivered: false }
+    }
+
     pub fn land(mut self) {
         self.delivered = true;
     }
@@ -100,4 +227,9 @@ impl Drop for Flight {
 
 pub fn unix_seconds() -> f64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
+}
+
+/// A day at most, as a log-normal draw has no bound of its own.
+fn milliseconds(ms: f64) -> Duration {
+    Duration::try_from_secs_f64(ms.min(86_400_000.0) / 1e3).unwrap_or_default()
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, State};
-use axum::http::StatusCode;
+use axum::http::{Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
@@ -19,10 +19,12 @@ use serde_json::json;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::{JoinHandle, JoinSet};
 
+use crate::call::Rejection;
 use crate::ledger::Ledger;
-use crate::live;
 use crate::provider::Provider;
 use crate::settings::Settings;
+use crate::wire::{OpenAi, Wire};
+use crate::{batch, live};
 
 const BACKLOG: u32 = 65_535;
 const LIVE_BODY_LIMIT: usize = 32 << 20;
@@ -79,11 +81,23 @@ pub fn reset() -> Response {
 fn routes(provider: Arc<Provider>) -> Router {
     Router::new()
         .route("/v1/chat/completions", post(live::openai))
+        .route("/v1/messages", post(live::anthropic))
+        .route("/v1beta/models/{*action}", post(live::gemini))
         .route("/ledger", get(ledger))
         .route("/settings", post(change_settings))
         .route("/healthz", get("ok\n"))
         .layer(DefaultBodyLimit::max(LIVE_BODY_LIMIT))
-        .with_state(provider)
+        .with_state(provider.clone())
+        .merge(batch::routes(provider))
+        .fallback(unknown_route)
+}
+
+async fn unknown_route(method: Method, uri: Uri) -> Response {
+    let routes = "/v1/chat/completions, /v1/messages and /v1beta/models/MODEL:generateContent";
+    OpenAi.reject(&Rejection::NotFound(format!(
+        "There is no {method} {}. Replies come from {routes}.",
+        uri.path()
+    )))
 }
 
 async fn ledger(State(provider): State<Arc<Provider>>) -> Json<Ledger> {

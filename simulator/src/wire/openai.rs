@@ -1,9 +1,21 @@
 //! OpenAI's Chat Completions.
 
-use serde::Deserialize;
-use serde_json::{Value, json};
+use std::time::Duration;
 
-use crate::call::{Call, Finish, Rejection, Reply, Role};
+use axum::http::HeaderMap;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Number, Value, json};
+
+use super::{
+    TextOr, Wire, add_header, bad_request, bearer, checked, data_event, header_text, object_without, pieces,
+};
+use crate::call::{Caching, Call, Finish, Limit, Rejection, Reply, Role};
+use crate::ledger::Tokens;
+use crate::limits::Standing;
+use crate::provider::unix_seconds;
+
+pub struct OpenAi;
 
 #[derive(Deserialize)]
 struct Request {
@@ -12,41 +24,220 @@ struct Request {
     temperature: Option<f64>,
     max_tokens: Option<u64>,
     max_completion_tokens: Option<u64>,
-    seed: Option<serde_json::Number>,
+    stop: Option<TextOr<String>>,
+    #[serde(alias = "random_seed")]
+    seed: Option<Number>,
+    #[serde(default)]
+    stream: bool,
+    stream_options: Option<StreamOptions>,
+    prompt_cache_options: Option<CacheOptions>,
 }
 
 #[derive(Deserialize)]
 struct Message {
-    role: String,
-    content: String,
+    role: WireRole,
+    content: TextOr<Part>,
 }
 
-pub fn parse(body: &[u8]) -> Result<Call, Rejection> {
-    let request: Request = serde_json::from_slice(body)?;
-    let mut call = Call {
-        model: request.model,
-        temperature: request.temperature,
-        output_cap: request.max_completion_tokens.or(request.max_tokens),
-        draw: request.seed.map(|seed| seed.to_string()),
-        ..Call::default()
-    };
-    for message in request.messages {
-        let role = match message.role.as_str() {
-            "user" => Role::User,
-            "assistant" => Role::Assistant,
-            _ => Role::System,
-        };
-        call.prompt.push(role, &message.content);
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum WireRole {
+    System,
+    Developer,
+    User,
+    Assistant,
+}
+
+#[derive(Deserialize)]
+struct Part {
+    text: String,
+    prompt_cache_breakpoint: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct StreamOptions {
+    #[serde(default)]
+    include_usage: bool,
+}
+
+#[derive(Deserialize)]
+struct CacheOptions {
+    mode: Option<String>,
+}
+
+impl Wire for OpenAi {
+    fn key<'a>(&self, headers: &'a HeaderMap) -> Option<&'a str> {
+        bearer(headers).or_else(|| header_text(headers, "api-key"))
     }
-    Ok(call)
+
+    fn parse(&self, _headers: &HeaderMap, body: &[u8]) -> Result<Call, Rejection> {
+        let request: Request = serde_json::from_slice(body)?;
+        if request.stream_options.is_some() && !request.stream {
+            return bad_request("'stream_options' is only allowed when 'stream' is true.");
+        }
+        let explicit = request
+            .prompt_cache_options
+            .and_then(|options| options.mode)
+            .is_some_and(|mode| mode == "explicit");
+        let mut call = Call {
+            model: request.model,
+            temperature: request.temperature,
+            output_cap: request.max_completion_tokens.or(request.max_tokens),
+            stop: match request.stop {
+                Some(TextOr::Text(stop)) => vec![stop],
+                Some(TextOr::List(stops)) => stops,
+                None => Vec::new(),
+            },
+            draw: request.seed.map(|seed| seed.to_string()),
+            stream: request.stream,
+            omit_usage: request.stream
+                && !request.stream_options.is_some_and(|options| options.include_usage),
+            caching: if explicit { Caching::Marked } else { Caching::Automatic },
+            ..Call::default()
+        };
+        if call.stop.len() > 4 {
+            return bad_request("'stop' takes at most 4 sequences.");
+        }
+        for message in request.messages {
+            let role = match message.role {
+                WireRole::System | WireRole::Developer => Role::System,
+                WireRole::User => Role::User,
+                WireRole::Assistant => Role::Assistant,
+            };
+            match message.content {
+                TextOr::Text(text) => call.prompt.push(role, &text),
+                TextOr::List(parts) => {
+                    for part in parts {
+                        call.prompt.push(role, &part.text);
+                        if part.prompt_cache_breakpoint.is_some() {
+                            call.prompt.mark();
+                        }
+                    }
+                }
+            }
+        }
+        checked(call, 2.0)
+    }
+
+    fn reply(&self, reply: &Reply) -> Value {
+        let mut message = json!({ "role": "assistant", "content": null, "refusal": null });
+        message[text_field(reply)] = json!(reply.text);
+        if let Some(reasoning) = &reply.reasoning {
+            message["reasoning_content"] = json!(reasoning);
+        }
+        let mut body = envelope(reply, "chat.completion");
+        let mut choice = json!({ "index": 0, "finish_reason": finish_reason(reply) });
+        choice["message"] = message;
+        body["choices"] = Value::Array(vec![choice]);
+        body["usage"] = usage(reply.tokens);
+        object_without(body, "usage", !reply.report_usage)
+    }
+
+    fn events(&self, reply: &Reply) -> Vec<String> {
+        let mut chunk = envelope(reply, "chat.completion.chunk");
+        let mut delta = |delta: Value, finish: Option<&str>| {
+            chunk["choices"] = json!([{ "index": 0, "delta": delta, "finish_reason": finish }]);
+            data_event(&chunk)
+        };
+        let mut events = vec![delta(json!({ "role": "assistant" }), None)];
+        for (field, text) in [("reasoning_content", &reply.reasoning), (text_field(reply), &reply.text)] {
+            events.extend(pieces(text.as_deref()).map(|piece| delta(json!({ field: piece }), None)));
+        }
+        events.push(delta(json!({}), Some(finish_reason(reply))));
+        if reply.report_usage {
+            chunk["choices"] = json!([]);
+            chunk["usage"] = usage(reply.tokens);
+            events.push(data_event(&chunk));
+        }
+        events.push("data: [DONE]\n\n".to_owned());
+        events
+    }
+
+    fn error(&self, rejection: &Rejection) -> (u16, Value) {
+        const INVALID: &str = "invalid_request_error";
+        let (status, kind, code, message) = match rejection {
+            Rejection::BadKey => {
+                (401, INVALID, Some("invalid_api_key"), "Incorrect API key provided.".into())
+            }
+            Rejection::BadRequest(message) => (400, INVALID, None, message.clone()),
+            Rejection::NotFound(message) => (404, INVALID, None, message.clone()),
+            Rejection::Temperature => (
+                400,
+                INVALID,
+                Some("unsupported_value"),
+                "Unsupported value: 'temperature' supports only the default (1) with this model.".into(),
+            ),
+            Rejection::ContextOverflow { tokens, limit } => (
+                400,
+                INVALID,
+                Some("context_length_exceeded"),
+                format!(
+                    "This model's maximum context length is {limit} tokens, but the messages have {tokens}."
+                ),
+            ),
+            Rejection::TooLarge { tokens, limit } => (
+                429,
+                "tokens",
+                Some("rate_limit_exceeded"),
+                format!("Request too large on tokens per minute: Limit {limit}, Requested {tokens}."),
+            ),
+            Rejection::Throttled { limit, .. } => (
+                429,
+                if *limit == Limit::Tokens { "tokens" } else { "requests" },
+                Some("rate_limit_exceeded"),
+                format!("Rate limit reached on {}.", limit.name()),
+            ),
+            Rejection::QuotaSpent => {
+                (429, "insufficient_quota", Some("credit_balance_exhausted"), "No credits are left.".into())
+            }
+            Rejection::ServerError => (500, "server_error", None, "The server had an error.".into()),
+            Rejection::Overloaded => (503, "server_error", None, "The server is overloaded.".into()),
+        };
+        let param = (*rejection == Rejection::Temperature).then_some("temperature");
+        (status, json!({ "error": { "message": message, "type": kind, "param": param, "code": code } }))
+    }
+
+    fn counted_tokens(&self, call: &Call, tokens: Tokens) -> u64 {
+        tokens.prompt().max(call.output_cap.unwrap_or(0))
+    }
+
+    fn add_limit_headers(&self, standing: Standing, headers: &mut HeaderMap) {
+        for (name, allowance) in standing.allowances() {
+            add_header(headers, format!("x-ratelimit-limit-{name}"), allowance.limit);
+            add_header(headers, format!("x-ratelimit-remaining-{name}"), allowance.remaining);
+            add_header(headers, format!("x-ratelimit-reset-{name}"), duration(allowance.reset));
+        }
+    }
 }
 
-pub fn reply(reply: &Reply) -> Value {
-    let finish = if reply.finish == Finish::Truncated { "length" } else { "stop" };
-    let (input, output) = (reply.tokens.prompt(), reply.tokens.output);
+fn envelope(reply: &Reply, object: &str) -> Value {
+    let id = format!("chatcmpl-{:016x}", reply.id);
+    json!({ "id": id, "object": object, "created": unix_seconds() as u64, "model": reply.model })
+}
+
+fn text_field(reply: &Reply) -> &'static str {
+    if reply.finish == Finish::Refused { "refusal" } else { "content" }
+}
+
+fn finish_reason(reply: &Reply) -> &'static str {
+    if reply.finish == Finish::Truncated { "length" } else { "stop" }
+}
+
+fn usage(tokens: Tokens) -> Value {
     json!({
-        "model": reply.model,
-        "choices": [{"index": 0, "finish_reason": finish, "message": {"role": "assistant", "content": reply.text}}],
-        "usage": {"prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output},
+        "prompt_tokens": tokens.prompt(),
+        "prompt_tokens_details": { "cached_tokens": tokens.cached_input, "cache_write_tokens": tokens.cache_write },
+        "completion_tokens": tokens.output,
+        "completion_tokens_details": { "reasoning_tokens": tokens.reasoning },
+        "total_tokens": tokens.prompt() + tokens.output,
     })
+}
+
+/// As in `577ms`, `1.5s` and `6m0s`.
+fn duration(time: Duration) -> String {
+    match time.as_millis() {
+        ms @ ..1000 => format!("{ms}ms"),
+        ms @ ..60_000 => format!("{}s", ms as f64 / 1e3),
+        ms => format!("{}m{}s", ms / 60_000, (ms % 60_000) as f64 / 1e3),
+    }
 }

@@ -1,0 +1,249 @@
+//! Anthropic's Messages.
+
+use axum::http::HeaderMap;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Value, json};
+
+use super::{
+    TextOr, Wire, add_header, bad_request, bearer, checked, header_text, object_without, pieces, rfc3339,
+};
+use crate::call::{Caching, Call, Finish, Prompt, Rejection, Reply, Role};
+use crate::ledger::Tokens;
+use crate::limits::Standing;
+use crate::provider::unix_seconds;
+
+const SIGNATURE: &str = "c2ltdWxhdGVk";
+
+pub struct Anthropic;
+
+#[derive(Deserialize)]
+struct Request {
+    model: String,
+    max_tokens: u64,
+    system: Option<TextOr<Block>>,
+    messages: Vec<Message>,
+    temperature: Option<f64>,
+    top_p: Option<f64>,
+    #[serde(default)]
+    stop_sequences: Vec<String>,
+    seed: Option<IgnoredAny>,
+    #[serde(default)]
+    stream: bool,
+    cache_control: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct Message {
+    role: WireRole,
+    content: TextOr<Block>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum WireRole {
+    User,
+    Assistant,
+}
+
+#[derive(Deserialize)]
+struct Block {
+    text: String,
+    cache_control: Option<IgnoredAny>,
+}
+
+impl Wire for Anthropic {
+    fn key<'a>(&self, headers: &'a HeaderMap) -> Option<&'a str> {
+        header_text(headers, "x-api-key").or_else(|| bearer(headers))
+    }
+
+    fn parse(&self, headers: &HeaderMap, body: &[u8]) -> Result<Call, Rejection> {
+        let request: Request = serde_json::from_slice(body)?;
+        match header_text(headers, "anthropic-version") {
+            Some("2026-10-21") if request.temperature.is_some() => return Err(Rejection::Temperature),
+            Some("2026-10-21") if request.top_p.is_some() => return bad_request("`top_p` is not supported."),
+            Some("2023-06-01" | "2026-10-21") => {}
+            _ => return bad_request("anthropic-version: the header must be 2023-06-01 or 2026-10-21."),
+        }
+        if request.seed.is_some() {
+            return bad_request("seed: Extra inputs are not permitted.");
+        }
+        let mut prompt = Prompt::default();
+        if let Some(system) = request.system {
+            push(&mut prompt, Role::System, system);
+        }
+        for Message { role, content } in request.messages {
+            let role = match role {
+                WireRole::User => Role::User,
+                WireRole::Assistant => Role::Assistant,
+            };
+            push(&mut prompt, role, content);
+        }
+        if prompt.turns.last().is_some_and(|&(role, _)| role != Role::User) {
+            return bad_request("messages: the conversation must end with a user message.");
+        }
+        if request.cache_control.is_some() {
+            prompt.mark();
+        }
+        let call = Call {
+            model: request.model,
+            prompt,
+            temperature: request.temperature,
+            output_cap: Some(request.max_tokens),
+            stop: request.stop_sequences,
+            stream: request.stream,
+            caching: Caching::Marked,
+            ..Call::default()
+        };
+        checked(call, 1.0)
+    }
+
+    fn reply(&self, reply: &Reply) -> Value {
+        let thinking = thinking(reply)
+            .map(|text| json!({ "type": "thinking", "thinking": text, "signature": SIGNATURE }));
+        let text = reply.text.as_ref().map(|text| json!({ "type": "text", "text": text }));
+        let mut message = message(reply, reply.tokens);
+        message["content"] = thinking.into_iter().chain(text).collect();
+        add_stop(&mut message, &reply.finish);
+        message
+    }
+
+    fn events(&self, reply: &Reply) -> Vec<String> {
+        // The count of output starts low, and the last one is the total, not an increment.
+        let so_far = Tokens { output: reply.tokens.output.min(1), reasoning: 0, ..reply.tokens };
+        let mut events = vec![
+            json!({ "type": "message_start", "message": message(reply, so_far) }),
+            json!({ "type": "ping" }),
+        ];
+        let blocks = [("thinking", thinking(reply)), ("text", reply.text.as_deref())];
+        for (index, (kind, text)) in blocks.into_iter().filter(|(_, text)| text.is_some()).enumerate() {
+            let delta =
+                |delta: Value| json!({ "type": "content_block_delta", "index": index, "delta": delta });
+            let block = json!({ "type": kind, kind: "" });
+            events.push(json!({ "type": "content_block_start", "index": index, "content_block": block }));
+            events.extend(
+                pieces(text).map(|piece| delta(json!({ "type": format!("{kind}_delta"), kind: piece }))),
+            );
+            if kind == "thinking" {
+                events.push(delta(json!({ "type": "signature_delta", "signature": SIGNATURE })));
+            }
+            events.push(json!({ "type": "content_block_stop", "index": index }));
+        }
+        let usage = json!({
+            "input_tokens": null,
+            "output_tokens": reply.tokens.output,
+            "output_tokens_details": { "thinking_tokens": reply.tokens.reasoning },
+        });
+        let mut ending = json!({ "type": "message_delta", "delta": {}, "usage": usage });
+        add_stop(&mut ending["delta"], &reply.finish);
+        events.push(object_without(ending, "usage", !reply.report_usage));
+        events.push(json!({ "type": "message_stop" }));
+        events.iter().map(event).collect()
+    }
+
+    fn error(&self, rejection: &Rejection) -> (u16, Value) {
+        const INVALID: &str = "invalid_request_error";
+        let (status, kind, message) = match rejection {
+            Rejection::BadKey => (401, "authentication_error", "invalid x-api-key".into()),
+            Rejection::BadRequest(message) => (400, INVALID, message.clone()),
+            Rejection::NotFound(message) => (404, "not_found_error", message.clone()),
+            Rejection::Temperature => (400, INVALID, "`temperature` is not supported for this model.".into()),
+            Rejection::ContextOverflow { tokens, limit } => {
+                (400, INVALID, format!("prompt is too long: {tokens} tokens > {limit} maximum"))
+            }
+            Rejection::TooLarge { tokens, limit } => (
+                413,
+                "request_too_large",
+                format!("Request too large: {tokens} tokens, of {limit} a minute."),
+            ),
+            Rejection::Throttled { limit, .. } => (
+                429,
+                "rate_limit_error",
+                format!("This request would exceed your limit on {}.", limit.name()),
+            ),
+            Rejection::QuotaSpent => (429, "rate_limit_error", "The monthly spend limit is reached.".into()),
+            Rejection::ServerError => (500, "api_error", "Internal server error".into()),
+            Rejection::Overloaded => (529, "overloaded_error", "Overloaded".into()),
+        };
+        let mut body = json!({ "type": "error", "error": { "type": kind, "message": message } });
+        if *rejection == Rejection::QuotaSpent {
+            body["error"]["details"] = json!({ "error_code": "enforced_spend_limit_reached" });
+        }
+        (status, body)
+    }
+
+    fn error_event(&self, rejection: &Rejection) -> String {
+        event(&self.error(rejection).1)
+    }
+
+    fn counted_tokens(&self, _call: &Call, tokens: Tokens) -> u64 {
+        tokens.input + tokens.cache_write + tokens.output
+    }
+
+    fn add_limit_headers(&self, standing: Standing, headers: &mut HeaderMap) {
+        for (name, allowance) in standing.allowances() {
+            let unit = if name == "tokens" { 1000 } else { 1 };
+            let remaining = (allowance.remaining.saturating_add(unit / 2) / unit * unit).min(allowance.limit);
+            let reset = rfc3339((unix_seconds() + allowance.reset.as_secs_f64()).ceil());
+            add_header(headers, format!("anthropic-ratelimit-{name}-limit"), allowance.limit);
+            add_header(headers, format!("anthropic-ratelimit-{name}-remaining"), remaining);
+            add_header(headers, format!("anthropic-ratelimit-{name}-reset"), reset);
+        }
+    }
+}
+
+fn push(prompt: &mut Prompt, role: Role, content: TextOr<Block>) {
+    match content {
+        TextOr::Text(text) => prompt.push(role, &text),
+        TextOr::List(blocks) => {
+            for block in blocks {
+                prompt.push(role, &block.text);
+                if block.cache_control.is_some() {
+                    prompt.mark();
+                }
+            }
+        }
+    }
+}
+
+/// Hidden reasoning still has a block, with no text in it.
+fn thinking(reply: &Reply) -> Option<&str> {
+    (reply.tokens.reasoning > 0).then(|| reply.reasoning.as_deref().unwrap_or_default())
+}
+
+/// A message with no content yet.
+fn message(reply: &Reply, tokens: Tokens) -> Value {
+    let message = json!({
+        "id": format!("msg_{:016x}", reply.id),
+        "type": "message",
+        "role": "assistant",
+        "model": reply.model,
+        "content": [],
+        "stop_reason": null,
+        "stop_sequence": null,
+        "usage": {
+            "input_tokens": tokens.input,
+            "cache_read_input_tokens": tokens.cached_input,
+            "cache_creation_input_tokens": tokens.cache_write,
+            "cache_creation": { "ephemeral_5m_input_tokens": tokens.cache_write, "ephemeral_1h_input_tokens": 0 },
+            "output_tokens": tokens.output,
+            "output_tokens_details": { "thinking_tokens": tokens.reasoning },
+        },
+    });
+    object_without(message, "usage", !reply.report_usage)
+}
+
+fn add_stop(object: &mut Value, finish: &Finish) {
+    let (reason, sequence) = match finish {
+        Finish::Done => ("end_turn", None),
+        Finish::StopSequence(sequence) => ("stop_sequence", Some(sequence)),
+        Finish::Truncated => ("max_tokens", None),
+        Finish::Refused => ("refusal", None),
+    };
+    object["stop_reason"] = json!(reason);
+    object["stop_sequence"] = json!(sequence);
+}
+
+fn event(data: &Value) -> String {
+    format!("event: {}\ndata: {data}\n\n", data["type"].as_str().unwrap_or_default())
+}

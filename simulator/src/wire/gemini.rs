@@ -1,0 +1,199 @@
+//! Gemini's generateContent. The model and the choice to stream are in the URL, not the body.
+
+use std::time::Duration;
+
+use axum::http::HeaderMap;
+use serde::Deserialize;
+use serde_json::{Number, Value, json};
+
+use super::{Wire, checked, header_text, object_without, pieces};
+use crate::call::{Caching, Call, Finish, Limit, Prompt, Rejection, Reply, Role};
+use crate::ledger::Tokens;
+
+pub struct Gemini;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Request {
+    #[serde(alias = "system_instruction")]
+    system_instruction: Option<Instruction>,
+    contents: Vec<Content>,
+    #[serde(default, alias = "generation_config")]
+    generation_config: Config,
+}
+
+#[derive(Deserialize)]
+struct Instruction {
+    parts: Vec<Part>,
+}
+
+#[derive(Deserialize)]
+struct Content {
+    role: Option<WireRole>,
+    parts: Vec<Part>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum WireRole {
+    User,
+    Model,
+}
+
+#[derive(Deserialize)]
+struct Part {
+    text: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Config {
+    temperature: Option<f64>,
+    max_output_tokens: Option<u64>,
+    stop_sequences: Vec<String>,
+    seed: Option<Number>,
+}
+
+impl Wire for Gemini {
+    fn key<'a>(&self, headers: &'a HeaderMap) -> Option<&'a str> {
+        header_text(headers, "x-goog-api-key")
+    }
+
+    fn parse(&self, _headers: &HeaderMap, body: &[u8]) -> Result<Call, Rejection> {
+        let request: Request = serde_json::from_slice(body)?;
+        let mut prompt = Prompt::default();
+        for part in request.system_instruction.iter().flat_map(|instruction| &instruction.parts) {
+            prompt.push(Role::System, &part.text);
+        }
+        for content in request.contents {
+            let role = match content.role {
+                Some(WireRole::User) | None => Role::User,
+                Some(WireRole::Model) => Role::Assistant,
+            };
+            content.parts.iter().for_each(|part| prompt.push(role, &part.text));
+        }
+        let config = request.generation_config;
+        let call = Call {
+            prompt,
+            temperature: config.temperature,
+            output_cap: config.max_output_tokens,
+            stop: config.stop_sequences,
+            draw: config.seed.map(|seed| seed.to_string()),
+            caching: Caching::AutomaticWithFreeWrites,
+            ..Call::default()
+        };
+        checked(call, 2.0)
+    }
+
+    fn reply(&self, reply: &Reply) -> Value {
+        let parts =
+            reply.reasoning.as_deref().map(thought).into_iter().chain(reply.text.as_deref().map(text));
+        fragment(reply, parts.collect(), true)
+    }
+
+    fn events(&self, reply: &Reply) -> Vec<String> {
+        let thoughts = pieces(reply.reasoning.as_deref()).map(thought);
+        let mut parts: Vec<_> = thoughts.chain(pieces(reply.text.as_deref()).map(text)).collect();
+        let last = fragment(reply, Vec::from_iter(parts.pop()), true);
+        let earlier = parts.into_iter().map(|part| fragment(reply, vec![part], false));
+        earlier.chain([last]).map(|data| format!("data: {data}\r\n\r\n")).collect()
+    }
+
+    fn error(&self, rejection: &Rejection) -> (u16, Value) {
+        const INVALID: &str = "INVALID_ARGUMENT";
+        // Gemini says this of a minute's limit and a day's alike.
+        const OVER_QUOTA: &str =
+            "You exceeded your current quota, please check your plan and billing details.";
+        let (code, status, message) = match rejection {
+            Rejection::BadKey => (400, INVALID, "API key not valid.".into()),
+            Rejection::BadRequest(message) => (400, INVALID, message.clone()),
+            Rejection::NotFound(message) => (404, "NOT_FOUND", message.clone()),
+            Rejection::Temperature => (400, INVALID, "temperature is not supported by this model.".into()),
+            Rejection::ContextOverflow { tokens, limit } | Rejection::TooLarge { tokens, limit } => (
+                400,
+                INVALID,
+                format!(
+                    "The input token count ({tokens}) exceeds the maximum number of tokens allowed ({limit})."
+                ),
+            ),
+            Rejection::Throttled { .. } | Rejection::QuotaSpent => {
+                (429, "RESOURCE_EXHAUSTED", OVER_QUOTA.into())
+            }
+            Rejection::ServerError => (500, "INTERNAL", "An internal error has occurred.".into()),
+            Rejection::Overloaded => (503, "UNAVAILABLE", "The model is overloaded.".into()),
+        };
+        let details = match rejection {
+            Rejection::BadKey => {
+                json!([{ "@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": "API_KEY_INVALID" }])
+            }
+            Rejection::Throttled { limit: Limit::Tokens, wait } => {
+                quota_failure("GenerateContentInputTokensPerModelPerMinute", *wait)
+            }
+            Rejection::Throttled { wait, .. } => {
+                quota_failure("GenerateRequestsPerMinutePerProjectPerModel", *wait)
+            }
+            // A day's quota comes with a short delay too, which is no use.
+            Rejection::QuotaSpent => {
+                quota_failure("GenerateRequestsPerDayPerProjectPerModel", Duration::from_secs(12))
+            }
+            _ => json!([]),
+        };
+        (code, json!({ "error": { "code": code, "status": status, "message": message, "details": details } }))
+    }
+
+    fn counted_tokens(&self, _call: &Call, tokens: Tokens) -> u64 {
+        tokens.prompt()
+    }
+
+    /// The delay is in the body.
+    fn add_retry_after(&self, _wait: Duration, _headers: &mut HeaderMap) {}
+}
+
+fn text(text: &str) -> Value {
+    json!({ "text": text })
+}
+
+fn thought(text: &str) -> Value {
+    json!({ "text": text, "thought": true })
+}
+
+fn fragment(reply: &Reply, parts: Vec<Value>, last: bool) -> Value {
+    let no_parts = parts.is_empty();
+    let content = object_without(json!({ "role": "model", "parts": parts }), "parts", no_parts);
+    let reason = match reply.finish {
+        Finish::Done | Finish::StopSequence(_) => "STOP",
+        Finish::Truncated => "MAX_TOKENS",
+        Finish::Refused => "SAFETY",
+    };
+    let candidate = json!({ "index": 0, "content": content, "finishReason": reason });
+    let tokens = if last { reply.tokens } else { Tokens { output: 0, reasoning: 0, ..reply.tokens } };
+    let fragment = json!({
+        "candidates": [object_without(candidate, "finishReason", !last)],
+        "usageMetadata": usage(tokens),
+        "modelVersion": reply.model,
+        "responseId": format!("{:016x}", reply.id),
+    });
+    object_without(fragment, "usageMetadata", !reply.report_usage)
+}
+
+/// Counts of zero are left out.
+fn usage(tokens: Tokens) -> Value {
+    let counts = [
+        ("promptTokenCount", tokens.prompt()),
+        ("cachedContentTokenCount", tokens.cached_input),
+        ("candidatesTokenCount", tokens.output - tokens.reasoning),
+        ("thoughtsTokenCount", tokens.reasoning),
+        ("totalTokenCount", tokens.prompt() + tokens.output),
+    ];
+    counts.into_iter().filter(|&(_, count)| count > 0).collect()
+}
+
+fn quota_failure(quota: &str, wait: Duration) -> Value {
+    json!([
+        { "@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": [{ "quotaId": quota }] },
+        {
+            "@type": "type.googleapis.com/google.rpc.RetryInfo",
+            "retryDelay": format!("{}s", (wait.as_secs_f64() * 1e3).ceil() / 1e3),
+        },
+    ])
+}
