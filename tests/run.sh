@@ -17,8 +17,8 @@ done
 (($# == 0)) || shift
 cargo_test=(cargo test "${packages[@]}" --locked --no-fail-fast "${cargo_arguments[@]}")
 
-if [[ -n ${EVALMILL_TEST_SHARED:-} && ! -d $EVALMILL_TEST_SHARED ]]; then
-  echo "tests: EVALMILL_TEST_SHARED names $EVALMILL_TEST_SHARED, which is no folder" >&2
+if [[ -n ${EVALMILL_TEST_SHARED:-} && ! -d $EVALMILL_TEST_SHARED/datasets ]]; then
+  echo "tests: EVALMILL_TEST_SHARED names $EVALMILL_TEST_SHARED, which has no datasets folder" >&2
   exit 2
 fi
 shared=${EVALMILL_TEST_SHARED:-../shared}
