@@ -76,21 +76,21 @@ pub struct Dialect {
 }
 
 /// What every compatible server is assumed to speak.
-pub(super) static PLAIN: Dialect = Dialect {
-    key_header: None,
-    cap_field: CapField::MaxTokens,
-    seed_field: SeedField::Seed,
-    effort_field: EffortField::OpenAi,
-    asks_for_stream_usage: true,
-    takes_cache_key: false,
-    request_limit_is_daily: false,
-    moderates_with_403: false,
-    insufficient_quota_is_throttling: false,
-};
+pub(super) static PLAIN: LazyLock<Dialect> = LazyLock::new(Dialect::default);
 
 impl Default for Dialect {
     fn default() -> Self {
-        Self { key_header: None, ..PLAIN }
+        Self {
+            key_header: None,
+            cap_field: CapField::MaxTokens,
+            seed_field: SeedField::Seed,
+            effort_field: EffortField::OpenAi,
+            asks_for_stream_usage: true,
+            takes_cache_key: false,
+            request_limit_is_daily: false,
+            moderates_with_403: false,
+            insufficient_quota_is_throttling: false,
+        }
     }
 }
 

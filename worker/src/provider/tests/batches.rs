@@ -205,3 +205,14 @@ async fn a_lost_submission_is_found_across_pages_and_no_older_page_is_read() {
         );
     }
 }
+
+#[tokio::test]
+async fn a_batch_is_cancelled_at_each_provider_s_own_path() {
+    let mock = Mock::start(|_| ok(json!({"id": "b1"}))).await;
+    for (provider, target) in
+        [("openai", "POST /v1/batches/b1/cancel"), ("anthropic", "POST /v1/messages/batches/b1/cancel")]
+    {
+        assert_eq!(client_at(provider, &mock.url).cancel_batch(&model("m"), "b1").await, Ok(()));
+        assert_eq!(mock.seen().pop().unwrap().target, target);
+    }
+}

@@ -1,5 +1,5 @@
-//! The bodies here are made up after the providers' documents, apart from the simulator, so that the two
-//! cannot share a mistake. Every client is pointed at a server that the test has started.
+//! The bodies here are made up after the providers' documents, not taken from the simulator, so that the two
+//! cannot share a mistake. A client that sends anything is pointed at a server that its test has started.
 
 mod batches;
 mod errors;
@@ -7,10 +7,11 @@ mod mock;
 mod properties;
 mod replies;
 mod requests;
+mod simulated;
 mod transport;
 
 use evalmill_shared::call::Draw;
-use evalmill_shared::money::{Service, Usage};
+use evalmill_shared::money::{Price, Rate, Rates, Service, Usage};
 use evalmill_shared::provider::{Limits, ModelSettings, ProviderTable};
 use serde_json::Value;
 
@@ -86,6 +87,13 @@ fn read_stream(provider: &str, body: &str) -> Result<Completion, CallError> {
 
 fn usage(fresh_input: u64, output: u64) -> Usage {
     Usage { fresh_input, output, ..Usage::default() }
+}
+
+/// The simulator's own prices too.
+fn price() -> Price {
+    let [input, cached_input, cache_write, output] =
+        [2.0, 0.2, 2.5, 10.0].map(|it| Rate::per_million(it).unwrap());
+    Price { base: Rates { input, cached_input, cache_write, output }, tiers: Vec::new() }
 }
 
 fn class(error: &CallError) -> String {

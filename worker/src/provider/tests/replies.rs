@@ -1,5 +1,4 @@
 use evalmill_shared::call::Finish::{self, Complete, Refused, Truncated};
-use evalmill_shared::money::{Price, Rate, Rates};
 use serde_json::json;
 
 use super::*;
@@ -54,10 +53,7 @@ fn counted(provider: &str, usage: Value) -> Option<Usage> {
 }
 
 fn dollars(usage: Option<Usage>) -> f64 {
-    let [input, cached_input, cache_write, output] =
-        [2.0, 0.2, 2.5, 10.0].map(|it| Rate::per_million(it).unwrap());
-    let price = Price { base: Rates { input, cached_input, cache_write, output }, tiers: Vec::new() };
-    price.billed(&usage.unwrap(), Service::Live).dollars()
+    price().billed(&usage.unwrap(), Service::Live).dollars()
 }
 
 #[test]
