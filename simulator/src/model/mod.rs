@@ -1,6 +1,16 @@
 //! The stand-in model: from a call to its reply, with no state.
 
+mod arithmetic;
+mod form;
+mod game24;
+mod guess;
 mod prose;
+mod reading;
+mod sudoku;
+#[cfg(test)]
+mod tests;
+mod working;
+mod writer;
 
 use rand::{Rng, RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -39,7 +49,7 @@ pub fn reply(call: &Call, settings: &Settings) -> Reply {
         }
         None => {
             let bytes = length(settings.reply_tokens) as usize * BYTES_PER_TOKEN;
-            (compose(call, settings, bytes, &mut rng), Finish::Done)
+            (writer::write(call, settings, bytes, &mut rng), Finish::Done)
         }
     };
 
@@ -70,11 +80,4 @@ pub fn reply(call: &Call, settings: &Settings) -> Reply {
 /// A factor whose median is 1.
 pub fn log_normal(sigma: f64, rng: &mut impl Rng) -> f64 {
     (sigma * rng.sample::<f64, _>(StandardNormal)).exp()
-}
-
-fn compose(_call: &Call, settings: &Settings, bytes: usize, rng: &mut ChaCha8Rng) -> String {
-    if settings.babble {
-        return prose::filler(bytes.max(80), rng);
-    }
-    format!("{}\nThe answer is {}.", prose::filler(bytes, rng), rng.random_range(1..100))
 }

@@ -1,7 +1,7 @@
 //! Words that commit to nothing: no number, no option letter, no verdict.
 
-use rand::Rng;
 use rand::seq::IndexedRandom;
+use rand::{Rng, RngExt};
 
 const MUSINGS: [&str; 8] = [
     "Let me read the wording again. ",
@@ -22,4 +22,23 @@ pub fn filler(bytes: usize, rng: &mut impl Rng) -> String {
     }
     text.truncate(bytes);
     text
+}
+
+/// Two sentences of musing, which set samples of the same step apart.
+pub fn opening(rng: &mut impl Rng) -> String {
+    MUSINGS.sample(rng, 2).copied().collect()
+}
+
+/// This many instructions, all different.
+pub fn instructions(count: usize, rng: &mut impl Rng) -> impl Iterator<Item = String> {
+    const VERBS: [&str; 6] = ["Examine", "Simplify", "Restate", "Check", "Work backwards from", "Break down"];
+    const OBJECTS: [&str; 5] =
+        ["what is given", "what is asked", "the hardest part", "each constraint", "the work so far"];
+    const KINDS: usize = VERBS.len() * OBJECTS.len();
+    let first = rng.random_range(0..KINDS);
+    // The two lengths share no factor, so every pairing comes up before any repeats.
+    (0..count).map(move |index| {
+        let (verb, object) = (VERBS[(first + index) % VERBS.len()], OBJECTS[(first + index) % OBJECTS.len()]);
+        format!("{verb} {object}{}.", " once more".repeat(index / KINDS))
+    })
 }

@@ -1,0 +1,73 @@
+//! Finds the parts of a prompt.
+
+use crate::call::{Prompt, Role};
+
+pub struct Reading<'a> {
+    system: &'a str,
+    /// The latest user message.
+    pub message: &'a str,
+    pub question: &'a str,
+    /// What follows the last tagged block.
+    pub instruction: &'a str,
+}
+
+impl<'a> Reading<'a> {
+    pub fn of(prompt: &'a Prompt) -> Self {
+        let latest =
+            |wanted| prompt.messages().filter(|&(role, _)| role == wanted).last().map(|(_, text)| text);
+        let message = latest(Role::User).unwrap_or(&prompt.text);
+        let instruction = message.rsplit_once("\n</").and_then(|(_, rest)| rest.split_once('>'));
+        Self {
+            system: latest(Role::System).unwrap_or_default(),
+            message,
+            question: tagged(&prompt.text, "question").unwrap_or(message),
+            instruction: instruction.map_or(message, |(_, instruction)| instruction),
+        }
+    }
+
+    /// Lines that may say what form the reply takes, the weightiest first.
+    pub fn requests(&self) -> impl Iterator<Item = &'a str> {
+        self.instruction.lines().rev().take(8).chain(self.system.lines().rev().take(8))
+    }
+
+    pub fn block(&self, tag: &str) -> Option<&'a str> {
+        tagged(self.message, tag)
+    }
+
+    /// The work that a reply is to build on or to judge.
+    pub fn work(&self) -> &'a str {
+        ["steps", "solution", "reasoning"].into_iter().find_map(|tag| self.block(tag)).unwrap_or_default()
+    }
+
+    pub fn steps_taken(&self) -> usize {
+        self.block("steps")
+            .unwrap_or(self.instruction)
+            .lines()
+            .filter(|line| line.starts_with("Step "))
+            .count()
+    }
+
+    /// A tagged block, or else the paragraphs under a heading such as `Reference:`.
+    pub fn section(&self, name: &str) -> Option<&'a str> {
+        self.block(&name.to_lowercase()).or_else(|| {
+            let (_, rest) = self.message.split_once(&format!("{name}:"))?;
+            Some(rest.trim().split_once("\n\n").map_or(rest, |(paragraph, _)| paragraph).trim())
+        })
+    }
+}
+
+/// The text of the last `<tag>` block.
+fn tagged<'a>(text: &'a str, tag: &str) -> Option<&'a str> {
+    let (opening, closing) = (format!("<{tag}>"), format!("</{tag}>"));
+    // The search from the front is much the faster, and most tags are absent.
+    if !text.contains(&closing) {
+        return None;
+    }
+    let (before, _) = text.rsplit_once(&closing)?;
+    Some(before.rsplit_once(&opening)?.1.trim())
+}
+
+/// The whole numbers in a text.
+pub fn numbers(text: &str) -> impl Iterator<Item = usize> {
+    text.split(|letter: char| !letter.is_ascii_digit()).filter_map(|digits| digits.parse().ok())
+}

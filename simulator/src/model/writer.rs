@@ -1,0 +1,181 @@
+//! Writes a reply in the form asked for. Each reply has one chance to err, whatever its form.
+
+use rand::RngExt;
+use rand::seq::{IndexedRandom, IteratorRandom};
+use rand_chacha::ChaCha8Rng;
+use serde_json::{Value, json};
+
+use super::form::Form;
+use super::prose;
+use super::reading::Reading;
+use super::working::{Merit, Step, Working};
+use crate::call::{Call, short_hash};
+use crate::settings::{Judge, Settings};
+
+const SHORTEST_BABBLE: usize = 80;
+
+/// Forms that leave room for prose are padded to `length` bytes.
+pub fn write(call: &Call, settings: &Settings, length: usize, rng: &mut ChaCha8Rng) -> String {
+    if settings.babble {
+        return prose::filler(length.max(SHORTEST_BABBLE), rng);
+    }
+    let reading = Reading::of(&call.prompt);
+    let form = Form::asked(&reading);
+    let mut writer = Writer {
+        reading,
+        outlook: short_hash(&[&settings.seed.to_le_bytes(), call.model.as_bytes()]).to_le_bytes(),
+        judge: settings.judge,
+        errs: rng.random::<f64>() < settings.error_rate_of(&call.model),
+        rng,
+    };
+    let text = writer.in_form(form);
+    match (form, length.saturating_sub(text.len())) {
+        (Form::Worked | Form::NextStep | Form::Verdict | Form::Grade, missing @ 2..) => {
+            format!("{}\n{text}", prose::filler(missing - 1, rng))
+        }
+        _ => text,
+    }
+}
+
+struct Writer<'a> {
+    reading: Reading<'a>,
+    outlook: [u8; 8],
+    judge: Judge,
+    errs: bool,
+    rng: &'a mut ChaCha8Rng,
+}
+
+impl Writer<'_> {
+    fn in_form(&mut self, form: Form) -> String {
+        match form {
+            Form::Worked => self.worked(),
+            Form::AnswerOnly => format!("The final answer is {}", self.answer(&self.working())),
+            Form::NextStep => self.next_step(),
+            Form::Program => self.program(),
+            Form::NumberedList => self.numbered_list(),
+            Form::Bullets { fewest, most } => {
+                let count = self.rng.random_range(fewest..=most);
+                lines(prose::instructions(count, self.rng).map(|line| format!("- {line}")))
+            }
+            Form::Lines => lines(prose::instructions(3, self.rng)),
+            Form::JsonPlan => {
+                format!("{:#}", prose::instructions(3, self.rng).map(|key| (key, "")).collect::<Value>())
+            }
+            Form::Index { first, last } => self.index(first, last).to_string(),
+            Form::Score { lowest, highest, decimal } => self.score(lowest as f64, highest as f64, decimal),
+            Form::Verdict => {
+                let right = self.working().merit(self.reading.work()) == Merit::Solved;
+                if self.opinion(right) {
+                    "Each step holds.\nCORRECT"
+                } else {
+                    "A step does not hold.\nINCORRECT"
+                }
+                .into()
+            }
+            Form::Grade => {
+                format!("GRADE: {}", if self.opinion(self.agrees()) { "correct" } else { "incorrect" })
+            }
+        }
+    }
+
+    fn working(&self) -> Working {
+        Working::of(&self.reading, &self.outlook)
+    }
+
+    /// Wrong if this reply errs, or if it builds on work with a mistake in it.
+    fn answer(&mut self, working: &Working) -> String {
+        if self.errs || working.merit(self.reading.work()) == Merit::Flawed {
+            working.wrong_answer(self.rng)
+        } else {
+            working.answer.clone()
+        }
+    }
+
+    fn worked(&mut self) -> String {
+        let working = self.working();
+        let slip = self.errs.then(|| self.rng.random_range(0..working.steps.len()));
+        let step =
+            |(index, step): (usize, &Step)| if slip == Some(index) { step.slipped() } else { step.right() };
+        let steps = lines(working.steps.iter().enumerate().map(step));
+        let marker = if self.reading.instruction.contains("###") { "###" } else { "The final answer is" };
+        format!("{}\n{steps}\n{marker} {}", prose::opening(self.rng).trim_end(), self.answer(&working))
+    }
+
+    fn next_step(&mut self) -> String {
+        let working = self.working();
+        let (taken, last) = (self.reading.steps_taken(), working.steps.len() - 1);
+        let step = &working.steps[taken.min(last)];
+        let text = prose::opening(self.rng) + &if self.errs { step.slipped() } else { step.right() };
+        if taken < last { text } else { format!("{text}\n### {}", self.answer(&working)) }
+    }
+
+    fn program(&mut self) -> String {
+        let answer = self.answer(&self.working());
+        // A JSON number, string or list of numbers is also a Python one.
+        let literal = answer.parse().ok().filter(|value: &Value| value.is_number() || value.is_array());
+        format!("```python\nans = {}\n```", literal.unwrap_or_else(|| json!(answer)))
+    }
+
+    fn numbered_list(&mut self) -> String {
+        let count = self.rng.random_range(3..=4);
+        match self.reading.block("modules") {
+            Some(offered) => offered.lines().sample(self.rng, count).join("\n"),
+            None => lines(
+                prose::instructions(count, self.rng)
+                    .zip(1..)
+                    .map(|(line, number)| format!("{number}. {line}")),
+            ),
+        }
+    }
+
+    fn index(&mut self, first: usize, last: usize) -> usize {
+        let (working, work) = (self.working(), self.reading.work());
+        if self.reading.block("phases").is_some() && !self.errs {
+            let done = self.reading.steps_taken() * (last - first + 1) / working.steps.len();
+            return (first + done).min(last);
+        }
+        let candidate = |number| self.reading.block(&format!("candidate_{number}"));
+        match self.judge {
+            Judge::First if self.reading.block("phases").is_none() => first,
+            Judge::Quality if candidate(first).is_some() => {
+                let merit = |number| (number, working.merit(candidate(number).unwrap_or(work)));
+                let merits: Vec<_> = (first..=last).map(merit).collect();
+                let best = merits.iter().map(|&(_, merit)| merit).max();
+                let (good, bad): (Vec<_>, Vec<_>) =
+                    merits.into_iter().partition(|&(_, merit)| Some(merit) == best);
+                let among = if self.errs && !bad.is_empty() { bad } else { good };
+                among.choose(self.rng).map_or(first, |&(number, _)| number)
+            }
+            _ => self.rng.random_range(first..=last),
+        }
+    }
+
+    fn score(&mut self, lowest: f64, highest: f64, decimal: bool) -> String {
+        let sound = self.working().merit(self.reading.work()) != Merit::Flawed;
+        let share = self.rng.random_range(0.0..0.3) + if self.opinion(sound) { 0.7 } else { 0.0 };
+        format!("{:.*}", if decimal { 2 } else { 0 }, lowest + share * (highest - lowest))
+    }
+
+    /// Whether the words of the reference stand, in order, in the last line of the response.
+    fn agrees(&self) -> bool {
+        let words = |text: &str| -> Vec<String> {
+            let words = text.split(|letter: char| !letter.is_alphanumeric() && !"-.".contains(letter));
+            words
+                .map(|word| word.trim_end_matches('.').to_lowercase())
+                .filter(|word| !word.is_empty())
+                .collect()
+        };
+        let reference = words(self.reading.section("Reference").unwrap_or_default());
+        let response = self.reading.section("Response").or_else(|| self.reading.section("Answer"));
+        let conclusion = words(response.and_then(|text| text.lines().last()).unwrap_or_default());
+        !reference.is_empty() && conclusion.windows(reference.len()).any(|run| run == reference)
+    }
+
+    fn opinion(&mut self, truth: bool) -> bool {
+        if self.judge == Judge::Coin { self.rng.random() } else { truth != self.errs }
+    }
+}
+
+fn lines(lines: impl Iterator<Item = String>) -> String {
+    lines.collect::<Vec<_>>().join("\n")
+}
