@@ -100,6 +100,11 @@ impl Items {
         self.parts[self.record(row).part as usize].task.as_deref()
     }
 
+    /// The task of each group, in order of appearance.
+    pub fn tasks(&self) -> impl Iterator<Item = &str> {
+        self.parts.iter().filter_map(|part| part.task.as_deref())
+    }
+
     pub fn group(&self, row: Row) -> &str {
         &self.parts[self.record(row).part as usize].group
     }

@@ -100,9 +100,7 @@ impl<'a> Layout<'a> {
             AnswerFormat::Choice { options } => {
                 target = choice::letter(&target, options, self.entry.target_is)?
             }
-            AnswerFormat::Number | AnswerFormat::Math if matches!(cell, Cell::Text(_)) => {
-                target = golds.read(target, self.scorer, record);
-            }
+            AnswerFormat::Number | AnswerFormat::Math => target = golds.read(cell, self.scorer, record)?,
             _ => {}
         }
         let question = Question { text: question, format };

@@ -5,7 +5,7 @@ mod layout;
 mod number;
 mod template;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use encoding_rs::Encoding;
@@ -18,6 +18,7 @@ use crate::items::{Items, NewItem};
 use crate::limits::{self, MOST_FILE_BYTES, MOST_ROWS, MOST_TASKS};
 use crate::table::{Spot, Table, TextFile};
 use crate::wording::{choices, quote};
+use crate::worked::essence;
 use layout::{Layout, OwnRow, Purpose};
 
 pub(crate) fn load(entry: &BenchmarkEntry, sweep_dir: &Path, worked: bool) -> Result<Contents, Problem> {
@@ -45,6 +46,8 @@ pub(crate) fn load(entry: &BenchmarkEntry, sweep_dir: &Path, worked: bool) -> Re
             .push(format!("{again} repeats the question at {first}; repeats ({count} in all) are kept"));
     }
 
+    contents.warnings.extend(lookalike_tasks(items));
+
     if let Some(name) = &entry.examples {
         let examples = open(entry, &sweep_dir.join(name))?;
         if worked {
@@ -64,6 +67,19 @@ pub(crate) fn load(entry: &BenchmarkEntry, sweep_dir: &Path, worked: bool) -> Re
         }
     }
     Ok(contents)
+}
+
+/// `Sums` and `sums.` are likelier a slip than two tasks, and would skew the mean over tasks.
+fn lookalike_tasks(items: &Items) -> Option<String> {
+    let mut seen = HashMap::new();
+    items.tasks().find_map(|task| {
+        let other = seen.insert(essence(task.trim_end_matches('.')).to_lowercase(), task)?;
+        Some(format!(
+            "{} and {} are spelt differently, so they count as two tasks",
+            quote(other),
+            quote(task)
+        ))
+    })
 }
 
 fn open(entry: &BenchmarkEntry, path: &Path) -> Result<TextFile, Problem> {

@@ -5,8 +5,10 @@ use evalmill_shared::problem::Problem;
 
 use crate::entry::DecimalMark;
 use crate::score::Scorer;
-use crate::table::{Record, Spot};
+use crate::table::{Cell, Record, Spot};
 use crate::wording::quote;
+
+const OTHER_GROUP_MARKS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '\u{2019}'];
 
 pub(super) struct Numbers {
     stated: Option<DecimalMark>,
@@ -31,8 +33,30 @@ impl Numbers {
         }
     }
 
-    /// A plain number comes back with a decimal point and no grouping. Anything else is left to the scorer.
-    pub fn read(&mut self, gold: String, scorer: Scorer, record: &Record) -> String {
+    /// A number comes back with a decimal point and no grouping or exponent, and with any unit that it had.
+    /// Anything else is left to the scorer.
+    pub fn read(&mut self, gold: &Cell, scorer: Scorer, record: &Record) -> Result<String, Problem> {
+        let text = gold.scalar().unwrap_or_default();
+        let (before, digits, after) = split(text);
+        if matches!(gold, Cell::Number(_)) {
+            return Ok(format!("{before}{}", with_suffix(digits, after)));
+        }
+        if scorer == Scorer::Math {
+            return Ok(self.with_point(text.into(), scorer, record));
+        }
+        if (before.contains('(') && after.contains(')')) || after.trim() == "-" {
+            let cause = format!("the gold answer {} may be negative", quote(text));
+            return Err(Problem::new(cause, "write it as a plain number, with any minus sign in front"));
+        }
+        // In `1 100/200` and `.5e3`, the run of digits is not the number.
+        if after.starts_with('/') || before.ends_with('.') {
+            return Ok(text.into());
+        }
+        let digits = self.with_point(digits.into(), scorer, record);
+        Ok(format!("{}{}", before.replace('\u{2212}', "-"), with_suffix(&digits, after)))
+    }
+
+    fn with_point(&mut self, gold: String, scorer: Scorer, record: &Record) -> String {
         self.semicolons = record.semicolons;
         let (point, comma) = (plain(&gold, '.', ','), plain(&gold, ',', '.'));
         let note = |slot: &mut Option<_>| {
@@ -92,7 +116,7 @@ fn plain(text: &str, decimal_mark: char, group_mark: char) -> Option<String> {
     };
     let digits = |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
     let (whole, decimals) = unsigned.split_once(decimal_mark).map_or((unsigned, None), |(a, b)| (a, Some(b)));
-    let groups: Vec<_> = whole.split([group_mark, ' ', '\u{a0}', '\u{202f}', '\'', '\u{2019}']).collect();
+    let groups: Vec<_> = whole.split(|c| c == group_mark || OTHER_GROUP_MARKS.contains(&c)).collect();
     let grouped = groups[0].len() <= 3
         && !groups[0].starts_with('0')
         && groups[1..].iter().all(|group| group.len() == 3);
@@ -106,4 +130,31 @@ fn plain(text: &str, decimal_mark: char, group_mark: char) -> Option<String> {
             decimals.map_or(String::new(), |decimals| format!(".{decimals}"))
         )
     })
+}
+
+/// What stands before the first run of digits and marks, that run, and what follows it.
+fn split(text: &str) -> (&str, &str, &str) {
+    let (before, rest) = text.split_at(text.find(|c: char| c.is_ascii_digit()).unwrap_or(text.len()));
+    let is_mark = |c: char| matches!(c, '.' | ',') || OTHER_GROUP_MARKS.contains(&c);
+    let run = rest.split(|c: char| !c.is_ascii_digit() && !is_mark(c)).next().unwrap_or_default();
+    let (digits, after) = rest.split_at(run.trim_end_matches(is_mark).len());
+    (before, digits, after)
+}
+
+/// `digits` and then `suffix`, but `1.5` and `E-03` make `0.0015`.
+fn with_suffix(digits: &str, suffix: &str) -> String {
+    let exponent = suffix.strip_prefix(['e', 'E']).and_then(|exponent| exponent.parse::<i16>().ok());
+    let (whole, decimals) = digits.split_once('.').unwrap_or((digits, ""));
+    let all = format!("{whole}{decimals}");
+    let Some(exponent) =
+        exponent.filter(|it| it.unsigned_abs() <= 400 && all.bytes().all(|b| b.is_ascii_digit()))
+    else {
+        return format!("{digits}{suffix}");
+    };
+    let zeros = "0".repeat(usize::from(exponent.unsigned_abs()));
+    let padded = format!("{zeros}{all}{zeros}");
+    let (whole, decimals) =
+        padded.split_at((zeros.len() + whole.len()).saturating_add_signed(exponent.into()));
+    let number = format!("{:0>1}.{}", whole.trim_start_matches('0'), decimals.trim_end_matches('0'));
+    number.trim_end_matches('.').into()
 }

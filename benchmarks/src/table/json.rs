@@ -14,7 +14,7 @@ use crate::wording::quote;
 
 /// Values that are nested deeper than this are kept as their JSON text.
 const MOST_DEPTH: usize = 8;
-pub(super) const SHAPES: &str = "write one object a line, or one list of objects, with the columns as keys";
+pub(super) const SHAPES: &str = "write one object a line, or one list of objects, with the columns as keys; JSON allows no comments, trailing commas or NaN";
 
 /// The first line decides between the two layouts, since either is found under either name.
 pub(super) fn read(table: &Table, named_lines: bool, sink: Sink) -> Result<(), Problem> {

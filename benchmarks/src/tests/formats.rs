@@ -121,6 +121,7 @@ fn a_fault_is_named_with_its_file_and_line() {
         ),
         ("a.csv", "question,answer\nx,1.234\ny,\"2,5\"\n", "a.csv:2: the gold answer `1.234` could have"),
         ("a.csv", "question,answer\n", "a.csv: the file holds no questions"),
+        ("a.csv", "question,answer\nx,(12.25)\n", "a.csv:2: the gold answer `(12.25)` may be negative"),
         ("a.csv", "", "a.csv: the file is empty"),
         (
             "a.jsonl",
@@ -159,6 +160,9 @@ fn numbers_keep_their_value() {
         ("question,answer\nx,\"1,234\"", "", "1234"),
         ("question;answer\nx;1.234,5", "", "1234.5"),
         ("question;answer\nx;\u{2212}1\u{a0}234", "", "-1234"),
+        ("question;answer\nx;12,5 %", "", "12.5 %"),
+        ("question;answer\nx;-1,25E-03", "", "-0.00125"),
+        ("question,answer\nx,1.2345E+06", "", "1234500"),
         ("question;answer\nx;0,125", "", "0.125"),
         ("question;answer\nx;3.142\ny;2.5", "", "3.142"),
         ("question;answer\nx;1,234", " & decimal_mark = ','", "1.234"),
@@ -171,6 +175,8 @@ fn numbers_keep_their_value() {
     }
     sweep.write("a.jsonl", r#"{"question": "x", "answer": 123456789012345678901234567890}"#);
     assert_eq!(sweep.load(&keys("a.jsonl")).item(0).target, "123456789012345678901234567890");
+    sweep.write("a.jsonl", r#"{"question": "x", "answer": -1e-05}"#);
+    assert_eq!(sweep.load(&keys("a.jsonl")).item(0).target, "-0.00001");
 }
 
 #[test]

@@ -108,3 +108,11 @@ fn repeated_questions_are_kept_with_a_warning() {
     assert_eq!(benchmark.len(), 3);
     assert_says(&benchmark.warnings()[0], "q.csv:4 repeats the question at ");
 }
+
+#[test]
+fn two_spellings_of_a_task_get_a_warning() {
+    let sweep = Sweep::new();
+    sweep.write("q.csv", "question,answer,topic\na,1,sums\nb,2,Sums.\n");
+    let warnings = sweep.load(&format!("{CSV} & scorer = 'exact' & task = 'topic'")).warnings();
+    assert_says(&warnings[0], "`sums` and `Sums.` are spelt differently");
+}
