@@ -7,7 +7,7 @@ use indicatif::BinaryBytes;
 pub(crate) const MOST_FILE_BYTES: usize = 2 << 30;
 pub(crate) const MOST_ROWS: usize = 10_000_000;
 /// A row with all its columns, used or not.
-pub(crate) const MOST_ROW_BYTES: usize = 64 << 20;
+pub(crate) const MOST_ROW_BYTES: usize = 16 << 20;
 /// A question with its options, and also a worked example's solution.
 pub(crate) const MOST_QUESTION_BYTES: usize = 4 << 20;
 pub(crate) const MOST_TARGET_BYTES: usize = 64 << 10;

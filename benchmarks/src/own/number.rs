@@ -66,12 +66,12 @@ impl Numbers {
             (Some(DecimalMark::Point), Some(number), _) | (Some(DecimalMark::Comma), _, Some(number)) => {
                 number
             }
-            (_, None, None) => return gold,
+            (_, None, None) => gold,
             // In mathematics, `3,5` is as likely a list of two.
-            (None | Some(DecimalMark::Point), ..) if scorer == Scorer::Math => return gold,
+            (None | Some(DecimalMark::Point), ..) if scorer == Scorer::Math => gold,
             (Some(_), ..) => {
                 note(&mut self.contradiction);
-                return gold;
+                gold
             }
             (None, Some(point), Some(comma)) => {
                 if point != comma {

@@ -197,4 +197,6 @@ fn input_past_a_limit_is_refused() {
     assert_says(&sweep.refusal(&keys("big.csv")), "big.csv: the file is over the limit of 2 GiB");
     sweep.write("long.jsonl", format!(r#"{{"question": "{}", "answer": 1}}"#, "x".repeat((4 << 20) + 1)));
     assert_says(&sweep.refusal(&keys("long.jsonl")), "long.jsonl:1: the question is over the limit of 4 MiB");
+    sweep.write("wide.jsonl", "x".repeat((16 << 20) + 1));
+    assert_says(&sweep.refusal(&keys("wide.jsonl")), "wide.jsonl:1: the line is over the limit of 16 MiB");
 }
