@@ -1,9 +1,52 @@
+use std::io::{BufWriter, Write};
+
+use crate::archive::Archive;
 use crate::exit::Exit;
+use crate::report::{self, Summary};
 use crate::settings::Settings;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The sweep
+    name: String,
+    #[arg(long, value_enum, default_value_t)]
+    format: Format,
+    /// The same as `--format json`
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+}
 
-pub async fn run(_args: Args, _settings: &Settings) -> anyhow::Result<Exit> {
-    anyhow::bail!("`report` is not built yet")
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    /// For a terminal
+    #[default]
+    Table,
+    /// The summary that `run --json` prints
+    Json,
+    /// One row for each cell
+    Csv,
+    /// Markdown
+    #[value(alias = "markdown")]
+    Md,
+    /// Tables for a paper
+    #[value(alias = "tex")]
+    Latex,
+    /// One self-contained page, with plots
+    Html,
+}
+
+pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
+    let (archive, sweep) = Archive::open_sweep(&settings.state_dir, &args.name)?;
+    let summary = Summary::of(&archive, &sweep)?;
+    let mut out = BufWriter::new(std::io::stdout().lock());
+    match if args.json { Format::Json } else { args.format } {
+        Format::Table => write!(out, "{}", report::table(&summary))?,
+        Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&summary)?)?,
+        Format::Csv => report::csv(&summary, &mut out)?,
+        Format::Md => write!(out, "{}", report::markdown(&summary))?,
+        Format::Latex => write!(out, "{}", report::latex(&summary))?,
+        Format::Html => write!(out, "{}", report::html(&summary))?,
+    }
+    out.flush()?;
+    Ok(Exit::Finished)
 }

@@ -19,3 +19,14 @@ pub fn interval(interval: Option<Interval>) -> String {
 pub fn money(amount: Option<Usd>) -> String {
     amount.map_or("unknown".into(), |amount| amount.to_string())
 }
+
+/// A small amount, to three significant digits.
+pub fn unit_price(amount: Option<Usd>) -> String {
+    match amount.map(Usd::dollars) {
+        Some(dollars) if dollars > 0.0 => {
+            let places = (2.0 - dollars.log10().floor()).clamp(2.0, 9.0) as usize;
+            format!("${dollars:.places$}")
+        }
+        _ => money(amount),
+    }
+}

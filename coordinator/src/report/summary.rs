@@ -65,7 +65,7 @@ pub struct Savings {
     pub grading_usd: Usd,
     #[serde(serialize_with = "dollars")]
     pub paid_for_nothing_usd: Usd,
-    /// The part of `paid_for_nothing` that went to cells and items that are no longer in the sweep file.
+    /// The part of `paid_for_nothing` that went to cells that are no longer in the sweep file.
     #[serde(serialize_with = "dollars")]
     pub outdated_usd: Usd,
     /// Whether `paid_for_nothing` may hold calls of unfinished instances, which a resume will use.

@@ -28,8 +28,9 @@ struct Scores {
 #[derive(Default)]
 struct Task {
     scores: Scores,
-    /// The runs whose shared calls are in `asked`, and in `scored`.
-    asked_runs: BTreeSet<u32>,
+    /// The calls that each run's results share.
+    shared: BTreeMap<u32, Effort>,
+    /// The runs whose shared calls a scored instance has named.
     scored_runs: BTreeSet<u32>,
 }
 
@@ -73,6 +74,9 @@ impl Tally {
             tally.add(row)?;
         }
         tally.close_item();
+        for &shared in tally.tasks.iter().flat_map(|task| task.shared.values()) {
+            tally.asked += shared;
+        }
         Ok(tally)
     }
 
@@ -115,12 +119,12 @@ impl Tally {
             self.paid.batch_saving += usd(12)?;
         }
         // A failed instance may have seen only some of the shared calls, so a scored one has the last word.
-        if let Some(shared) = text(8)? {
-            if scored && task.scored_runs.insert(run) {
-                self.scored += serde_json::from_str(shared)?;
-            }
-            if task.asked_runs.insert(run) {
-                self.asked += serde_json::from_str(shared)?;
+        if let Some(shared) = text(8)?.filter(|_| !task.scored_runs.contains(&run)) {
+            let shared = serde_json::from_str(shared)?;
+            task.shared.insert(run, shared);
+            if scored {
+                task.scored_runs.insert(run);
+                self.scored += shared;
             }
         }
         if let Some(counters) = text(14)? {
@@ -169,7 +173,13 @@ impl Tally {
             None => (clusters.interval(), IntervalMethod::Wilson),
         };
         let tasks = self.task_summaries();
-        let scored_tasks: Vec<_> = tasks.iter().filter_map(|task| task.accuracy.zip(task.interval)).collect();
+        let scored_tasks: Vec<_> = self
+            .tasks
+            .iter()
+            .filter(|_| !tasks.is_empty())
+            .map(|task| task.scores.clusters)
+            .filter_map(|task| task.accuracy().zip(task.interval()))
+            .collect();
         let over_tasks = mean_over_tasks(&scored_tasks);
         let run = |run| {
             let outcomes = self.runs.get(&run).copied().unwrap_or_default();
@@ -233,7 +243,8 @@ impl Tally {
                 task: name.clone(),
                 outcomes: *outcomes,
                 accuracy: outcomes.accuracy(),
-                interval: clusters.interval(),
+                // A fixed-size interval would not hold for a cell that stopped on its results.
+                interval: clusters.interval().filter(|_| self.sequence.is_none()),
             }
         };
         self.task_names.iter().map(summary).collect()

@@ -1,6 +1,7 @@
 //! Intervals and tests. Nothing here reads the archive or a clock.
 
 pub mod accuracy;
+pub mod paired;
 pub mod projection;
 pub mod sequential;
 pub mod stopping;

@@ -1,0 +1,83 @@
+//! How the methods behaved, and the record that repeats a sweep.
+
+use std::collections::BTreeMap;
+
+use evalmill_strategies::Counter;
+use serde_json::Value;
+
+use crate::report::document::{CellTable, Table, distinct};
+use crate::report::{CellSummary, Summary, shown};
+use crate::text::{Align, grouped};
+
+pub fn judges(summary: &Summary) -> Table {
+    let mut rows = CellTable::new("Judge health", summary, |cell| cell.judge.is_some());
+    rows.optional("comparisons", |cell| Some(grouped(cell.judge?.comparisons)));
+    rows.optional("first wins", |cell| Some(shown::percent(cell.judge?.first_position_win_rate)));
+    rows.optional("orders agree", |cell| Some(shown::percent(cell.judge?.order_agreement)));
+    rows.optional("unparsed", |cell| Some(grouped(cell.judge?.unparsed_verdicts)));
+    rows.optional("capped", |cell| {
+        cell.judge.map(|judge| format!("{}/{}", judge.capped_selections, judge.selections))
+    });
+    rows.optional("closing calls", |cell| Some(grouped(cell.judge?.closing_calls)));
+    rows.table.notes.push(
+        "A sound judge picks the first about 50% of the time, and agrees with itself in both orders.".into(),
+    );
+    rows.table
+}
+
+pub fn parsing(summary: &Summary) -> Table {
+    const COLUMNS: [(&str, Counter); 4] = [
+        ("asked again", Counter::AskedAgain),
+        ("fallbacks", Counter::Fallbacks),
+        ("closing calls", Counter::ClosingCalls),
+        ("failed programs", Counter::FailedPrograms),
+    ];
+    let count = |cell: &CellSummary, counter| cell.counters.get(&counter).copied().unwrap_or(0);
+    let mut rows = CellTable::new("Parsing", summary, |cell| {
+        count(cell, Counter::StructuredPlans) > 0
+            || COLUMNS.iter().any(|&(_, counter)| count(cell, counter) > 0)
+    });
+    for (name, counter) in COLUMNS {
+        rows.count(name, |cell| count(cell, counter));
+    }
+    rows.optional("valid JSON plans", |cell| {
+        let plans = count(cell, Counter::StructuredPlans);
+        (plans > 0).then(|| format!("{}/{plans}", count(cell, Counter::ValidJsonPlans)))
+    });
+    rows.table
+}
+
+pub fn record(summary: &Summary) -> Table {
+    let (record, manifest) = (&summary.record, &summary.record.manifest);
+    let mut table = Table::new("Record");
+    table.columns = vec![("item".into(), Align::Left), ("value".into(), Align::Left)];
+    let mut line = |name: &str, value: String| table.push([name.to_owned(), value]);
+    line("evalmill", manifest.version.clone());
+    line("dates", format!("{:.0} to {:.0}", record.created_at, record.updated_at));
+    line("seed", manifest.seed.to_string());
+    for (model, names) in &record.served {
+        line(model, format!("answered as {}", names.join(", ")));
+    }
+    let cold = summary.cells.iter().filter(|cell| !cell.temperature_sent);
+    for model in distinct(cold.map(|cell| cell.model_name.as_str())) {
+        line(model, "takes no temperature, so none was sent".into());
+    }
+    let with_settings = summary.cells.iter().filter(|cell| !cell.settings.is_empty());
+    let settings: Vec<_> = with_settings.map(|cell| (&cell.strategy_name, pairs(&cell.settings))).collect();
+    for (method, settings) in distinct(settings.iter().map(|(method, settings)| (*method, settings))) {
+        line(method, settings.clone());
+    }
+    table.notes.push(
+        "`--format json` adds every model setting, the prices, and the hashes of prompts and data.".into(),
+    );
+    table
+}
+
+fn pairs(settings: &BTreeMap<String, Value>) -> String {
+    let pair = |(key, value): (&String, &Value)| match value {
+        Value::Null | Value::Array(_) | Value::Object(_) => None,
+        Value::String(text) => Some(format!("{key}={text}")),
+        _ => Some(format!("{key}={value}")),
+    };
+    settings.iter().filter_map(pair).collect::<Vec<_>>().join(", ")
+}

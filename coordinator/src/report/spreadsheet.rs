@@ -1,0 +1,78 @@
+//! CSV in which text stays text.
+
+use std::io::Write;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::{CellSummary, Summary};
+
+pub struct Sheet<W: Write>(csv::Writer<W>);
+
+impl<W: Write> Sheet<W> {
+    pub fn new(out: W, columns: &[&str]) -> Result<Self> {
+        let mut sheet = Self(csv::Writer::from_writer(out));
+        sheet.0.write_record(columns).map_err(unwrapped)?;
+        Ok(sheet)
+    }
+
+    pub fn write<'a>(&mut self, values: impl Iterator<Item = &'a Value>) -> Result<()> {
+        self.0.write_record(values.map(field)).map_err(unwrapped)
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        Ok(self.0.flush()?)
+    }
+}
+
+/// The csv crate hides the I/O error by which a closed pipe is known.
+fn unwrapped(error: csv::Error) -> anyhow::Error {
+    match error.kind() {
+        csv::ErrorKind::Io(cause) => std::io::Error::new(cause.kind(), cause.to_string()).into(),
+        _ => error.into(),
+    }
+}
+
+fn field(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) if reads_as_formula(text) => format!("'{text}"),
+        Value::String(text) => text.clone(),
+        _ => value.to_string(),
+    }
+}
+
+fn reads_as_formula(text: &str) -> bool {
+    let number = text.parse::<f64>().is_ok_and(f64::is_finite);
+    !number && (text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']))
+}
+
+/// One row for each cell. The columns are those of the summary's JSON, by the same names.
+pub fn csv(summary: &Summary, out: impl Write) -> Result<()> {
+    #[rustfmt::skip]
+    const COLUMNS: [&str; 36] = [
+        "sweep", "cell", "model", "model_label", "strategy", "strategy_label", "params", "benchmark", "planned",
+        "correct", "wrong", "no_answer", "truncated", "refused", "failed", "accuracy", "interval_low", "interval_high",
+        "interval_method", "accuracy_with_failures", "mean_over_tasks", "calls", "calls_cached", "input_tokens",
+        "output_tokens", "cost_usd", "fixed_price_cost_usd", "grading_cost_usd", "comparisons",
+        "first_position_win_rate", "order_agreement", "unparsed_verdicts", "max_tokens", "stopped", "spared",
+        "simulated",
+    ];
+    let mut sheet = Sheet::new(out, &COLUMNS)?;
+    for cell in &summary.cells {
+        let row = flattened(summary, cell);
+        sheet.write(COLUMNS.iter().map(|&name| row.get(name).unwrap_or(&row["judge"][name])))?;
+    }
+    sheet.finish()
+}
+
+fn flattened(summary: &Summary, cell: &CellSummary) -> Value {
+    let mut row = json!(cell);
+    row["sweep"] = json!(summary.sweep);
+    row["cell"] = json!(cell.id);
+    row["interval_low"] = json!(cell.interval.map(|interval| interval.low));
+    row["interval_high"] = json!(cell.interval.map(|interval| interval.high));
+    row["stopped"] = json!(cell.stop.is_some());
+    row["simulated"] = json!(summary.simulated);
+    row
+}
