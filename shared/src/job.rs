@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use evalmill_strategies::{Notes, ProgramOutcome, Role, Scope, Solution, Step, StrategySpec, Task};
+use evalmill_strategies::{Built, Notes, ProgramOutcome, Role, Scope, Solution, Step, StrategySpec, Task};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -53,6 +53,10 @@ pub struct CellPlan {
     pub method: ContentHash,
     pub solver: LaneId,
     pub judge: LaneId,
+}
+
+pub fn method_hash(name: &str, built: &Built) -> ContentHash {
+    ContentHash::of(&(name, &built.settings, &built.prompt_hashes))
 }
 
 /// One question for one cell. It never holds the gold.
@@ -135,10 +139,20 @@ pub enum Parking {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Block {
     pub lane: LaneId,
-    /// Whether it holds for all the provider's models.
-    pub whole_provider: bool,
+    pub kind: BlockKind,
     pub reason: String,
     pub remedy: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BlockKind {
+    /// A spent quota or a rejected key, which holds for all the provider's models.
+    Account,
+    /// The provider cannot be reached, or refuses this model or its settings.
+    Setup,
+    /// The provider answers with nothing but errors.
+    Outage,
 }
 
 /// Tells a waiting worker what became of a call. It may be lost; only `Stored` can be found out otherwise.

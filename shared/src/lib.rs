@@ -1,5 +1,6 @@
 //! What the coordinator and its workers agree on: the sweep file, jobs, money, and the services behind them.
 
+pub mod batch;
 pub mod call;
 pub mod ids;
 pub mod job;

@@ -32,6 +32,8 @@ pub struct Posting {
     pub lanes: Vec<Lane>,
     /// The settings of the simulator that a worker starts for this sweep's `sim/` models.
     pub simulator: Option<Value>,
+    /// The sweep is stopping: calls that are on the wire land, and those that wait are given up.
+    pub closing: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -106,8 +108,6 @@ pub struct WorkerCard {
     pub version: String,
     /// The providers that it has keys for, by name.
     pub providers: BTreeMap<String, Fingerprint>,
-    /// For each lane that it serves.
-    pub slots: u16,
     pub lanes: Vec<LaneLoad>,
 }
 
@@ -115,6 +115,8 @@ pub struct WorkerCard {
 pub struct LaneLoad {
     pub run: MemberId,
     pub lane: LaneId,
+    /// The most calls, and the most instances, that it takes at once.
+    pub slots: u16,
     pub instances: usize,
     pub calls: usize,
     pub waits: Vec<Wait>,
@@ -129,4 +131,23 @@ pub struct Wait {
     #[serde(default)]
     pub retries: u32,
     pub until: Option<Timestamp>,
+}
+
+impl Wait {
+    /// One for each reason, the commonest first, and few enough for a heartbeat.
+    pub fn merged(waits: impl Iterator<Item = Self>) -> Vec<Self> {
+        let mut by_reason = BTreeMap::<String, Self>::new();
+        for wait in waits {
+            let add = |sum: &mut Self| {
+                sum.calls += wait.calls;
+                sum.retries = sum.retries.max(wait.retries);
+                sum.until = sum.until.into_iter().chain(wait.until).min();
+            };
+            by_reason.entry(wait.reason.clone()).and_modify(add).or_insert_with(|| wait.clone());
+        }
+        let mut merged: Vec<_> = by_reason.into_values().collect();
+        merged.sort_by_key(|wait| std::cmp::Reverse(wait.calls));
+        merged.truncate(4);
+        merged
+    }
 }

@@ -1,0 +1,164 @@
+//! Makes one call: lease and reservation, then pacing, then the request, then the books.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use evalmill_shared::call::{Completion, Prompt};
+use evalmill_shared::job::{Block, BlockKind, CallJob, Content, Halt, Parking, Record};
+use evalmill_shared::ledger::{Bill, Purpose};
+use evalmill_shared::member::Wait;
+use evalmill_shared::money::{Service, Usd};
+use evalmill_shared::provider::Model;
+use evalmill_shared::service::persist;
+use tokio::time::{Instant, sleep};
+
+use crate::Endpoint;
+use crate::health::{Health, Next};
+use crate::limiter::{Gate, Passage, Permit, TokenAsk};
+use crate::metrics::ModelMetrics;
+use crate::provider::{Attempt, CallError};
+use crate::sandbox::Sandbox;
+use crate::teller::{Teller, Word, bill_of_error};
+
+/// The calls of one model for one run.
+pub struct Executor {
+    pub teller: Arc<Teller>,
+    pub model: Model,
+    pub endpoint: Endpoint,
+    pub gate: Arc<Gate>,
+    pub health: Health,
+    pub metrics: ModelMetrics,
+}
+
+impl Executor {
+    /// `Ok` means that a new record was stored and announced. Each attempt has a lease of its own, since each may
+    /// be billed.
+    pub async fn call(&self, job: &CallJob, mut prompt: Prompt) -> Result<(), Word> {
+        let Self { teller, model, health, .. } = self;
+        let (mut retries, mut pause, mut _note) = (0, Duration::ZERO, None);
+        loop {
+            if let Some(block) = health.block() {
+                return Err(Err(Halt::Parked(Parking::Blocked(block))));
+            }
+            let at_once = pause.is_zero() && health.is_scouted() && self.gate.is_open();
+            let lease = teller.lease(job, Some(model), prompt.worst_case(model));
+            let epoch = teller.claim(&lease, at_once).await?;
+            let permit = tokio::select! {
+                biased;
+                () = teller.closing.cancelled() => None,
+                () = health.blocked.cancelled() => None,
+                permit = self.turn(&prompt, std::mem::take(&mut pause)) => Some(permit),
+            };
+            let cleared = permit.is_some() && (at_once || persist(|| teller.store.mark_sent(&lease)).await);
+            let Some(permit) = permit.filter(|_| cleared) else {
+                teller.release(&lease, epoch).await;
+                continue;
+            };
+            if health.refuses_sampling() {
+                (prompt.temperature, prompt.top_p) = (None, None);
+            }
+            let Attempt { result, hints } = self.send(&prompt).await;
+            let paced = permit.finish(passage(&result), hints);
+            let error = match result {
+                Ok(reply) => {
+                    health.answered();
+                    self.metrics.attempted("answered");
+                    self.metrics.comparisons.inc_by(u64::from(job.purpose == Purpose::Comparison));
+                    let (bill, record) = teller.receipt(model, prompt, reply, job.instance);
+                    tokio::join!(teller.settle(&lease, epoch, bill, Some(&record), Some(job.reply_to)), paced);
+                    return Ok(());
+                }
+                Err(error) => error,
+            };
+            self.metrics.attempted(result_label(&error));
+            let next = health.after(&error, &mut retries, prompt.temperature.or(prompt.top_p).is_some());
+            tokio::join!(teller.settle(&lease, epoch, bill_of_error(model, &error), None, None), paced);
+            match next {
+                Next::Fail(reason) => return Err(Err(Halt::Failed(reason))),
+                Next::Park(block) => return Err(Err(Halt::Parked(Parking::Blocked(block)))),
+                Next::Retry { cause, after } => {
+                    self.metrics.retried(cause);
+                    pause = after;
+                    if let CallError::Transient { reason, .. } | CallError::Unreachable { reason } = error {
+                        _note = None;
+                        _note = Some(health.note_wait(job.key, format!("retrying after: {reason}"), retries, Some(after)));
+                    }
+                }
+            }
+        }
+    }
+
+    async fn turn(&self, prompt: &Prompt, pause: Duration) -> Permit {
+        if !pause.is_zero() {
+            sleep(pause).await;
+        }
+        if !self.health.is_scouted() {
+            self.health.wait_for_scouts().await;
+        }
+        let asked = Instant::now();
+        let permit = self.gate.enter(TokenAsk { input_bytes: prompt.bytes(), output_cap: self.model.settings.max_tokens }).await;
+        self.metrics.limiter_wait.observe(asked.elapsed().as_secs_f64());
+        permit
+    }
+
+    async fn send(&self, prompt: &Prompt) -> Attempt {
+        let sent = Instant::now();
+        self.metrics.in_flight.inc();
+        let attempt = self.endpoint.client.send(&self.model, prompt).await;
+        self.metrics.in_flight.dec();
+        self.metrics.duration.observe(sent.elapsed().as_secs_f64());
+        attempt
+    }
+
+    pub fn waits(&self) -> Vec<Wait> {
+        let paced = self.gate.waiting().map(|waiting| {
+            let until = waiting.resumes_in.and_then(|lasts| jiff::Timestamp::now().checked_add(lasts).ok());
+            Wait { reason: waiting.reason, calls: waiting.calls, retries: 0, until }
+        });
+        let calls = self.teller.calls_waiting_for_room();
+        let reason = "the budget has no room until calls in flight settle".into();
+        let budget = (calls > 0).then_some(Wait { reason, calls, retries: 0, until: None });
+        self.health.waits().into_iter().chain(paced).chain(budget).collect()
+    }
+}
+
+/// A program's outcome is stored like a reply, so that a replay sees the same one.
+pub async fn run_program(teller: &Teller, sandbox: &Sandbox, job: &CallJob, source: String) -> Result<(), Word> {
+    let lease = teller.lease(job, None, Usd::ZERO);
+    let epoch = teller.claim(&lease, false).await?;
+    let parking = match teller.closing.run_until_cancelled(sandbox.run(&source)).await {
+        Some(Ok(outcome)) => {
+            let content = Content::Program { source, outcome };
+            let record = Record { content, asked_by: job.instance, billed: Usd::ZERO, service: Service::Live, worker: teller.me };
+            teller.settle(&lease, epoch, Bill::Nothing, Some(&record), Some(job.reply_to)).await;
+            return Ok(());
+        }
+        Some(Err(error)) => Parking::Blocked(Block {
+            lane: teller.lane,
+            kind: BlockKind::Setup,
+            reason: format!("the sandbox of worker {} did not start: {error}", teller.me),
+            remedy: "run `evalmill doctor` on that machine".into(),
+        }),
+        None => Parking::Closed,
+    };
+    teller.release(&lease, epoch).await;
+    Err(Err(Halt::Parked(parking)))
+}
+
+fn passage(result: &Result<Completion, CallError>) -> Passage {
+    match result {
+        Ok(reply) => Passage::Answered(reply.usage),
+        Err(CallError::Throttled { retry_after }) => Passage::Throttled { retry_after: *retry_after },
+        Err(_) => Passage::Failed,
+    }
+}
+
+fn result_label(error: &CallError) -> &'static str {
+    match error {
+        CallError::Throttled { .. } => "throttled",
+        CallError::Transient { .. } => "transient",
+        CallError::Unreachable { .. } => "unreachable",
+        CallError::Rejected { .. } | CallError::SamplingRefused { .. } => "rejected",
+        CallError::QuotaSpent { .. } | CallError::KeyRejected { .. } | CallError::Misconfigured { .. } => "blocked",
+    }
+}

@@ -1,0 +1,145 @@
+//! Consumes the queues of one lane of one run.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use evalmill_shared::ids::InstanceId;
+use evalmill_shared::job::{CallJob, Halt, InstanceJob, InstanceReport, Parking, Work, decode, encode};
+use evalmill_shared::locks::lock;
+use evalmill_shared::member::LaneLoad;
+use evalmill_shared::queue::{Delivery, MOST_MESSAGE_BYTES, Queue, QueueSpec, Receipt};
+use evalmill_shared::service::persist;
+use futures::StreamExt;
+use serde::de::DeserializeOwned;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::batcher::Batcher;
+use crate::executor::{Executor, run_program};
+use crate::instance::Instances;
+use crate::sandbox::Sandbox;
+use crate::teller::{Counted, Teller};
+
+pub enum Maker {
+    Live(Arc<Executor>),
+    Batch(Arc<Batcher>),
+    Programs(Arc<Sandbox>),
+}
+
+pub struct LaneServer {
+    pub queue: Arc<dyn Queue>,
+    pub teller: Arc<Teller>,
+    pub maker: Maker,
+    pub instances: Arc<Instances>,
+    pub slots: u16,
+    /// The run is gone, or this worker is leaving. Instances are dropped, to be replayed; calls on the wire land.
+    pub ended: CancellationToken,
+    pub tasks: TaskTracker,
+    /// An instance that outlasts the broker's patience is delivered again while it still runs here.
+    pub running: Mutex<HashMap<InstanceId, Vec<Box<dyn Receipt>>>>,
+    pub calls: AtomicUsize,
+}
+
+impl LaneServer {
+    /// Instances wait on calls, so the two have separate slots.
+    pub fn start(self: &Arc<Self>) {
+        let Teller { posting, lane, .. } = &*self.teller;
+        self.tasks.spawn(self.clone().consume(posting.calls(*lane), Self::take_call));
+        if !matches!(self.maker, Maker::Programs(_)) {
+            self.tasks.spawn(self.clone().consume(posting.instances(*lane), Self::take_instance));
+        }
+    }
+
+    pub fn load(&self) -> LaneLoad {
+        LaneLoad {
+            run: self.teller.posting.run,
+            lane: self.teller.lane,
+            slots: self.slots,
+            instances: lock(&self.running).len(),
+            calls: self.calls.load(Ordering::Relaxed),
+            waits: match &self.maker {
+                Maker::Live(executor) => executor.waits(),
+                Maker::Batch(batcher) => batcher.executor.waits(),
+                Maker::Programs(_) => Vec::new(),
+            },
+        }
+    }
+
+    async fn consume<J: DeserializeOwned>(self: Arc<Self>, queue: QueueSpec, take: fn(&Arc<Self>, J, Box<dyn Receipt>)) {
+        let serve = async {
+            loop {
+                // The coordinator makes the queue, and makes it again if the broker loses it.
+                if let Ok(mut deliveries) = self.queue.consume(&queue.name, self.slots).await {
+                    while let Some(Delivery { body, receipt }) = deliveries.next().await {
+                        match decode(&body) {
+                            Ok(job) => take(&self, job, receipt),
+                            Err(error) => {
+                                tracing::warn!("set aside a message from {} that cannot be read: {error}", queue.name);
+                                self.tasks.spawn(receipt.reject());
+                            }
+                        }
+                    }
+                }
+                tokio::time::sleep(Duration::from_millis(250)).await;
+            }
+        };
+        self.ended.run_until_cancelled(serve).await;
+    }
+
+    fn take_call(self: &Arc<Self>, job: CallJob, receipt: Box<dyn Receipt>) {
+        let lane = self.clone();
+        self.tasks.spawn(async move {
+            let _counted = Counted::new(&lane.calls);
+            let made = match (&lane.maker, job.work.clone()) {
+                (Maker::Live(executor), Work::Model(prompt)) => executor.call(&job, prompt).await,
+                (Maker::Batch(batcher), Work::Model(prompt)) => Err(batcher.enlist(&job, prompt).await),
+                (Maker::Programs(sandbox), Work::Program(source)) => run_program(&lane.teller, sandbox, &job, source).await,
+                _ => return receipt.reject().await,
+            };
+            match made {
+                // Only this worker is leaving: the job goes back to the queue, for another.
+                Err(Err(Halt::Parked(Parking::Closed))) if lane.ended.is_cancelled() => return,
+                Err(word) => lane.teller.tell(&job, word).await,
+                Ok(()) => {}
+            }
+            receipt.acknowledge().await;
+        });
+    }
+
+    fn take_instance(self: &Arc<Self>, job: InstanceJob, receipt: Box<dyn Receipt>) {
+        match lock(&self.running).entry(job.id) {
+            Entry::Occupied(running) => return running.into_mut().push(receipt),
+            Entry::Vacant(place) => place.insert(vec![receipt]),
+        };
+        let (lane, id) = (self.clone(), job.id);
+        self.tasks.spawn(async move {
+            let report = async {
+                let message = [fitted(lane.instances.run(job).await)];
+                let reports = lane.teller.posting.reports();
+                persist(|| lane.queue.publish(&reports.name, &message)).await;
+            };
+            let reported = lane.ended.run_until_cancelled(report).await.is_some();
+            let receipts = lock(&lane.running).remove(&id).unwrap_or_default();
+            for receipt in receipts.into_iter().filter(|_| reported) {
+                receipt.acknowledge().await;
+            }
+        });
+    }
+}
+
+/// A report as a message that the broker takes. The candidates in its notes are also in its calls, so they go first.
+fn fitted(mut report: InstanceReport) -> Vec<u8> {
+    let mut message = encode(&report);
+    if message.len() > MOST_MESSAGE_BYTES {
+        report.notes.selections.clear();
+        message = encode(&report);
+    }
+    if message.len() > MOST_MESSAGE_BYTES {
+        let reason = format!("its result is above the limit of {} MiB", MOST_MESSAGE_BYTES >> 20);
+        message = encode(&InstanceReport { outcome: Err(Halt::Failed(reason)), calls: Vec::new(), ..report });
+    }
+    message
+}

@@ -1,0 +1,144 @@
+//! A lane's dealings with the store: taking a lease, settling it, and telling whoever waits.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use evalmill_shared::call::{Completion, Prompt};
+use evalmill_shared::ids::{Epoch, InstanceId, LeaseId, MemberId};
+use evalmill_shared::job::{Announcement, Answer, CallJob, Content, Halt, LaneId, Parking, Record};
+use evalmill_shared::ledger::{Account, Bill, Lease};
+use evalmill_shared::member::Posting;
+use evalmill_shared::money::{Usage, Usd};
+use evalmill_shared::provider::Model;
+use evalmill_shared::service::persist;
+use evalmill_shared::store::{Claim, Settlement, Store};
+use tokio::sync::{Mutex, Notify};
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use crate::provider::{Billing, CallError};
+
+/// How long a bill is held for a ledger that is missing. A live `run` makes it anew within a second.
+const LEDGER_PATIENCE: u32 = 240;
+
+/// What a job's asker is told where the job makes no new record.
+pub type Word = Result<Answer, Halt>;
+
+pub struct Teller {
+    pub me: MemberId,
+    pub posting: Arc<Posting>,
+    pub lane: LaneId,
+    pub store: Arc<dyn Store>,
+    /// The sweep or this worker is stopping, so nothing new is begun.
+    pub closing: CancellationToken,
+    /// Only the head of this line asks the store again and again whether the budget has room.
+    line_for_room: Mutex<()>,
+    in_line: AtomicUsize,
+    settled: Notify,
+}
+
+impl Teller {
+    pub fn new(me: MemberId, posting: Arc<Posting>, lane: LaneId, store: Arc<dyn Store>, closing: CancellationToken) -> Self {
+        Self { me, posting, lane, store, closing, line_for_room: Mutex::new(()), in_line: 0.into(), settled: Notify::new() }
+    }
+
+    pub fn lease(&self, job: &CallJob, model: Option<&Model>, reservation: Usd) -> Lease {
+        let account = Account {
+            cell: job.cell,
+            model: model.map(Model::id).unwrap_or_default(),
+            purpose: job.purpose,
+            priced: model.is_none_or(|model| model.price.is_some()),
+        };
+        Lease { id: LeaseId::random(), key: job.key, sweep: self.posting.sweep, holder: self.me, reservation, account }
+    }
+
+    /// Waits for another holder to finish, or for the budget to have room.
+    pub async fn claim(&self, lease: &Lease, sent: bool) -> Result<Epoch, Word> {
+        let parked = |parking| Err(Err(Halt::Parked(parking)));
+        let (mut pause, mut place) = (Duration::from_millis(20), None);
+        loop {
+            if self.closing.is_cancelled() {
+                return parked(Parking::Closed);
+            }
+            match persist(|| self.store.claim(lease, sent)).await {
+                Claim::Granted(epoch) => return Ok(epoch),
+                Claim::Stored => return Err(Ok(Answer::InStore)),
+                Claim::InBatch => return parked(Parking::Batch(self.lane)),
+                Claim::NoRoom => return parked(Parking::Budget(lease.reservation)),
+                Claim::Closed => return parked(Parking::Closed),
+                Claim::NoRoomYet if place.is_none() => {
+                    place = Some((Counted::new(&self.in_line), self.line_for_room.lock().await));
+                }
+                Claim::NoRoomYet => drop(tokio::time::timeout(Duration::from_millis(50), self.settled.notified()).await),
+                Claim::Held | Claim::NoLedger => {
+                    place = None;
+                    sleep(pause).await;
+                    pause = pause.mul_f64(1.5).min(Duration::from_millis(500));
+                }
+            }
+        }
+    }
+
+    pub fn calls_waiting_for_room(&self) -> usize {
+        self.in_line.load(Ordering::Relaxed)
+    }
+
+    /// Keeps the reply and the bill until the store has them.
+    pub async fn settle(&self, lease: &Lease, epoch: Epoch, bill: Bill, record: Option<&Record>, tell: Option<MemberId>) {
+        let settlement = Settlement { lease, epoch, bill, record, tell: tell.map(|waiter| (waiter, self.posting.run)) };
+        for _ in 0..LEDGER_PATIENCE {
+            if persist(|| self.store.settle(&settlement)).await {
+                return self.settled.notify_waiters();
+            }
+            if self.closing.is_cancelled() {
+                break;
+            }
+            sleep(Duration::from_millis(250)).await;
+        }
+        tracing::warn!("a reply for sweep `{}` came after its books were closed", self.posting.name);
+    }
+
+    pub async fn release(&self, lease: &Lease, epoch: Epoch) {
+        self.settle(lease, epoch, Bill::Nothing, None, None).await;
+    }
+
+    pub async fn tell(&self, job: &CallJob, outcome: Word) {
+        let announcement = Announcement { run: self.posting.run, key: job.key, outcome };
+        persist(|| self.store.announce(job.reply_to, &announcement)).await;
+    }
+
+    pub fn receipt(&self, model: &Model, prompt: Prompt, reply: Completion, asked_by: InstanceId) -> (Bill, Record) {
+        let billed = reply.usage.filter(|_| !reply.unbilled).map_or(Usd::ZERO, |usage| price(model, &usage));
+        let bill = reply.usage.map_or(Bill::Unmetered, |usage| Bill::Paid { amount: billed, usage });
+        (bill, Record { content: Content::Model { prompt, reply }, asked_by, billed, service: model.service, worker: self.me })
+    }
+}
+
+pub fn bill_of_error(model: &Model, error: &CallError) -> Bill {
+    match error {
+        CallError::Transient { billing: Billing::Maybe, .. } => Bill::Unconfirmed,
+        CallError::Transient { billing: Billing::Seen(usage), .. } => Bill::Paid { amount: price(model, usage), usage: *usage },
+        _ => Bill::Nothing,
+    }
+}
+
+fn price(model: &Model, usage: &Usage) -> Usd {
+    model.price.as_ref().map_or(Usd::ZERO, |price| price.billed(usage, model.service))
+}
+
+/// Adds one to a count for as long as it lives.
+pub struct Counted<'a>(&'a AtomicUsize);
+
+impl<'a> Counted<'a> {
+    pub fn new(count: &'a AtomicUsize) -> Self {
+        count.fetch_add(1, Ordering::Relaxed);
+        Self(count)
+    }
+}
+
+impl Drop for Counted<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
+    }
+}

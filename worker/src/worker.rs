@@ -1,0 +1,242 @@
+//! A worker: it finds the sweeps that it can serve, serves them, and says that it lives.
+
+use std::any::Any;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use evalmill_shared::ids::{Fingerprint, MemberId};
+use evalmill_shared::job::{LaneId, decode, encode};
+use evalmill_shared::limits::LimitStore;
+use evalmill_shared::locks::lock;
+use evalmill_shared::member::{HEARTBEAT, LIFETIME, Lane, MemberKind, Posting, WorkerCard};
+use evalmill_shared::money::Service;
+use evalmill_shared::provider::{Limits, Model};
+use evalmill_shared::queue::Queue;
+use evalmill_shared::service::{Unavailable, persist, warn_now_and_then};
+use evalmill_shared::store::Store;
+use tokio::sync::OnceCell;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::Caller;
+use crate::batcher::Batcher;
+use crate::executor::Executor;
+use crate::health::Health;
+use crate::instance::Instances;
+use crate::lane::{LaneServer, Maker};
+use crate::limiter::Limiter;
+use crate::metrics::Metrics;
+use crate::provider::Client;
+use crate::sandbox::Sandbox;
+use crate::teller::Teller;
+
+/// For a model with no `max_in_flight`.
+const DEFAULT_SLOTS: u16 = 256;
+const PROGRAM_SLOTS: u16 = 8;
+const LOOK_FOR_SWEEPS_EVERY: Duration = Duration::from_millis(200);
+
+#[derive(Clone)]
+pub struct Services {
+    pub queue: Arc<dyn Queue>,
+    pub store: Arc<dyn Store>,
+    pub limits: Arc<dyn LimitStore>,
+}
+
+/// A worker's own configuration: the only source of addresses and keys.
+#[async_trait]
+pub trait Providers: Send + Sync {
+    fn offered(&self) -> BTreeMap<String, Fingerprint>;
+
+    /// `None` unless this worker has a provider with the model's fingerprint.
+    async fn endpoint(&self, posting: &Posting, model: &Model) -> Option<Endpoint>;
+}
+
+pub struct Endpoint {
+    pub client: Arc<Client>,
+    pub limits: Limits,
+    /// Whatever must live as long as the client is used, such as a simulator.
+    pub upkeep: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+pub struct Worker {
+    pub caller: Arc<Caller>,
+    id: MemberId,
+    services: Services,
+    providers: Arc<dyn Providers>,
+    slots: Option<u16>,
+    limiter: Limiter,
+    metrics: Metrics,
+    sandbox: OnceCell<Option<Arc<Sandbox>>>,
+    runs: Mutex<HashMap<MemberId, Serving>>,
+    leaving: CancellationToken,
+    left: CancellationToken,
+    tasks: TaskTracker,
+}
+
+struct Serving {
+    name: String,
+    lanes: Vec<Arc<LaneServer>>,
+    closing: CancellationToken,
+    ended: CancellationToken,
+}
+
+impl Worker {
+    /// `slots` caps the calls, and the instances, that it takes at once for each model of each sweep.
+    pub async fn start(id: MemberId, services: Services, providers: Arc<dyn Providers>, slots: Option<u16>) -> Arc<Self> {
+        let worker = Arc::new(Self {
+            caller: Arc::new(Caller::new(id, services.clone())),
+            limiter: Limiter::new(services.limits.clone()),
+            metrics: Metrics::new(),
+            sandbox: OnceCell::new(),
+            runs: Mutex::default(),
+            leaving: CancellationToken::new(),
+            left: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+            id,
+            services,
+            providers,
+            slots,
+        });
+        let announcements = persist(|| worker.services.store.listen(id)).await;
+        let upkeep = futures::future::join3(
+            worker.caller.clone().listen(announcements),
+            worker.caller.clone().keep_watch(),
+            worker.clone().keep_beating(),
+        );
+        tokio::spawn(worker.left.clone().run_until_cancelled_owned(upkeep));
+        worker
+    }
+
+    pub fn registry(&self) -> prometheus::Registry {
+        self.metrics.registry.clone()
+    }
+
+    /// Serves whichever sweeps are posted in the store, for ever.
+    pub async fn follow_postings(&self) {
+        loop {
+            let cards = persist(|| self.services.store.members(MemberKind::Run)).await;
+            let readable = |card: &Vec<u8>| {
+                let unreadable = |error| Unavailable { service: "a sweep that can be read", reason: format!("{error}") };
+                decode(card).map_err(unreadable).inspect_err(warn_now_and_then).ok()
+            };
+            let postings: Vec<Posting> = cards.iter().filter_map(readable).collect();
+            lock(&self.runs).retain(|run, serving| {
+                let posted = postings.iter().any(|posting| posting.run == *run);
+                if !posted {
+                    tracing::info!("sweep `{}` is no longer running", serving.name);
+                    serving.ended.cancel();
+                }
+                posted
+            });
+            for posting in postings {
+                if let Some(lanes) = self.serve(&posting).await {
+                    let served = if lanes.is_empty() { "none of its providers".into() } else { lanes.join(", ") };
+                    tracing::info!("sweep `{}` is running; this worker has {served}", posting.name);
+                }
+            }
+            sleep(LOOK_FOR_SWEEPS_EVERY).await;
+        }
+    }
+
+    /// Begins to serve a run, and names the lanes that it took; or takes note that a known run is closing.
+    pub async fn serve(&self, posting: &Posting) -> Option<Vec<String>> {
+        if let Some(serving) = lock(&self.runs).get(&posting.run) {
+            if posting.closing {
+                serving.closing.cancel();
+            }
+            return None;
+        }
+        let posting = Arc::new(posting.clone());
+        let ended = self.leaving.child_token();
+        let mut serving = Serving { name: posting.name.clone(), lanes: Vec::new(), closing: ended.child_token(), ended };
+        let instances =
+            Arc::new(Instances { posting: posting.clone(), caller: self.caller.clone(), strategies: Mutex::default() });
+        let mut names = Vec::new();
+        for (id, lane) in posting.lane_ids().zip(&posting.lanes) {
+            let store = self.services.store.clone();
+            let teller = Arc::new(Teller::new(self.id, posting.clone(), id, store, serving.closing.clone()));
+            let Some((maker, slots)) = self.maker(&teller, id, lane).await else { continue };
+            let server = Arc::new(LaneServer {
+                queue: self.services.queue.clone(),
+                instances: instances.clone(),
+                ended: serving.ended.clone(),
+                tasks: self.tasks.clone(),
+                running: Mutex::default(),
+                calls: 0.into(),
+                teller,
+                maker,
+                slots,
+            });
+            server.start();
+            serving.lanes.push(server);
+            names.push(lane.name());
+        }
+        lock(&self.runs).insert(posting.run, serving);
+        // The coordinator sends work only for the slots that it has heard of.
+        self.beat().await;
+        Some(names)
+    }
+
+    /// Takes no more jobs, and returns when the calls on the wire have landed and are in the store.
+    pub async fn leave(&self) {
+        self.leaving.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+        self.left.cancel();
+        // If the store is away, this worker's lifetime runs out instead.
+        let _ = self.services.store.leave(self.id).await;
+    }
+
+    async fn maker(&self, teller: &Arc<Teller>, id: LaneId, lane: &Lane) -> Option<(Maker, u16)> {
+        let Lane::Model(model) = lane else {
+            let detect = async || {
+                let missing = |problem: &evalmill_shared::problem::Problem| tracing::warn!("{problem}; {}", problem.remedy);
+                Sandbox::detect().await.inspect_err(missing).ok().map(Arc::new)
+            };
+            return Some((Maker::Programs(self.sandbox.get_or_init(detect).await.clone()?), PROGRAM_SLOTS));
+        };
+        let endpoint = self.providers.endpoint(&teller.posting, model).await?;
+        let slots = slots(self.slots, model.limits.tightest(model.provider_limits).tightest(endpoint.limits));
+        let executor = Arc::new(Executor {
+            teller: teller.clone(),
+            model: Model::clone(model),
+            gate: self.limiter.gate(model, endpoint.limits),
+            health: Health::new(id, Model::clone(model)),
+            metrics: self.metrics.of(&model.id()),
+            endpoint,
+        });
+        // A live lane watches batches too: the sweep may have left some before its file was edited.
+        let batcher = Arc::new(Batcher::new(executor.clone()));
+        self.tasks.spawn(batcher.clone().run());
+        Some(match model.service {
+            Service::Live => (Maker::Live(executor), slots),
+            Service::Batch => (Maker::Batch(batcher), self.slots.unwrap_or(DEFAULT_SLOTS)),
+        })
+    }
+
+    async fn keep_beating(self: Arc<Self>) {
+        loop {
+            self.beat().await;
+            sleep(HEARTBEAT).await;
+        }
+    }
+
+    async fn beat(&self) {
+        let lanes = lock(&self.runs).values().flat_map(|serving| &serving.lanes).map(|lane| lane.load()).collect();
+        let version = env!("CARGO_PKG_VERSION").into();
+        let card = encode(&WorkerCard { id: self.id, version, providers: self.providers.offered(), lanes });
+        if let Err(error) = self.services.store.heartbeat(MemberKind::Worker, self.id, &card, LIFETIME).await {
+            warn_now_and_then(&error);
+        }
+    }
+}
+
+fn slots(own: Option<u16>, limits: Limits) -> u16 {
+    let wanted = own.map(u32::from).into_iter().chain(limits.max_in_flight).min().unwrap_or(DEFAULT_SLOTS.into());
+    // A job that waits for its turn holds a reservation, and uses up the broker's patience.
+    let five_minutes = limits.requests_per_minute.map_or(u32::MAX, |rate| rate.saturating_mul(5));
+    wanted.min(five_minutes).clamp(1, u16::MAX.into()) as u16
+}
