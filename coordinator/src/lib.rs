@@ -1,14 +1,19 @@
 //! The `evalmill` program. This crate is internal: its commands and files are the interface, not its types.
 
 pub mod archive;
+mod backends;
 mod cli;
 mod commands;
 pub mod exit;
+mod keyring;
 mod logging;
 pub mod metrics;
 pub mod report;
+mod run;
 pub mod settings;
+mod signals;
 pub mod stats;
+mod sweep;
 pub mod text;
 pub mod web;
 

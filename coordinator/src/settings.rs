@@ -1,6 +1,7 @@
 //! Where things are: flags first, then the `EVALMILL_*` variables.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use evalmill_shared::problem::Problem;
 use serde::Deserialize;
@@ -28,6 +29,7 @@ pub struct Settings {
     pub data_mirror: Option<String>,
     /// Lets the web page be served beyond loopback.
     pub token: Option<String>,
+    cache_days: Option<String>,
     amqp_url: Option<String>,
     redis_url: Option<String>,
 }
@@ -47,6 +49,17 @@ impl Settings {
             .set_override_option("redis_url", flags.redis)?
             .build()?
             .try_deserialize()
+    }
+
+    /// How long Redis keeps a reply.
+    pub fn cache_lifetime(&self) -> Result<Duration, Problem> {
+        let days = self.cache_days.as_deref().map_or(Some(30.0), |days| days.trim().parse::<f64>().ok());
+        let bad = || Problem::new("EVALMILL_CACHE_DAYS is out of range", "set it to a number of days from 1 to 36500");
+        days.filter(|days| (1.0..=36_500.0).contains(days)).map(|days| Duration::from_secs_f64(days * 86_400.0)).ok_or_else(bad)
+    }
+
+    pub fn is_cluster(&self) -> Result<bool, Problem> {
+        Ok(matches!(self.mode()?, Mode::Cluster { .. }))
     }
 
     pub fn mode(&self) -> Result<Mode<'_>, Problem> {

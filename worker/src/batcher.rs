@@ -235,7 +235,15 @@ impl Batcher {
             }
             return Ok(());
         };
-        let BatchState::Ended(results) = client.poll_batch(&batch.model, id).await? else { return Ok(()) };
+        let results = match client.poll_batch(&batch.model, id).await {
+            Ok(BatchState::Pending { .. }) => return Ok(()),
+            Ok(BatchState::Ended(results)) => results,
+            Err(CallError::Misconfigured { reason }) => {
+                tracing::warn!("{} no longer has batch {id}, so it is booked as unconfirmed: {reason}", batch.model.provider);
+                Vec::new()
+            }
+            Err(error) => return Err(error),
+        };
         let mut results: HashMap<_, _> = results.into_iter().collect();
         let rows = self.rows(batch).await;
         if !results.is_empty() && !rows.iter().any(|row| results.contains_key(&row.custom_id())) {

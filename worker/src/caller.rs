@@ -17,6 +17,7 @@ use futures::future::join_all;
 use futures::stream::BoxStream;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
 
 use crate::Services;
 
@@ -46,8 +47,13 @@ struct Waiting {
 }
 
 impl Caller {
-    pub(crate) fn new(me: MemberId, services: Services) -> Self {
-        Self { me, services, waiting: Mutex::default() }
+    /// It listens for answers until `stop`.
+    pub async fn start(me: MemberId, services: Services, stop: CancellationToken) -> Arc<Self> {
+        let announcements = persist(|| services.store.listen(me)).await;
+        let caller = Arc::new(Self { me, services, waiting: Mutex::default() });
+        let upkeep = futures::future::join(caller.clone().listen(announcements), caller.clone().keep_watch());
+        tokio::spawn(stop.run_until_cancelled_owned(upkeep));
+        caller
     }
 
     /// Publishes at once all the calls that the store has no reply for. Every one ends before this returns, since
@@ -113,8 +119,7 @@ impl Caller {
         answers
     }
 
-    /// Runs for as long as the worker does.
-    pub(crate) async fn listen(self: Arc<Self>, mut announcements: BoxStream<'static, Announcement>) {
+    async fn listen(self: Arc<Self>, mut announcements: BoxStream<'static, Announcement>) {
         loop {
             while let Some(Announcement { run, key, outcome }) = announcements.next().await {
                 self.resolve((run, key), outcome);
@@ -124,7 +129,7 @@ impl Caller {
     }
 
     /// Announcements and jobs may both be lost, so what has waited a while is looked up.
-    pub(crate) async fn keep_watch(self: Arc<Self>) {
+    async fn keep_watch(self: Arc<Self>) {
         loop {
             sleep(CHECK_EVERY).await;
             if let Err(error) = self.check().await {

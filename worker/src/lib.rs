@@ -14,4 +14,4 @@ mod teller;
 mod worker;
 
 pub use caller::Caller;
-pub use worker::{Endpoint, Providers, Services, Worker};
+pub use worker::{DEFAULT_SLOTS, Endpoint, Providers, Services, Worker};

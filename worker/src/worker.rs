@@ -34,7 +34,7 @@ use crate::sandbox::Sandbox;
 use crate::teller::Teller;
 
 /// For a model with no `max_in_flight`.
-const DEFAULT_SLOTS: u16 = 256;
+pub const DEFAULT_SLOTS: u16 = 256;
 const PROGRAM_SLOTS: u16 = 8;
 const LOOK_FOR_SWEEPS_EVERY: Duration = Duration::from_millis(200);
 
@@ -86,27 +86,22 @@ struct Serving {
 impl Worker {
     /// `slots` caps the calls, and the instances, that it takes at once for each model of each sweep.
     pub async fn start(id: MemberId, services: Services, providers: Arc<dyn Providers>, slots: Option<u16>) -> Arc<Self> {
+        let left = CancellationToken::new();
         let worker = Arc::new(Self {
-            caller: Arc::new(Caller::new(id, services.clone())),
+            caller: Caller::start(id, services.clone(), left.clone()).await,
             limiter: Limiter::new(services.limits.clone()),
             metrics: Metrics::new(),
             sandbox: OnceCell::new(),
             runs: Mutex::default(),
             leaving: CancellationToken::new(),
-            left: CancellationToken::new(),
+            left,
             tasks: TaskTracker::new(),
             id,
             services,
             providers,
             slots,
         });
-        let announcements = persist(|| worker.services.store.listen(id)).await;
-        let upkeep = futures::future::join3(
-            worker.caller.clone().listen(announcements),
-            worker.caller.clone().keep_watch(),
-            worker.clone().keep_beating(),
-        );
-        tokio::spawn(worker.left.clone().run_until_cancelled_owned(upkeep));
+        tokio::spawn(worker.left.clone().run_until_cancelled_owned(worker.clone().keep_beating()));
         worker
     }
 

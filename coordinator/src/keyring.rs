@@ -1,0 +1,86 @@
+//! The providers that this process can call: its own tables, and keys from its own environment.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, Weak};
+
+use async_trait::async_trait;
+use evalmill_shared::ids::{Fingerprint, MemberId};
+use evalmill_shared::locks::lock;
+use evalmill_shared::member::Posting;
+use evalmill_shared::presets::{self, Provider};
+use evalmill_shared::problem::Problem;
+use evalmill_shared::provider::{Limits, Model, ProviderTable};
+use evalmill_simulator::Simulator;
+use evalmill_worker::provider::Client;
+use evalmill_worker::{Endpoint, Providers};
+
+use crate::sweep::{SIMULATED, Simulation};
+
+#[derive(Default)]
+pub struct Keyring {
+    held: BTreeMap<String, Held>,
+    /// One for each run, shared by its models.
+    simulators: Mutex<HashMap<MemberId, Weak<Simulator>>>,
+}
+
+struct Held {
+    fingerprint: Fingerprint,
+    limits: Limits,
+    client: Arc<Client>,
+}
+
+impl Keyring {
+    /// A `sim` with no address needs no entry: it starts when a sweep asks for it.
+    pub fn add(&mut self, name: &str, table: Option<&ProviderTable>) -> Result<(), Problem> {
+        if self.held.contains_key(name) || (name == SIMULATED && table.is_none_or(|table| table.base_url.is_none())) {
+            return Ok(());
+        }
+        let provider = Provider::resolve(name, table)?;
+        let (fingerprint, limits) = (provider.fingerprint, provider.limits);
+        self.held.insert(name.into(), Held { fingerprint, limits, client: Client::new(provider)?.into() });
+        Ok(())
+    }
+
+    /// Every provider that has its key, and what is wrong with each of `tables` that has not.
+    pub fn of_all(tables: &BTreeMap<String, ProviderTable>) -> (Self, Vec<(String, Problem)>) {
+        let mut keyring = Self::default();
+        for name in presets::names().into_iter().filter(|name| !tables.contains_key(*name)) {
+            // Nobody has a key for every well-known provider.
+            let _ = keyring.add(name, None);
+        }
+        let lacking = |(name, table): (&String, _)| Some((name.clone(), keyring.add(name, Some(table)).err()?));
+        let lacking = tables.iter().filter_map(lacking).collect();
+        (keyring, lacking)
+    }
+
+    async fn simulator(&self, run: MemberId, simulation: Simulation) -> anyhow::Result<Endpoint> {
+        let known = lock(&self.simulators).get(&run).and_then(Weak::upgrade);
+        let simulator = match known {
+            Some(simulator) => simulator,
+            None => Arc::new(Simulator::start(simulation.settings.clone(), ([127, 0, 0, 1], 0).into()).await?),
+        };
+        let mut simulators = lock(&self.simulators);
+        simulators.retain(|_, simulator| simulator.strong_count() > 0);
+        simulators.insert(run, Arc::downgrade(&simulator));
+        let client = Client::new(simulation.provider(simulator.address(), None)?)?.into();
+        Ok(Endpoint { client, limits: Limits::default(), upkeep: Some(simulator) })
+    }
+}
+
+#[async_trait]
+impl Providers for Keyring {
+    fn offered(&self) -> BTreeMap<String, Fingerprint> {
+        self.held.iter().map(|(name, held)| (name.clone(), held.fingerprint)).collect()
+    }
+
+    async fn endpoint(&self, posting: &Posting, model: &Model) -> Option<Endpoint> {
+        if let Some(simulation) = posting.simulator.clone().filter(|_| model.provider == SIMULATED) {
+            let started = async { self.simulator(posting.run, serde_json::from_value(simulation)?).await };
+            return started.await.inspect_err(|error| tracing::warn!("cannot start the simulator: {error}")).ok();
+        }
+        let matches = |held: &&Held| held.fingerprint == model.settings.fingerprint;
+        // Two names for one address may hold the keys of two accounts, so the same name comes first.
+        let held = self.held.get(&model.provider).filter(matches).or_else(|| self.held.values().find(matches))?;
+        Some(Endpoint { client: held.client.clone(), limits: held.limits, upkeep: None })
+    }
+}
