@@ -44,13 +44,17 @@ impl Keyring {
     /// Every provider that has its key, and what is wrong with each of `tables` that has not.
     pub fn of_all(tables: &BTreeMap<String, ProviderTable>) -> (Self, Vec<(String, Problem)>) {
         let mut keyring = Self::default();
-        for name in presets::names().into_iter().filter(|name| !tables.contains_key(*name)) {
+        for name in presets::names().filter(|name| !tables.contains_key(*name)) {
             // Nobody has a key for every well-known provider.
             let _ = keyring.add(name, None);
         }
         let lacking = |(name, table): (&String, _)| Some((name.clone(), keyring.add(name, Some(table)).err()?));
         let lacking = tables.iter().filter_map(lacking).collect();
         (keyring, lacking)
+    }
+
+    pub fn has_a_key(&self) -> bool {
+        self.held.values().any(|held| !held.client.provider().is_local())
     }
 
     async fn simulator(&self, run: MemberId, simulation: Simulation) -> anyhow::Result<Endpoint> {

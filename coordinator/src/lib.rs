@@ -10,6 +10,7 @@ mod logging;
 pub mod metrics;
 pub mod report;
 mod run;
+mod scoring;
 pub mod settings;
 mod signals;
 pub mod stats;

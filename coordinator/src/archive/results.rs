@@ -42,6 +42,11 @@ impl Archive {
         Ok(())
     }
 
+    pub fn result(&self, row: ResultRow) -> Result<InstanceResult> {
+        let mut query = self.connection.prepare_cached(&format!("SELECT row, {COLUMNS} FROM results WHERE row = ?"))?;
+        Ok(query.query_row([row.0], read_result)?.1)
+    }
+
     pub fn trace(&self, result: ResultRow) -> Result<Trace> {
         let mut query = self.connection.prepare_cached("SELECT body FROM traces WHERE result = ?")?;
         let packed: Vec<u8> = query.query_row([result.0], |row| row.get(0))?;

@@ -1,9 +1,49 @@
+use std::io::Write;
+use std::path::PathBuf;
+
 use crate::exit::Exit;
+use crate::report::{self, Summary};
+use crate::run::Options;
 use crate::settings::Settings;
+use crate::sweep::{Overrides, Plan};
+use crate::text::printable;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The sweep file
+    sweep: PathBuf,
+    /// Print the summary as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    overrides: Overrides,
+    /// Serve the web page and /metrics here while it runs
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+    /// Run the instances that failed once more
+    #[arg(long)]
+    retry_failed: bool,
+    /// Start a new sweep that takes nothing from the cache, for when a model changed behind its name
+    #[arg(long)]
+    fresh: bool,
+}
 
-pub async fn run(_args: Args, _settings: &Settings) -> anyhow::Result<Exit> {
-    anyhow::bail!("`run` is not built yet")
+pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
+    settings.mode()?;
+    let plan = Plan::read(&args.sweep, &args.overrides, settings).await?;
+    let options = Options { fresh: args.fresh, retry_failed: args.retry_failed, listen: args.listen, pilot: None };
+    let (archive, verdict) = crate::run::run(&plan, &options, settings).await?;
+    if let (Exit::BadInput, Some(problem)) = (verdict.exit, &verdict.problem) {
+        return Err(problem.clone().into());
+    }
+    let summary = Summary::of(&archive, &archive.find(&plan.name)?)?;
+    let shown = if args.json { serde_json::to_string_pretty(&summary)? + "\n" } else { report::table(&summary) };
+    // A reader that has gone does not change how the sweep ended.
+    let printed = std::io::stdout().write_all(shown.as_bytes());
+    printed.or_else(|error| if error.kind() == std::io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
+    if let Some(problem) = &verdict.problem {
+        tracing::info!("{}\n hint: its results are saved; {}", printable(&problem.cause), printable(&problem.remedy));
+    }
+    let failed = summary.cells.iter().any(|cell| cell.failed > 0);
+    Ok(if verdict.exit == Exit::Finished && failed { Exit::SomeFailed } else { verdict.exit })
 }

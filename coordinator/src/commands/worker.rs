@@ -1,9 +1,53 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use evalmill_shared::ids::MemberId;
+use evalmill_shared::problem::Problem;
+use evalmill_worker::{Providers, Worker};
+
 use crate::exit::Exit;
+use crate::keyring::Keyring;
 use crate::settings::Settings;
+use crate::sweep::read_providers;
+use crate::{backends, signals, web};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Read the [providers] tables of this TOML file; well-known providers need only their key
+    #[arg(long, value_name = "FILE")]
+    providers: Option<PathBuf>,
+    /// Serve /metrics and /healthz here
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
+    /// Calls to make at once for each model of each sweep [default: the model's max_in_flight, or 256]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    slots: Option<u16>,
+}
 
-pub async fn run(_args: Args, _settings: &Settings) -> anyhow::Result<Exit> {
-    anyhow::bail!("`worker` is not built yet")
+pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
+    if !settings.is_cluster()? {
+        let remedy = "set EVALMILL_AMQP_URL and EVALMILL_REDIS_URL; on one machine `evalmill run` needs no worker";
+        return Err(Problem::new("a worker needs RabbitMQ and Redis, and neither is set", remedy).into());
+    }
+    let tables = args.providers.as_deref().map(read_providers).transpose()?.unwrap_or_default();
+    let (keyring, lacking) = Keyring::of_all(&tables);
+    // A worker may hold only some of the keys, but one that can serve nothing that it was given is a mistake.
+    if let Some((_, problem)) = lacking.first().filter(|_| lacking.len() == tables.len() && !keyring.has_a_key()) {
+        return Err(problem.clone().into());
+    }
+    for (name, problem) in lacking {
+        tracing::warn!("this worker will not serve `{name}`: {problem}");
+    }
+    let (id, names) = (MemberId::random(), keyring.offered().into_keys().collect::<Vec<_>>());
+    let (services, stop) = (backends::open(settings).await?, signals::watch()?);
+    let worker = Worker::start(id, services, Arc::new(keyring), args.slots).await;
+    let site = web::Site { state_dir: None, token: None, registry: Some(worker.registry()) };
+    let _server = match &args.listen {
+        Some(address) => Some(web::start(address, site).await?),
+        None => None,
+    };
+    tracing::info!("worker {id} is ready, with {} and sim", names.join(", "));
+    stop.run_until_cancelled(worker.follow_postings()).await;
+    worker.leave().await;
+    Ok(Exit::Finished)
 }

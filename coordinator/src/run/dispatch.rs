@@ -1,0 +1,272 @@
+//! Decides which instance goes out next. It does no I/O, and knows an instance only by its place.
+//!
+//! Each model takes the items in one order, with all its cells side by side, so that a sweep that stops anywhere
+//! holds a fair sample. Only a window of instances is out at a time.
+
+use std::collections::BTreeMap;
+
+use evalmill_shared::job::LaneId;
+use evalmill_shared::money::Usd;
+
+/// Instances beyond those that fill the workers' slots, so that a slot never waits for the coordinator.
+const SPARE_LOAD: f64 = 256.0;
+/// Under a budget that looks too small, no model gets further ahead than this share of it.
+const LEAD_SHARE: f64 = 0.1;
+/// A guessed cost is not trusted until this many instances of the cell have been measured.
+const MEASURED_ENOUGH: u64 = 4;
+const DISTRUST: f64 = 3.0;
+/// When cells may stop early, a model runs at most this many items, or a quarter of those done, past the last
+/// complete one. A batch can take a day, so those go further.
+const LOOKAHEAD: usize = 32;
+const BATCH_LOOKAHEAD: usize = 200;
+const MOST_IN_BATCHES: usize = 50_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub cell: usize,
+    pub position: usize,
+    pub run: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct CellShape {
+    pub lane: LaneId,
+    pub items: usize,
+    /// How many calls one instance has in flight.
+    pub width: f64,
+    pub guess: Usd,
+    /// The lane of the cell that it is compared with.
+    pub baseline: Option<LaneId>,
+    pub batch: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Rules {
+    pub runs: u32,
+    pub budget: Option<Usd>,
+    pub stops_early: bool,
+    /// Only this many instances of each cell, on as many different items as there are.
+    pub pilot: Option<usize>,
+}
+
+pub struct Dispatcher {
+    rules: Rules,
+    cells: Vec<CellState>,
+    lanes: BTreeMap<LaneId, LaneState>,
+}
+
+struct CellState {
+    shape: CellShape,
+    done: Vec<bool>,
+    left: u64,
+    out: u64,
+    measured: (Usd, u64),
+    stopped: bool,
+    blocked: bool,
+}
+
+#[derive(Default)]
+struct LaneState {
+    cells: Vec<usize>,
+    /// Counts through positions, then runs, then this lane's cells.
+    cursor: u64,
+    end: u64,
+    /// How many instances are out at each position.
+    out: BTreeMap<usize, u32>,
+    count: usize,
+    /// The first position that was left undone because of a block.
+    held_at: Option<usize>,
+    load: f64,
+    slots: u32,
+    partners: Vec<LaneId>,
+}
+
+impl CellState {
+    fn expected(&self) -> Usd {
+        match self.measured {
+            (_, 0) => self.shape.guess,
+            (sum, count) => sum.times(1.0 / count as f64),
+        }
+    }
+
+    fn cautious(&self) -> Usd {
+        self.expected().times(if self.measured.1 < MEASURED_ENOUGH { DISTRUST } else { 1.0 })
+    }
+}
+
+impl Dispatcher {
+    pub fn new(shapes: Vec<CellShape>, rules: Rules) -> Self {
+        let mut lanes = BTreeMap::<LaneId, LaneState>::new();
+        for (index, shape) in shapes.iter().enumerate() {
+            lanes.entry(shape.lane).or_default().cells.push(index);
+            if let Some(baseline) = shape.baseline.filter(|lane| *lane != shape.lane) {
+                lanes.entry(shape.lane).or_default().partners.push(baseline);
+                lanes.entry(baseline).or_default().partners.push(shape.lane);
+            }
+        }
+        for lane in lanes.values_mut() {
+            let items = lane.cells.iter().map(|&cell| shapes[cell].items).max().unwrap_or(0);
+            lane.end = items as u64 * u64::from(rules.runs) * lane.cells.len() as u64;
+        }
+        let state = |shape: CellShape| {
+            let instances = shape.items * rules.runs as usize;
+            let (done, left) = (vec![false; instances], instances as u64);
+            CellState { shape, done, left, out: 0, measured: (Usd::ZERO, 0), stopped: false, blocked: false }
+        };
+        Self { rules, cells: shapes.into_iter().map(state).collect(), lanes }
+    }
+
+    /// An instance has its result, from this run or an earlier one.
+    pub fn done(&mut self, place: Place, cost: Option<Usd>) {
+        let cell = &mut self.cells[place.cell];
+        if !std::mem::replace(&mut cell.done[place.position * self.rules.runs as usize + place.run as usize], true) {
+            cell.left -= 1;
+        }
+        if let Some(cost) = cost {
+            cell.measured = (cell.measured.0 + cost, cell.measured.1 + 1);
+        }
+    }
+
+    /// An instance is no longer out, with or without a result.
+    pub fn returned(&mut self, place: Place) {
+        self.set_parked(place, true);
+        let cell = &mut self.cells[place.cell];
+        let lane = self.lanes.get_mut(&cell.shape.lane).expect("every cell has a lane");
+        (cell.out, lane.count) = (cell.out - 1, lane.count - 1);
+        match lane.out.get_mut(&place.position) {
+            Some(count) if *count > 1 => *count -= 1,
+            _ => drop(lane.out.remove(&place.position)),
+        }
+        if !cell.done[place.position * self.rules.runs as usize + place.run as usize] && !cell.stopped {
+            lane.held_at = Some(lane.held_at.map_or(place.position, |held| held.min(place.position)));
+        }
+    }
+
+    /// An instance that waits for a batch is still out, but takes no worker's slot.
+    pub fn set_parked(&mut self, place: Place, parked: bool) {
+        let shape = &self.cells[place.cell].shape;
+        let lane = self.lanes.get_mut(&shape.lane).expect("every cell has a lane");
+        lane.load += if parked { -shape.width } else { shape.width };
+    }
+
+    pub fn set_slots(&mut self, lane: LaneId, slots: u32) {
+        if let Some(lane) = self.lanes.get_mut(&lane) {
+            lane.slots = slots;
+        }
+    }
+
+    pub fn stop(&mut self, cell: usize) {
+        self.cells[cell].stopped = true;
+    }
+
+    pub fn block(&mut self, cell: usize) {
+        self.cells[cell].blocked = true;
+    }
+
+    /// Instances that still need a result, those that are out included.
+    pub fn left(&self, cell: usize) -> u64 {
+        let cell = &self.cells[cell];
+        if cell.stopped { cell.out } else { cell.left }
+    }
+
+    pub fn all_left(&self) -> u64 {
+        (0..self.cells.len()).map(|cell| self.left(cell)).sum()
+    }
+
+    /// What those are likely to cost.
+    pub fn cost_left(&self) -> Usd {
+        self.cells.iter().enumerate().map(|(index, cell)| cell.expected().times(self.left(index) as f64)).sum()
+    }
+
+    /// Whether an instance could go out if only a worker served its model.
+    pub fn waits_for_workers(&mut self) -> bool {
+        let idle: Vec<_> = self.lanes.iter().filter(|(_, lane)| lane.slots == 0).map(|(id, _)| *id).collect();
+        idle.into_iter().any(|lane| self.peek(lane).is_some())
+    }
+
+    /// Everything that may go out now. `committed` is what the sweep has spent or may have.
+    pub fn fill(&mut self, committed: Usd) -> Vec<Place> {
+        // Money that is spread over more instances than it can finish is wasted.
+        let promised: Usd = self.cells.iter().map(|cell| cell.cautious().times(cell.out as f64)).sum();
+        let mut room = self.rules.budget.map(|budget| budget - committed - promised);
+        let tight = self.rules.budget.filter(|budget| committed + self.cost_left() > *budget);
+        let (mut open, mut places): (Vec<_>, _) = (self.lanes.keys().copied().collect(), Vec::new());
+        while let Some(index) = (0..open.len()).min_by_key(|&index| self.position(open[index])) {
+            let lane = open[index];
+            let none_out = self.lanes.values().all(|lane| lane.count == 0);
+            let affordable = |cost: Usd| none_out || cost == Usd::ZERO || room.is_none_or(|room| cost <= room);
+            match self.peek(lane) {
+                Some(place) if self.may_go(lane, place, tight) && affordable(self.cells[place.cell].cautious()) => {
+                    room = room.map(|room| room - self.cells[place.cell].cautious());
+                    self.take(lane, place);
+                    places.push(place);
+                }
+                _ => drop(open.remove(index)),
+            }
+        }
+        places
+    }
+
+    fn may_go(&self, id: LaneId, place: Place, tight: Option<Usd>) -> bool {
+        let (lane, shape) = (&self.lanes[&id], &self.cells[place.cell].shape);
+        if lane.slots == 0 || lane.load >= f64::from(lane.slots) + SPARE_LOAD || lane.count >= MOST_IN_BATCHES.max(lane.slots as usize) {
+            return false;
+        }
+        if self.rules.stops_early {
+            let own = lane.out.keys().next().copied().unwrap_or(place.position);
+            let complete = lane.partners.iter().filter_map(|&partner| self.first_undone(partner)).fold(own, usize::min);
+            let lookahead = if shape.batch { BATCH_LOOKAHEAD.max(complete) } else { LOOKAHEAD.max(complete / 4) };
+            if place.position >= complete + lookahead {
+                return false;
+            }
+        }
+        let Some(budget) = tight else { return true };
+        let slowest = self.lanes.keys().filter(|other| **other != id).filter_map(|&other| self.first_undone(other)).min();
+        let lead = place.position.saturating_sub(slowest.unwrap_or(usize::MAX));
+        let one_item: Usd = lane.cells.iter().map(|&cell| self.cells[cell].expected()).sum();
+        one_item.times(lead as f64 * f64::from(self.rules.runs)) <= budget.times(LEAD_SHARE)
+    }
+
+    fn first_undone(&self, id: LaneId) -> Option<usize> {
+        let lane = &self.lanes[&id];
+        let next = (lane.cursor < lane.end).then(|| self.position(id));
+        lane.out.keys().next().copied().into_iter().chain(next).chain(lane.held_at).min()
+    }
+
+    fn position(&self, id: LaneId) -> usize {
+        let lane = &self.lanes[&id];
+        (lane.cursor / (u64::from(self.rules.runs) * lane.cells.len() as u64)) as usize
+    }
+
+    /// Moves the cursor to the next instance that needs running.
+    fn peek(&mut self, id: LaneId) -> Option<Place> {
+        let (lane, runs) = (self.lanes.get_mut(&id)?, u64::from(self.rules.runs));
+        let count = lane.cells.len() as u64;
+        while lane.cursor < lane.end {
+            let (index, instance) = (lane.cells[(lane.cursor % count) as usize], lane.cursor / count);
+            let place = Place { cell: index, position: (instance / runs) as usize, run: (instance % runs) as u32 };
+            let cell = &self.cells[index];
+            let in_pilot = |size| place.run as usize * cell.shape.items + place.position < size;
+            if cell.done.get(instance as usize) == Some(&false) && !cell.stopped && self.rules.pilot.is_none_or(in_pilot) {
+                if !cell.blocked {
+                    return Some(place);
+                }
+                lane.held_at.get_or_insert(place.position);
+            }
+            lane.cursor += 1;
+        }
+        None
+    }
+
+    fn take(&mut self, id: LaneId, place: Place) {
+        self.set_parked(place, false);
+        self.cells[place.cell].out += 1;
+        let lane = self.lanes.get_mut(&id).expect("the lane that was just looked at");
+        (lane.cursor, lane.count) = (lane.cursor + 1, lane.count + 1);
+        *lane.out.entry(place.position).or_default() += 1;
+    }
+}
+
+#[cfg(test)]
+#[path = "dispatch_tests.rs"]
+mod tests;

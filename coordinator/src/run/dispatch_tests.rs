@@ -1,0 +1,104 @@
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use super::*;
+
+const CENT: Usd = Usd::from_nanos(10_000_000);
+
+fn cell(lane: usize, items: usize) -> CellShape {
+    CellShape { lane: LaneId(lane), items, width: 1.0, guess: CENT, baseline: None, batch: false }
+}
+
+fn served(shapes: Vec<CellShape>, rules: Rules) -> Dispatcher {
+    let mut dispatcher = Dispatcher::new(shapes, Rules { runs: rules.runs.max(1), ..rules });
+    (0..4).for_each(|lane| dispatcher.set_slots(LaneId(lane), 64));
+    dispatcher
+}
+
+/// Finishes the instances of the first cell for as long as any go out, while the others never return.
+fn race_ahead(dispatcher: &mut Dispatcher) -> usize {
+    let mut finished = 0;
+    loop {
+        let fast: Vec<_> = dispatcher.fill(CENT.times(finished as f64)).into_iter().filter(|place| place.cell == 0).collect();
+        if fast.is_empty() {
+            return finished;
+        }
+        finished += fast.len();
+        for place in fast {
+            dispatcher.done(place, Some(CENT));
+            dispatcher.returned(place);
+        }
+    }
+}
+
+#[test]
+fn a_models_cells_take_each_item_side_by_side() {
+    let order = served(vec![cell(0, 2), cell(0, 1)], Rules { runs: 2, ..Rules::default() }).fill(Usd::ZERO);
+    let order: Vec<_> = order.iter().map(|place| (place.position, place.run, place.cell)).collect();
+    assert_eq!(order, [(0, 0, 0), (0, 0, 1), (0, 1, 0), (0, 1, 1), (1, 0, 0), (1, 1, 0)]);
+}
+
+#[test]
+fn a_stalled_model_holds_up_no_other() {
+    assert_eq!(race_ahead(&mut served(vec![cell(0, 5_000), cell(1, 5_000)], Rules::default())), 5_000);
+}
+
+#[test]
+fn under_a_small_budget_a_fast_model_cannot_spend_it_all() {
+    let rules = Rules { budget: Some(CENT.times(1_000.0)), ..Rules::default() };
+    assert_eq!(race_ahead(&mut served(vec![cell(0, 5_000), cell(1, 5_000)], rules)), 101);
+}
+
+#[test]
+fn no_more_is_begun_than_the_budget_can_finish() {
+    let mut dispatcher = served(vec![cell(0, 500)], Rules { budget: Some(CENT.times(30.0)), ..Rules::default() });
+    assert_eq!(dispatcher.fill(Usd::ZERO).len(), 10);
+    let mut spent = served(vec![cell(0, 500)], Rules { budget: Some(CENT), ..Rules::default() });
+    assert_eq!(spent.fill(CENT).len(), 1, "one goes, since its calls may all be cached");
+}
+
+#[test]
+fn a_cell_that_may_stop_stays_near_its_baseline() {
+    let shapes = vec![CellShape { baseline: Some(LaneId(1)), ..cell(0, 1_000) }, cell(1, 1_000)];
+    assert_eq!(race_ahead(&mut served(shapes, Rules { stops_early: true, ..Rules::default() })), LOOKAHEAD);
+}
+
+#[test]
+fn a_pilot_spreads_over_items_before_it_repeats_one() {
+    let rules = Rules { runs: 3, pilot: Some(3), ..Rules::default() };
+    let places = served(vec![cell(0, 100), cell(0, 2)], rules).fill(Usd::ZERO);
+    let of = |cell| places.iter().filter(|place| place.cell == cell).map(|place| (place.position, place.run)).collect::<Vec<_>>();
+    assert_eq!((of(0), of(1)), (vec![(0, 0), (1, 0), (2, 0)], vec![(0, 0), (0, 1), (1, 0)]));
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(3), cases: 64, ..Config::default() })]
+
+    #[test]
+    fn every_instance_goes_out_exactly_once_in_any_order_of_return(
+        cells in prop::collection::vec((0..3usize, 1..120usize, prop::option::of(0..3usize)), 1..5),
+        runs in 1..3u32,
+        stops_early: bool,
+        budget in prop::option::of(0..400u32),
+        picks in prop::collection::vec(any::<prop::sample::Index>(), 16),
+    ) {
+        let lanes: Vec<_> = cells.iter().map(|cell| cell.0).collect();
+        let shape = |&(lane, items, baseline): &(usize, usize, Option<usize>)| {
+            CellShape { baseline: baseline.filter(|lane| lanes.contains(lane)).map(LaneId), ..cell(lane, items) }
+        };
+        let budget = budget.map(|cents| CENT.times(cents.into()));
+        let mut dispatcher = served(cells.iter().map(shape).collect(), Rules { runs, budget, stops_early, pilot: None });
+        let (planned, mut out, mut seen) = (dispatcher.all_left(), Vec::new(), std::collections::HashSet::new());
+        for pick in picks.iter().cycle() {
+            out.extend(dispatcher.fill(Usd::ZERO));
+            if out.is_empty() {
+                break;
+            }
+            let place = out.swap_remove(pick.index(out.len()));
+            prop_assert!(seen.insert((place.cell, place.position, place.run)));
+            dispatcher.done(place, Some(CENT));
+            dispatcher.returned(place);
+        }
+        prop_assert_eq!((seen.len() as u64, dispatcher.all_left()), (planned, 0));
+    }
+}

@@ -1,0 +1,187 @@
+//! The coordinator's dealings with the queue and the store. Each runs by itself and waits out a service that is
+//! away, so that the others, and the display, go on.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use evalmill_shared::job::{CallJob, InstanceJob, InstanceReport, LaneId, Record, decode, encode};
+use evalmill_shared::member::{HEARTBEAT, LIFETIME, MemberKind, Posting, WorkerCard};
+use evalmill_shared::queue::{Delivery, QueueSpec};
+use evalmill_shared::service::{Unavailable, persist, warn_now_and_then};
+use evalmill_worker::{Services, Worker};
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use tokio::sync::mpsc;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use super::books::Balance;
+
+const REPORT_PREFETCH: u16 = 512;
+/// Reports gather for this long, so that many share one write to the archive.
+const GATHER: Duration = Duration::from_millis(10);
+/// Bounds the traces that are in memory at once.
+const MOST_CALLS_AT_ONCE: usize = 2_000;
+
+pub enum Event {
+    /// With the records of their calls, or `None` where the store has lost one.
+    Reports(Vec<(InstanceReport, Option<Vec<Record>>)>),
+    DeadLetter(DeadLetter),
+    Survey(Survey),
+    Balance(Balance),
+}
+
+pub enum DeadLetter {
+    Instance(Box<InstanceJob>),
+    Call(Box<CallJob>),
+    Unreadable,
+}
+
+#[derive(Clone, Default)]
+pub struct Survey {
+    pub workers: Vec<WorkerCard>,
+    /// For each lane, the instances and the calls that are ready in its queues. Empty while the broker is away.
+    pub depths: Vec<(u32, u32)>,
+    pub generation: u64,
+}
+
+pub type Outgoing = (LaneId, Vec<Vec<u8>>);
+
+pub struct Links<'a> {
+    pub services: &'a Services,
+    pub posting: &'a Posting,
+    /// The worker inside this process, in embedded mode.
+    pub worker: Option<&'a Worker>,
+    pub events: mpsc::Sender<Event>,
+    pub closing: CancellationToken,
+}
+
+impl Links<'_> {
+    pub async fn run(&self, outbox: mpsc::UnboundedReceiver<Outgoing>) -> Infallible {
+        tokio::select! {
+            never = self.keep_posted() => never,
+            never = self.publish(outbox) => never,
+            never = self.take_reports() => never,
+            never = self.take_dead_letters() => never,
+            never = self.survey() => never,
+        }
+    }
+
+    /// Makes any queue that is missing, and counts what is ready in each lane's.
+    pub async fn declare(&self) -> Result<Vec<(u32, u32)>, Unavailable> {
+        let mut depths = Vec::new();
+        for queue in self.posting.queues() {
+            depths.push(self.services.queue.declare(&queue).await?);
+        }
+        let lanes = &depths[depths.len() - 2 * self.posting.lanes.len()..];
+        Ok(lanes.chunks(2).map(|pair| (pair[0], pair[1])).collect())
+    }
+
+    async fn keep_posted(&self) -> Infallible {
+        loop {
+            let posting = Posting { closing: self.closing.is_cancelled(), ..self.posting.clone() };
+            if let Some(worker) = self.worker {
+                worker.serve(&posting).await;
+            } else if let Err(error) = self.services.store.heartbeat(MemberKind::Run, posting.run, &encode(&posting), LIFETIME).await {
+                warn_now_and_then(&error);
+            }
+            match posting.closing {
+                true => sleep(HEARTBEAT).await,
+                false => drop(self.closing.run_until_cancelled(sleep(HEARTBEAT)).await),
+            }
+        }
+    }
+
+    async fn publish(&self, mut outbox: mpsc::UnboundedReceiver<Outgoing>) -> Infallible {
+        while let Some((lane, jobs)) = outbox.recv().await {
+            let queue = self.posting.instances(lane);
+            for jobs in jobs.chunks(1_000) {
+                persist(|| self.services.queue.publish(&queue.name, jobs)).await;
+            }
+        }
+        std::future::pending().await
+    }
+
+    async fn consume(&self, queue: &QueueSpec) -> BoxStream<'static, Delivery> {
+        let consume = || async {
+            self.services.queue.declare(queue).await?;
+            self.services.queue.consume(&queue.name, REPORT_PREFETCH).await
+        };
+        persist(consume).await
+    }
+
+    /// A report is acknowledged as soon as it is read: the queue dies with this run, and a resumed one replays.
+    async fn take_reports(&self) -> Infallible {
+        loop {
+            let mut arrivals = self.consume(&self.posting.reports()).await.ready_chunks(REPORT_PREFETCH.into());
+            while let Some(deliveries) = arrivals.next().await {
+                let busy = deliveries.len() >= usize::from(REPORT_PREFETCH / 4);
+                let (mut reports, mut calls) = (Vec::new(), 0);
+                for Delivery { body, receipt } in deliveries {
+                    let Ok(report) = decode::<InstanceReport>(&body) else {
+                        receipt.reject().await;
+                        continue;
+                    };
+                    receipt.acknowledge().await;
+                    calls += report.calls.len();
+                    reports.push(report);
+                    if calls >= MOST_CALLS_AT_ONCE {
+                        self.pass_on(std::mem::take(&mut reports)).await;
+                        calls = 0;
+                    }
+                }
+                self.pass_on(reports).await;
+                if !busy {
+                    sleep(GATHER).await;
+                }
+            }
+            sleep(GATHER).await;
+        }
+    }
+
+    async fn pass_on(&self, mut reports: Vec<InstanceReport>) {
+        for report in &mut reports {
+            if matches!(report.outcome, Err(evalmill_shared::job::Halt::Parked(_))) {
+                report.calls.clear();
+            }
+        }
+        let keys: Vec<_> = reports.iter().flat_map(|report| &report.calls).map(|call| call.key).collect();
+        let mut records = persist(|| self.services.store.records(&keys)).await.into_iter();
+        let with_records = |report: InstanceReport| {
+            let own: Vec<_> = records.by_ref().take(report.calls.len()).collect();
+            (report, own.into_iter().collect())
+        };
+        self.send(Event::Reports(reports.into_iter().map(with_records).collect())).await;
+    }
+
+    async fn take_dead_letters(&self) -> Infallible {
+        loop {
+            let mut letters = self.consume(&self.posting.dead_letters()).await;
+            while let Some(Delivery { body, receipt }) = letters.next().await {
+                let letter = decode(&body).map(DeadLetter::Instance).or_else(|_| decode(&body).map(DeadLetter::Call));
+                self.send(Event::DeadLetter(letter.unwrap_or(DeadLetter::Unreadable))).await;
+                receipt.acknowledge().await;
+            }
+            sleep(GATHER).await;
+        }
+    }
+
+    async fn survey(&self) -> Infallible {
+        // Workers are looked for more often at the start, when nothing can go out without them.
+        let mut pause = Duration::from_millis(2);
+        loop {
+            let cards = persist(|| self.services.store.members(MemberKind::Worker)).await;
+            let ours = |card: &WorkerCard| self.worker.is_none() || card.id == self.posting.run;
+            let workers = cards.iter().filter_map(|card| decode(card).ok()).filter(ours).collect();
+            let depths = self.declare().await.inspect_err(warn_now_and_then).unwrap_or_default();
+            self.send(Event::Survey(Survey { workers, depths, generation: self.services.queue.generation() })).await;
+            sleep(pause).await;
+            pause = pause.mul_f64(1.5).min(HEARTBEAT);
+        }
+    }
+
+    async fn send(&self, event: Event) {
+        // The receiver goes only when the run is over.
+        let _ = self.events.send(event).await;
+    }
+}

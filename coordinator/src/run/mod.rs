@@ -1,0 +1,247 @@
+//! Runs a sweep, or goes on with one.
+
+mod assess;
+mod books;
+mod conductor;
+mod dispatch;
+pub mod display;
+mod flights;
+mod links;
+mod live;
+mod progress;
+pub mod resume;
+mod verdict;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use books::{Balance, Bookkeeper};
+use evalmill_shared::call::Draw;
+use evalmill_shared::ids::MemberId;
+use evalmill_shared::member::{Lane, Posting};
+use evalmill_shared::problem::Problem;
+use evalmill_shared::service::persist;
+use evalmill_shared::store::{SqliteStore, Store};
+use evalmill_worker::sandbox::Sandbox;
+use evalmill_worker::{Caller, Services, Worker};
+use links::{Event, Links};
+use progress::Progress;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+pub use verdict::{Ending, Verdict};
+
+use crate::archive::{Archive, CellRow, Sweep};
+use crate::keyring::Keyring;
+use crate::settings::Settings;
+use crate::sweep::Plan;
+use crate::text::counted;
+use crate::{backends, signals, web};
+
+const BOOK_EVERY: Duration = Duration::from_millis(200);
+const BOOK_EVERY_WHILE_CLOSING: Duration = Duration::from_millis(25);
+/// Queues that could not be deleted in this time are deleted by the next run, or expire.
+const TIDYING: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct Options {
+    pub fresh: bool,
+    pub retry_failed: bool,
+    pub listen: Option<String>,
+    /// Run only this many instances of each cell.
+    pub pilot: Option<usize>,
+}
+
+pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<(Archive, Verdict)> {
+    let cluster = match settings.is_cluster()? {
+        true => Some(backends::open(settings).await?),
+        false => None,
+    };
+    let keyring = if cluster.is_some() { Ok(Keyring::default()) } else { own_keys(plan).await };
+    let known = Archive::open(&settings.state_dir)?.map(|archive| archive.sweep_named(&plan.name)).transpose()?.flatten();
+    // A finished sweep needs no key, but a new one should leave nothing behind for want of one.
+    if let (Err(problem), true) = (&keyring, known.is_none() || options.fresh) {
+        return Err(problem.clone().into());
+    }
+    let archive = Archive::create(&settings.state_dir)?;
+    let _lock = archive.lock(&plan.name)?;
+    let mut progress = Progress::new(plan, options.pilot);
+    let (sweep, rows) = archive.atomically(|| {
+        let sweep = resume::find_or_add(&archive, plan, options.fresh)?;
+        let rows = resume::reconcile(&archive, &sweep, plan, options.retry_failed, |place, result| progress.record(place, result))?;
+        if let (Err(problem), true) = (&keyring, progress.dispatcher.all_left() > 0) {
+            return Err(problem.clone().into());
+        }
+        archive.begin_run(sweep.id, plan.budget, &plan.manifest)?;
+        Ok((sweep, rows))
+    })?;
+    announce(plan, &progress, cluster.is_some());
+
+    let interrupted = signals::watch()?;
+    let (me, stop) = (MemberId::random(), CancellationToken::new());
+    let _stop = stop.clone().drop_guard();
+    let (services, worker) = match cluster {
+        Some(services) => (services, None),
+        None => {
+            let services = backends::open(settings).await?;
+            let worker = Worker::start(me, services.clone(), Arc::new(keyring.unwrap_or_default()), None).await;
+            (services, Some(worker))
+        }
+    };
+    let registry = worker.as_ref().map(|worker| worker.registry());
+    let site = web::Site { state_dir: Some(settings.state_dir.clone()), token: settings.token.clone(), registry };
+    let _server = match &options.listen {
+        Some(address) => Some(web::start(address, site).await?),
+        None => None,
+    };
+    let caller = match &worker {
+        Some(worker) => worker.caller.clone(),
+        None => Caller::start(me, services.clone(), stop).await,
+    };
+    let posting = Posting {
+        run: me,
+        sweep: sweep.id,
+        name: sweep.name.clone(),
+        lanes: plan.lanes.clone(),
+        simulator: plan.simulation.as_ref().map(serde_json::to_value).transpose()?,
+        closing: false,
+    };
+    let session = Session { plan, archive: &archive, sweep: &sweep, posting: &posting, services: &services, worker: worker.as_deref() };
+    session.clear_leftovers(settings).await?;
+    let (ending, opening, closing) = session.conduct(rows, progress, caller, interrupted).await?;
+    session.tidy().await?;
+    let verdict = Verdict::new(plan, ending, &opening, &closing);
+    archive.set_state(sweep.id, verdict.state, verdict.problem.as_ref().map(|problem| problem.cause.as_str()))?;
+    Ok((archive, verdict))
+}
+
+/// What the worker inside `run` needs.
+pub async fn own_keys(plan: &Plan) -> Result<Keyring, Problem> {
+    let mut keyring = Keyring::default();
+    for lane in &plan.lanes {
+        match lane {
+            Lane::Model(model) => keyring.add(&model.provider, plan.tables.get(&model.provider))?,
+            Lane::Programs => drop(Sandbox::detect().await?),
+        }
+    }
+    Ok(keyring)
+}
+
+fn announce(plan: &Plan, progress: &Progress, cluster: bool) {
+    plan.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    let planned = plan.cells.iter().map(|cell| cell.info.planned()).sum();
+    let (cells, left) = (counted(plan.cells.len() as u64, "cell"), crate::text::grouped(progress.dispatcher.all_left()));
+    let place = if cluster { "on the cluster" } else { "embedded, so rate limits hold for this process alone" };
+    tracing::info!("sweep `{}`: {cells}, {left} of {} to run, {place}", plan.name, counted(planned, "instance"));
+}
+
+/// One `run` of a sweep.
+struct Session<'a> {
+    plan: &'a Plan,
+    archive: &'a Archive,
+    sweep: &'a Sweep,
+    posting: &'a Posting,
+    services: &'a Services,
+    worker: Option<&'a Worker>,
+}
+
+impl Session<'_> {
+    /// Returns how it ended, and the books before and after.
+    async fn conduct(
+        &self,
+        rows: Vec<CellRow>,
+        progress: Progress,
+        caller: Arc<Caller>,
+        interrupted: CancellationToken,
+    ) -> Result<(Ending, Balance, Balance)> {
+        let &Self { plan, archive, sweep, posting, services, worker } = self;
+        let mut keeper = Bookkeeper::start(archive, &*services.store, sweep.id, posting.run, plan.budget).await?;
+        let opening = keeper.update(false).await?;
+        let ((events, inbox), (outbox, outgoing)) = (mpsc::channel(2), mpsc::unbounded_channel());
+        let closing = CancellationToken::new();
+        let links = Links { services, posting, worker, events: events.clone(), closing: closing.clone() };
+        persist(|| links.declare()).await;
+        let draw = Draw { seed: plan.seed, fresh: sweep.fresh.then_some(sweep.id), ..Draw::default() };
+        let conductor = conductor::Conductor {
+            cluster: worker.is_none(),
+            flights: flights::Flights::new(plan, sweep.id, draw, outbox),
+            grader: assess::Grader { plan, posting, caller, store: services.store.clone(), draw },
+            balance: opening.clone(),
+            closing: closing.clone(),
+            state: Default::default(),
+            plan,
+            archive,
+            sweep,
+            rows,
+            posting,
+            progress,
+        };
+        let keep_books = async {
+            loop {
+                match closing.is_cancelled() {
+                    true => tokio::time::sleep(BOOK_EVERY_WHILE_CLOSING).await,
+                    false => drop(closing.run_until_cancelled(tokio::time::sleep(BOOK_EVERY)).await),
+                }
+                match keeper.update(closing.is_cancelled()).await {
+                    Ok(balance) => drop(events.send(Event::Balance(balance)).await),
+                    Err(error) => return error,
+                }
+            }
+        };
+        let ending = tokio::select! {
+            ending = conductor.run(inbox, interrupted) => ending,
+            error = keep_books => Err(error),
+            never = links.run(outgoing) => match never {},
+        };
+        if ending.is_err() {
+            // Nobody will be watching the spend.
+            let _ = services.store.close_ledger(sweep.id).await;
+        }
+        Ok((ending?, opening, keeper.close().await?))
+    }
+
+    /// What a run that was killed left behind, in either mode.
+    async fn clear_leftovers(&self, settings: &Settings) -> Result<()> {
+        let (sweep, mut queues) = (self.sweep.id, self.archive.queues(self.sweep.id)?);
+        if self.worker.is_some() {
+            if !queues.is_empty() {
+                tracing::warn!("its last run on a cluster was cut off: charges still in Redis are booked when it next runs there");
+            }
+            return Ok(());
+        }
+        if SqliteStore::path(&settings.state_dir).exists() {
+            let embedded = SqliteStore::open(&settings.state_dir)?;
+            if persist(|| embedded.statement(sweep, None)).await.is_some() {
+                Bookkeeper::start(self.archive, &embedded, sweep, self.posting.run, None).await?.close().await?;
+                persist(|| embedded.forget_sweep(sweep)).await;
+            }
+        }
+        if self.delete_queues(&queues).await {
+            queues.clear();
+        }
+        queues.extend(self.posting.queues().into_iter().map(|queue| queue.name));
+        self.archive.set_queues(sweep, &queues)
+    }
+
+    async fn tidy(&self) -> Result<()> {
+        if let Some(worker) = self.worker {
+            worker.leave().await;
+            return Ok(());
+        }
+        // If the store is away, the posting's lifetime runs out instead.
+        let _ = self.services.store.leave(self.posting.run).await;
+        if self.delete_queues(&self.archive.queues(self.sweep.id)?).await {
+            self.archive.set_queues(self.sweep.id, &[])?;
+        }
+        Ok(())
+    }
+
+    async fn delete_queues(&self, names: &[String]) -> bool {
+        let delete = async {
+            for name in names.iter().rev() {
+                persist(|| self.services.queue.delete(name)).await;
+            }
+        };
+        tokio::time::timeout(TIDYING, delete).await.is_ok()
+    }
+}
