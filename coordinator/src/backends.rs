@@ -6,7 +6,7 @@ use evalmill_shared::limits::{LocalLimits, RedisLimits};
 use evalmill_shared::problem::Problem;
 use evalmill_shared::queue::{MemoryQueue, RabbitQueue};
 use evalmill_shared::service::RedisLink;
-use evalmill_shared::store::{RedisStore, SqliteStore};
+use evalmill_shared::store::{RedisStore, SqliteStore, Store};
 use evalmill_worker::Services;
 
 use crate::settings::{Mode, Settings};
@@ -28,4 +28,12 @@ pub async fn open(settings: &Settings) -> Result<Services, Problem> {
             })
         }
     }
+}
+
+/// For commands that need no queue.
+pub async fn store(settings: &Settings) -> Result<Box<dyn Store>, Problem> {
+    Ok(match settings.mode()? {
+        Mode::Embedded => Box::new(SqliteStore::open(&settings.state_dir)?),
+        Mode::Cluster { redis, .. } => Box::new(RedisStore::new(RedisLink::connect(redis).await?, settings.cache_lifetime()?)),
+    })
 }

@@ -9,6 +9,7 @@ mod keyring;
 mod logging;
 pub mod metrics;
 pub mod report;
+mod outlook;
 mod run;
 mod scoring;
 pub mod settings;

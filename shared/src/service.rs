@@ -106,6 +106,11 @@ impl RedisLink {
         redis::cmd("PING").exec_async(&mut connection).await.map_err(unreachable)?;
         Ok(Self { client, connection })
     }
+
+    /// What the server says about itself, as `name:value` lines.
+    pub async fn info(&self) -> Result<String, Unavailable> {
+        Ok(redis::cmd("INFO").query_async(&mut self.connection.clone()).await?)
+    }
 }
 
 #[cfg(test)]

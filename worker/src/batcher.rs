@@ -238,6 +238,9 @@ impl Batcher {
         let results = match client.poll_batch(&batch.model, id).await {
             Ok(BatchState::Pending { .. }) => return Ok(()),
             Ok(BatchState::Ended(results)) => results,
+            Ok(BatchState::Failed(error)) => {
+                self.rows(batch).await.iter().map(|row| (row.custom_id(), Err(error.clone()))).collect()
+            }
             Err(CallError::Misconfigured { reason }) => {
                 tracing::warn!("{} no longer has batch {id}, so it is booked as unconfirmed: {reason}", batch.model.provider);
                 Vec::new()

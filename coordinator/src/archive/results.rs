@@ -1,6 +1,7 @@
 //! Results and their traces.
 
 use anyhow::Result;
+use evalmill_shared::ids::SweepId;
 use rusqlite::{OptionalExtension, Row, params};
 
 use super::columns::{Columns, json};
@@ -96,6 +97,24 @@ impl Archive {
         let packed = lz4_flex::compress_prepend_size(&serde_json::to_vec(trace)?);
         self.connection.prepare_cached("INSERT INTO traces VALUES (?, ?)")?.execute(params![row, packed])?;
         Ok(())
+    }
+
+    /// Changes a result's outcome, answer and rule, and nothing else.
+    pub fn set_mark(&self, row: ResultRow, result: &InstanceResult) -> Result<()> {
+        let mut update = self.connection.prepare_cached("UPDATE results SET outcome = ?, answer = ?, rule = ? WHERE row = ?")?;
+        update.execute(params![result.outcome.word(), result.answer, result.rule, row.0])?;
+        Ok(())
+    }
+
+    /// How many of a sweep's instances have a result, and how many of those failed.
+    pub fn done_and_failed(&self, sweep: SweepId) -> Result<(u64, u64)> {
+        let query = "SELECT count(*), coalesce(sum(outcome = 'failed'), 0) FROM results \
+                     WHERE cell IN (SELECT row FROM cells WHERE sweep = ? AND ordinal IS NOT NULL) AND position IS NOT NULL";
+        let read = |row: &Row<'_>| {
+            let mut columns = Columns::of(row);
+            Ok((columns.count()?, columns.count()?))
+        };
+        Ok(self.connection.query_row(query, [sweep], read)?)
     }
 
     /// Moves results to new positions, or out of the sweep with `None`.

@@ -1,9 +1,22 @@
+use evalmill_shared::problem::Problem;
+
+use crate::archive::{Archive, State, Word};
 use crate::exit::Exit;
 use crate::settings::Settings;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The sweep's name
+    name: String,
+}
 
-pub async fn run(_args: Args, _settings: &Settings) -> anyhow::Result<Exit> {
-    anyhow::bail!("`pause` is not built yet")
+pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
+    let (archive, sweep) = Archive::open_sweep(&settings.state_dir, &args.name)?;
+    if sweep.state != State::Running {
+        let cause = format!("sweep `{}` is not running: it is {}", sweep.name, sweep.state.word());
+        return Err(Problem::new(cause, "`evalmill status` lists the sweeps").into());
+    }
+    archive.ask_to_pause(sweep.id)?;
+    tracing::info!("sweep `{}` will pause once its calls in flight have landed; run it again to go on", sweep.name);
+    Ok(Exit::Finished)
 }

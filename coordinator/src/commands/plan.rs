@@ -1,9 +1,97 @@
+use std::io::Write;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use evalmill_shared::money::Usd;
+
+use crate::archive::Archive;
 use crate::exit::Exit;
+use crate::outlook::{Outlook, Range};
+use crate::run::display::span;
+use crate::run::{Options, own_keys};
 use crate::settings::Settings;
+use crate::sweep::{Overrides, Plan};
+use crate::text::{Align, counted, grouped, one_line, table};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The sweep file
+    sweep: PathBuf,
+    /// Print the plan as JSON
+    #[arg(long)]
+    json: bool,
+    /// First run this many instances of each cell, which costs money and which `run` then reuses
+    #[arg(long, value_name = "N")]
+    pilot: Option<NonZeroUsize>,
+    #[command(flatten)]
+    overrides: Overrides,
+}
 
-pub async fn run(_args: Args, _settings: &Settings) -> anyhow::Result<Exit> {
-    anyhow::bail!("`plan` is not built yet")
+pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
+    let cluster = settings.is_cluster()?;
+    let plan = Plan::read(&args.sweep, &args.overrides, settings).await?;
+    let mut exit = Exit::Finished;
+    if let Some(pilot) = args.pilot {
+        let (_, verdict) = crate::run::run(&plan, &Options { pilot: Some(pilot.get()), ..Options::default() }, settings).await?;
+        match (verdict.exit, verdict.problem) {
+            (Exit::BadInput, Some(problem)) => return Err(problem.into()),
+            (Exit::Finished, _) | (_, None) => {}
+            (_, Some(problem)) => tracing::warn!("the pilot is not complete: {problem}; {}", problem.remedy),
+        }
+        exit = verdict.exit;
+    }
+    let mut outlook = Outlook::of(&plan, Archive::open(&settings.state_dir)?.as_ref())?;
+    // A sweep may be planned on a machine that has no keys.
+    if let (false, Err(problem)) = (cluster, own_keys(&plan).await) {
+        outlook.warnings.push(format!("`run` would stop here: {problem}; {}", problem.remedy));
+    }
+    let shown = if args.json { serde_json::to_string_pretty(&outlook)? + "\n" } else { described(&plan, &outlook) };
+    std::io::stdout().write_all(shown.as_bytes())?;
+    let said_by_the_pilot = |warning: &&String| args.pilot.is_some() && plan.warnings.contains(warning);
+    outlook.warnings.iter().filter(|warning| !said_by_the_pilot(warning)).for_each(|warning| tracing::warn!("{warning}"));
+    Ok(exit)
+}
+
+fn described(plan: &Plan, outlook: &Outlook) -> String {
+    let count = |number: f64| grouped(number.round() as u64);
+    let money = |dollars: f64| Usd::from_dollars(dollars).map_or_else(|| format!("${dollars:.0}"), |amount| amount.to_string());
+    let dollars = |range: Option<Range>| range.map_or_else(|| "unknown".into(), |range| ranged(range, money));
+    let batched = outlook.cells.iter().any(|cell| cell.waves.is_some());
+    let row = |(cell, planned): (&crate::outlook::CellOutlook, &crate::sweep::PlannedCell)| {
+        let names = [cell.id.clone(), planned.info.model_name().into(), planned.info.strategy_name(), cell.benchmark.clone()];
+        let figures = [format!("{} of {}", grouped(cell.left), grouped(cell.planned)), ranged(cell.calls, count), dollars(cell.cost_usd)];
+        names.into_iter().chain(figures).chain(cell.waves.map(|waves| ranged(waves, count))).collect()
+    };
+    let mut columns = ["cell", "model", "strategy", "benchmark"].map(|name| (name, Align::Left)).to_vec();
+    columns.extend(["left", "calls", "dollars"].into_iter().chain(batched.then_some("waves")).map(|name| (name, Align::Right)));
+    let rows: Vec<_> = outlook.cells.iter().zip(&plan.cells).map(row).collect();
+    let mut lines = vec![
+        format!("Sweep `{}`{}\n", one_line(&outlook.sweep), if outlook.simulated { " (SIMULATED)" } else { "" }),
+        table(&columns, &rows),
+        format!("Left:   {} of {}", grouped(outlook.instances_left), counted(outlook.instances, "instance")),
+    ];
+    if outlook.instances_left > 0 {
+        lines.push(format!("Calls:  {}", ranged(outlook.calls, count)));
+        lines.push(format!("Cost:   {}", dollars(outlook.cost_usd)));
+        lines.push(match batched {
+            true => "Time:   up to a day for each wave of batches".into(),
+            false => format!("Time:   {} on one worker", ranged(outlook.seconds, span)),
+        });
+    }
+    if outlook.spent_usd > 0.0 {
+        lines.push(format!("Total:  {}, of which {} is spent", dollars(outlook.total_usd), money(outlook.spent_usd)));
+    }
+    lines.push(format!("Budget: {}", plan.budget.map_or_else(|| "none; set one with `budget_usd`".into(), |budget| budget.to_string())));
+    if outlook.instances_left > 0 {
+        lines.push(match outlook.measured {
+            true => "\nDollars and time are projected from finished instances, with 90% intervals.".into(),
+            false => "\nThese are guesses; the high end has every reply run to its cap. `--pilot 30` measures instead.".into(),
+        });
+    }
+    lines.join("\n") + "\n"
+}
+
+fn ranged(range: Range, show: impl Fn(f64) -> String) -> String {
+    let [low, expected, high] = [range.low, range.expected, range.high].map(show);
+    if low == high { expected } else { format!("{expected} ({low} to {high})") }
 }

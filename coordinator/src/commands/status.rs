@@ -1,9 +1,195 @@
+use std::io::Write;
+
+use anyhow::Result;
+use evalmill_shared::ids::MemberId;
+use evalmill_shared::job::decode;
+use evalmill_shared::member::{MemberKind, WorkerCard};
+use evalmill_shared::money::Usd;
+use evalmill_shared::service::RedisLink;
+use evalmill_shared::store::{RedisStore, Store};
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::archive::{Archive, Live, LiveLane, LiveWorker, State, Sweep, Word};
 use crate::exit::Exit;
-use crate::settings::Settings;
+use crate::run::display::{span, waiting};
+use crate::settings::{Mode, Settings};
+use crate::text::{Align, counted, grouped, one_line, table};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Show only this sweep
+    name: Option<String>,
+    /// Print the status as JSON
+    #[arg(long)]
+    json: bool,
+}
 
-pub async fn run(_args: Args, _settings: &Settings) -> anyhow::Result<Exit> {
-    anyhow::bail!("`status` is not built yet")
+#[derive(Serialize)]
+struct Status {
+    sweeps: Vec<SweepStatus>,
+    /// The cluster's, where one is set.
+    workers: Option<Vec<FleetWorker>>,
+}
+
+#[derive(Serialize)]
+struct SweepStatus {
+    sweep: String,
+    state: State,
+    reason: Option<String>,
+    simulated: bool,
+    updated_at: Timestamp,
+    planned: u64,
+    done: u64,
+    failed: u64,
+    calls_paid: u64,
+    /// `None` where a model that was called has no price.
+    spent_usd: Option<f64>,
+    unconfirmed_usd: f64,
+    budget_usd: Option<f64>,
+    reserved_usd: f64,
+    projected_usd: Option<f64>,
+    seconds_left: Option<f64>,
+    instances_in_flight: usize,
+    dead_letters: u64,
+    workers: Vec<LiveWorker>,
+    models: Vec<LiveLane>,
+    batches: Vec<BatchStatus>,
+}
+
+#[derive(Serialize)]
+struct BatchStatus {
+    model: String,
+    id: Option<String>,
+    calls: usize,
+    reserved_usd: f64,
+    submitted_at: Timestamp,
+}
+
+#[derive(Serialize)]
+pub struct FleetWorker {
+    pub id: MemberId,
+    pub version: String,
+    pub providers: Vec<String>,
+    pub instances: usize,
+    pub calls: usize,
+}
+
+pub async fn run(args: Args, settings: &Settings) -> Result<Exit> {
+    let (archive, sweeps) = match &args.name {
+        Some(name) => Archive::open_sweep(&settings.state_dir, name).map(|(archive, sweep)| (Some(archive), vec![sweep]))?,
+        None => {
+            let archive = Archive::open(&settings.state_dir)?;
+            let sweeps = archive.as_ref().map(Archive::sweeps).transpose()?.unwrap_or_default();
+            (archive, sweeps)
+        }
+    };
+    let sweeps = archive.iter().flat_map(|archive| sweeps.iter().map(|sweep| describe(archive, sweep))).collect::<Result<_>>()?;
+    // The archive is worth showing even when the cluster is down.
+    let workers = match settings.mode()? {
+        Mode::Cluster { redis, .. } => fleet(redis, settings).await.inspect_err(|error| tracing::warn!("{error}")).ok(),
+        Mode::Embedded => None,
+    };
+    let status = Status { sweeps, workers };
+    let shown = if args.json { serde_json::to_string_pretty(&status)? + "\n" } else { described(&status, settings) };
+    std::io::stdout().write_all(shown.as_bytes())?;
+    Ok(Exit::Finished)
+}
+
+pub async fn fleet(redis: &str, settings: &Settings) -> Result<Vec<FleetWorker>> {
+    let store = RedisStore::new(RedisLink::connect(redis).await?, settings.cache_lifetime()?);
+    let worker = |card: WorkerCard| FleetWorker {
+        id: card.id,
+        instances: card.lanes.iter().map(|load| load.instances).sum(),
+        calls: card.lanes.iter().map(|load| load.calls).sum(),
+        providers: card.providers.into_keys().collect(),
+        version: card.version,
+    };
+    let mut workers: Vec<_> = store.members(MemberKind::Worker).await?.iter().filter_map(|card| decode(card).ok()).map(worker).collect();
+    workers.sort_by_key(|worker| worker.id);
+    Ok(workers)
+}
+
+fn describe(archive: &Archive, sweep: &Sweep) -> Result<SweepStatus> {
+    let (spend, (done, failed)) = (archive.spend(sweep.id)?, archive.done_and_failed(sweep.id)?);
+    let sum = |part: fn(&crate::archive::Spend) -> Usd| spend.iter().map(part).sum::<Usd>().dollars();
+    let live: Live = sweep.live.clone().unwrap_or_default();
+    let batch = |batch: crate::archive::LiveBatch| BatchStatus {
+        reserved_usd: batch.reserved.dollars(),
+        model: batch.model,
+        id: batch.id,
+        calls: batch.calls,
+        submitted_at: batch.submitted_at,
+    };
+    Ok(SweepStatus {
+        sweep: sweep.name.clone(),
+        state: sweep.state,
+        reason: sweep.reason.clone(),
+        simulated: sweep.simulated,
+        updated_at: sweep.updated_at,
+        planned: archive.cells(sweep.id)?.iter().map(|cell| cell.info.planned()).sum(),
+        calls_paid: spend.iter().map(|account| account.calls_paid).sum(),
+        spent_usd: spend.iter().all(|spend| spend.account.priced || spend.calls_paid == 0).then(|| sum(|account| account.spent)),
+        unconfirmed_usd: sum(|account| account.unconfirmed),
+        budget_usd: sweep.budget.map(Usd::dollars),
+        reserved_usd: live.reserved.dollars(),
+        projected_usd: live.projected.map(Usd::dollars),
+        seconds_left: live.seconds_left,
+        instances_in_flight: live.instances_in_flight,
+        dead_letters: live.dead_letters,
+        workers: live.workers,
+        models: live.lanes,
+        batches: crate::run::pending_batches(archive, sweep.id)?.into_iter().map(batch).collect(),
+        done,
+        failed,
+    })
+}
+
+fn described(status: &Status, settings: &Settings) -> String {
+    let money = |dollars: f64| Usd::from_dollars(dollars).unwrap_or(Usd::MOST).to_string();
+    let row = |sweep: &SweepStatus| {
+        vec![
+            format!("{}{}", sweep.sweep, if sweep.simulated { " (simulated)" } else { "" }),
+            sweep.state.word().into(),
+            format!("{} of {}", grouped(sweep.done), grouped(sweep.planned)),
+            grouped(sweep.failed),
+            sweep.spent_usd.map_or_else(|| "unknown".into(), money),
+            money(sweep.unconfirmed_usd),
+            sweep.projected_usd.map(money).unwrap_or_default(),
+            sweep.budget_usd.map(money).unwrap_or_default(),
+            sweep.seconds_left.map(span).unwrap_or_default(),
+        ]
+    };
+    let mut columns = vec![("sweep", Align::Left), ("state", Align::Left)];
+    columns.extend(["instances", "failed", "spent", "unconfirmed", "projected", "budget", "time left"].map(|name| (name, Align::Right)));
+    let mut shown = match status.sweeps.is_empty() {
+        true => format!("No sweeps in {}.\n", settings.state_dir.display()),
+        false => table(&columns, &status.sweeps.iter().map(row).collect::<Vec<_>>()),
+    };
+    for sweep in &status.sweeps {
+        let mut notes: Vec<_> = sweep.reason.iter().cloned().collect();
+        for lane in &sweep.models {
+            let (workers, calls) = (counted(lane.workers as u64, "worker"), counted(lane.calls_in_flight as u64, "call"));
+            notes.push(format!("{}: {workers}, {calls} taken, {} queued", lane.model, grouped(lane.calls_queued.into())));
+            notes.extend(lane.waits.iter().map(|wait| format!("{}: {}", lane.model, waiting(wait))));
+        }
+        notes.extend(sweep.batches.iter().map(|batch| {
+            let (id, calls) = (batch.id.as_deref().unwrap_or("being submitted"), counted(batch.calls as u64, "call"));
+            format!("{}: batch {id} is pending since {:.0}: {calls}, {} reserved", batch.model, batch.submitted_at, money(batch.reserved_usd))
+        }));
+        if !notes.is_empty() {
+            shown += &format!("\n{}\n", one_line(&sweep.sweep));
+            shown.extend(notes.iter().map(|note| format!("  {}\n", one_line(note))));
+        }
+    }
+    let row = |worker: &FleetWorker| {
+        let load = [worker.instances, worker.calls].map(|count| grouped(count as u64));
+        [worker.id.to_string(), worker.version.clone(), worker.providers.join(", ")].into_iter().chain(load).collect()
+    };
+    let columns = [("worker", Align::Left), ("version", Align::Left), ("providers", Align::Left), ("instances", Align::Right), ("calls", Align::Right)];
+    match status.workers.as_deref() {
+        None => shown,
+        Some([]) => shown + "\nNo workers are running: start one with `evalmill worker`.\n",
+        Some(workers) => shown + "\n" + &table(&columns, &workers.iter().map(row).collect::<Vec<_>>()),
+    }
 }

@@ -12,7 +12,7 @@ use evalmill_shared::money::Usd;
 use evalmill_shared::service::{Unavailable, persist, warn_now_and_then};
 use evalmill_shared::store::{STATEMENT_CHARGES, Shelf, Store};
 
-use crate::archive::Archive;
+use crate::archive::{Archive, LiveBatch};
 
 /// The archive's copy of a pending batch, with the epoch in which the store had it.
 type BatchCopy = (Epoch, Batch, Vec<BatchRow>);
@@ -146,6 +146,12 @@ impl<'a> Bookkeeper<'a> {
             batches_ended: self.batches_ended,
         })
     }
+}
+
+/// Those of a sweep that is not running too: they wait at the provider until it is resumed.
+pub fn pending_batches(archive: &Archive, sweep: SweepId) -> Result<Vec<LiveBatch>> {
+    let header = |(_, body): (String, Vec<u8>)| Ok(decode::<(Epoch, Batch, serde::de::IgnoredAny)>(&body)?.1);
+    Ok(super::live::batches(&archive.batches(sweep)?.into_iter().map(header).collect::<Result<Vec<_>>>()?))
 }
 
 /// One transaction on the archive. A full disk is waited out, since giving up would strand paid work.

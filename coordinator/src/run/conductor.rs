@@ -311,7 +311,7 @@ impl<'a> Conductor<'a> {
             workers: live::workers(survey, self.posting),
             lanes,
             dead_letters: self.state.dead_letters,
-            batches: live::batches(&self.balance),
+            batches: live::batches(&self.balance.batches),
         };
         // Only a view of the moment: with the disk full, the next one will do.
         let _ = self.archive.set_live(self.sweep.id, &self.state.live);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use evalmill_shared::batch::Batch;
 use evalmill_shared::job::{Block, LaneId};
 use evalmill_shared::member::{Lane, LaneLoad, Posting, Wait};
 
@@ -54,8 +55,8 @@ pub fn no_worker(survey: &Survey, lane: &Lane) -> String {
     }
 }
 
-pub fn batches(balance: &Balance) -> Vec<LiveBatch> {
-    let mut batches: Vec<_> = (balance.batches.iter())
+pub fn batches(pending: &[Batch]) -> Vec<LiveBatch> {
+    let mut batches: Vec<_> = (pending.iter())
         .map(|batch| LiveBatch {
             model: batch.model.id(),
             id: batch.ids.first().cloned(),

@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+pub use books::pending_batches;
 use books::{Balance, Bookkeeper};
 use evalmill_shared::call::Draw;
 use evalmill_shared::ids::MemberId;

@@ -1,0 +1,206 @@
+//! What is left of a sweep, and what that is likely to take.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use evalmill_shared::job::LaneId;
+use evalmill_shared::money::{Service, Usd};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::archive::{Archive, Outcome};
+use crate::run::resume::match_results;
+use crate::scoring::likely_bill;
+use crate::stats::projection::{PilotCell, project};
+use crate::sweep::Plan;
+use crate::sweep::estimate::{self, Workload};
+
+/// With fewer finished instances than this, a cell's figures are guessed from its prompts.
+const MEASURED_ENOUGH: usize = 2;
+const MOST_SAMPLED: usize = 5_000;
+
+#[derive(Serialize)]
+pub struct Outlook {
+    pub sweep: String,
+    pub simulated: bool,
+    pub instances: u64,
+    pub instances_left: u64,
+    pub budget_usd: Option<f64>,
+    pub spent_usd: f64,
+    /// These three are for the instances that are left.
+    pub calls: Range,
+    pub cost_usd: Option<Range>,
+    pub seconds: Range,
+    /// With what is already spent: the final bill.
+    pub total_usd: Option<Range>,
+    /// True where the ranges of dollars and seconds are 90% intervals from finished instances.
+    pub measured: bool,
+    pub cells: Vec<CellOutlook>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct CellOutlook {
+    pub id: String,
+    pub model: String,
+    pub strategy: String,
+    pub params: BTreeMap<String, Value>,
+    pub benchmark: String,
+    pub planned: u64,
+    pub left: u64,
+    pub calls: Range,
+    pub cost_usd: Option<Range>,
+    /// For a cell that uses a batch API: how many batches an instance waits for, one after another.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waves: Option<Range>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Range {
+    pub low: f64,
+    pub expected: f64,
+    pub high: f64,
+}
+
+impl Range {
+    fn of([low, expected, high]: [f64; 3]) -> Self {
+        Self { low: low.min(expected), expected, high: high.max(expected) }
+    }
+
+    fn levels(self) -> [f64; 3] {
+        [self.low, self.expected, self.high]
+    }
+
+    fn map(self, change: impl Fn(f64) -> f64) -> Self {
+        Self::of(self.levels().map(change))
+    }
+
+    fn plus(self, other: Self) -> Self {
+        Self { low: self.low + other.low, expected: self.expected + other.expected, high: self.high + other.high }
+    }
+
+    fn projected(cells: &[PilotCell]) -> Self {
+        let projection = project(cells);
+        Self::of([projection.low, projection.expected, projection.high])
+    }
+}
+
+/// A cell's finished instances, in the sweep's order.
+#[derive(Default)]
+struct Finished {
+    count: u64,
+    dollars: Vec<f64>,
+    seconds: Vec<f64>,
+    calls: f64,
+    tokens: f64,
+}
+
+impl Outlook {
+    pub fn of(plan: &Plan, archive: Option<&Archive>) -> Result<Self> {
+        let sweep = archive.map(|archive| archive.sweep_named(&plan.name)).transpose()?.flatten();
+        let stored = archive.zip(sweep.as_ref());
+        let (mut spent, mut known) = (Usd::ZERO, Vec::new());
+        if let Some((archive, sweep)) = stored {
+            spent = archive.spend(sweep.id)?.iter().map(|account| account.spent).sum();
+            known = archive.cells(sweep.id)?.into_iter().chain(archive.outdated_cells(sweep.id)?).collect();
+        }
+        let (mut cells, mut samples, mut guessed) = (Vec::new(), Vec::new(), Some(Range::default()));
+        let (mut workloads, mut warnings) = (BTreeMap::<LaneId, [Workload; 3]>::new(), plan.warnings.clone());
+        let mut measured = true;
+        for (index, cell) in plan.cells.iter().enumerate() {
+            let known = archive.zip(known.iter().find(|known| known.id == cell.job.id));
+            let finished = known.map(|(archive, known)| finished(archive, plan, (index, known.row))).transpose()?.unwrap_or_default();
+            let stopped = plan.stopping.is_some() && known.is_some_and(|(_, known)| known.stop.is_some());
+            let left = if stopped { 0 } else { cell.info.planned() - finished.count };
+            let (guess, sampled) = (estimate::guess(plan, index), finished.dollars.len());
+            let all = |one: [f64; 3]| Range::of(one.map(|one| one * left as f64));
+            let (mut calls, mut tokens, mut seconds) = (guess.calls, guess.tokens, guess.seconds);
+            let mut cost_usd = guess.dollars.map(|dollars| all(dollars.map(Usd::dollars)));
+            if sampled >= MEASURED_ENOUGH && cost_usd.is_some() {
+                let sample = |sample| PilotCell { sample, remaining: left };
+                (calls[1], tokens) = (finished.calls / sampled as f64, [finished.tokens / sampled as f64; 3]);
+                seconds = Range::projected(&[sample(finished.seconds)]).levels().map(|sum| sum / left.max(1) as f64);
+                samples.push(sample(finished.dollars));
+                cost_usd = Some(Range::projected(&samples[samples.len() - 1..]));
+            } else {
+                guessed = guessed.zip(cost_usd).map(|(sum, cost)| sum.plus(cost));
+                measured &= left == 0;
+            }
+            for (level, workload) in workloads.entry(cell.job.solver).or_default().iter_mut().enumerate().filter(|_| left > 0) {
+                workload.calls += calls[if sampled >= MEASURED_ENOUGH { 1 } else { level }] * left as f64;
+                workload.tokens += tokens[level] * left as f64;
+                workload.call_seconds += seconds[level] * left as f64 * estimate::width(plan, index);
+                workload.instance_seconds = workload.instance_seconds.max(seconds[level]);
+            }
+            let waves = waves(plan, index);
+            if let Some(waves) = waves.filter(|waves| waves.expected > 2.0 && left > 0) {
+                warnings.push(format!(
+                    "`{}` on `{}` waits for about {} batches in a row (at most {}), and each can take a day",
+                    cell.info.strategy_name(),
+                    cell.info.model_name(),
+                    waves.expected,
+                    waves.high
+                ));
+            }
+            cells.push(CellOutlook {
+                id: cell.job.id.short(),
+                model: cell.info.model.clone(),
+                strategy: cell.info.strategy.clone(),
+                params: cell.info.params.clone(),
+                benchmark: cell.info.benchmark.clone(),
+                planned: cell.info.planned(),
+                calls: all(calls).map(f64::round),
+                left,
+                cost_usd,
+                waves,
+            });
+        }
+        let cost_usd = guessed.map(|guessed| guessed.plus(Range::projected(&samples)));
+        let total_usd = cost_usd.map(|cost| cost.map(|dollars| dollars + spent.dollars()));
+        if let Some((budget, _)) = plan.budget.zip(total_usd).filter(|(budget, total)| total.expected > budget.dollars()) {
+            warnings.push(format!("the budget of {budget} looks too small, so the sweep would pause part of the way through"));
+        }
+        warnings.dedup();
+        let lane_seconds = |level: usize| workloads.iter().map(move |(lane, levels)| levels[level].seconds(&plan.lanes[lane.0]));
+        let instances_left = cells.iter().map(|cell| cell.left).sum();
+        Ok(Self {
+            sweep: plan.name.clone(),
+            simulated: plan.simulated || sweep.is_some_and(|sweep| sweep.simulated),
+            instances: cells.iter().map(|cell| cell.planned).sum(),
+            budget_usd: plan.budget.map(Usd::dollars),
+            spent_usd: spent.dollars(),
+            calls: cells.iter().fold(Range::default(), |sum, cell| sum.plus(cell.calls)),
+            seconds: Range::of([0, 1, 2].map(|level| lane_seconds(level).fold(0.0, f64::max))),
+            measured: measured && instances_left > 0,
+            instances_left,
+            cost_usd,
+            total_usd,
+            cells,
+            warnings,
+        })
+    }
+}
+
+fn finished(archive: &Archive, plan: &Plan, cell: (usize, crate::archive::CellRow)) -> Result<Finished> {
+    let mut finished = Finished::default();
+    match_results(archive, plan, cell, |kept| {
+        finished.count += 1;
+        if kept.result.outcome != Outcome::Failed && finished.dollars.len() < MOST_SAMPLED {
+            let effort = kept.result.effort;
+            finished.dollars.push(likely_bill(kept.result).dollars());
+            finished.seconds.push(kept.result.seconds);
+            finished.calls += effort.calls as f64;
+            finished.tokens += (effort.input_tokens + effort.output_tokens) as f64;
+        }
+    })?;
+    Ok(finished)
+}
+
+fn waves(plan: &Plan, index: usize) -> Option<Range> {
+    let cell = &plan.cells[index];
+    let batched = |lane| plan.model(lane).is_some_and(|model| model.service == Service::Batch);
+    let grading = u32::from(plan.benchmark_of(index).grader.is_some_and(batched));
+    let method = u32::from(batched(cell.job.solver) || batched(cell.job.judge));
+    let waves = [cell.calls.typical_waves.min(cell.calls.fewest), cell.calls.typical_waves, cell.calls.most_waves];
+    (method + grading > 0).then(|| Range::of(waves.map(|waves| f64::from(waves * method + grading))))
+}
