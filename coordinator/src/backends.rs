@@ -34,6 +34,8 @@ pub async fn open(settings: &Settings) -> Result<Services, Problem> {
 pub async fn store(settings: &Settings) -> Result<Box<dyn Store>, Problem> {
     Ok(match settings.mode()? {
         Mode::Embedded => Box::new(SqliteStore::open(&settings.state_dir)?),
-        Mode::Cluster { redis, .. } => Box::new(RedisStore::new(RedisLink::connect(redis).await?, settings.cache_lifetime()?)),
+        Mode::Cluster { redis, .. } => {
+            Box::new(RedisStore::new(RedisLink::connect(redis).await?, settings.cache_lifetime()?))
+        }
     })
 }

@@ -32,7 +32,9 @@ struct Held {
 impl Keyring {
     /// A `sim` with no address needs no entry: it starts when a sweep asks for it.
     pub fn add(&mut self, name: &str, table: Option<&ProviderTable>) -> Result<(), Problem> {
-        if self.held.contains_key(name) || (name == SIMULATED && table.is_none_or(|table| table.base_url.is_none())) {
+        if self.held.contains_key(name)
+            || (name == SIMULATED && table.is_none_or(|table| table.base_url.is_none()))
+        {
             return Ok(());
         }
         let provider = Provider::resolve(name, table)?;
@@ -48,7 +50,8 @@ impl Keyring {
             // Nobody has a key for every well-known provider.
             let _ = keyring.add(name, None);
         }
-        let lacking = |(name, table): (&String, _)| Some((name.clone(), keyring.add(name, Some(table)).err()?));
+        let lacking =
+            |(name, table): (&String, _)| Some((name.clone(), keyring.add(name, Some(table)).err()?));
         let lacking = tables.iter().filter_map(lacking).collect();
         (keyring, lacking)
     }
@@ -61,7 +64,9 @@ impl Keyring {
         let known = lock(&self.simulators).get(&run).and_then(Weak::upgrade);
         let simulator = match known {
             Some(simulator) => simulator,
-            None => Arc::new(Simulator::start(simulation.settings.clone(), ([127, 0, 0, 1], 0).into()).await?),
+            None => {
+                Arc::new(Simulator::start(simulation.settings.clone(), ([127, 0, 0, 1], 0).into()).await?)
+            }
         };
         let mut simulators = lock(&self.simulators);
         simulators.retain(|_, simulator| simulator.strong_count() > 0);
@@ -80,11 +85,15 @@ impl Providers for Keyring {
     async fn endpoint(&self, posting: &Posting, model: &Model) -> Option<Endpoint> {
         if let Some(simulation) = posting.simulator.clone().filter(|_| model.provider == SIMULATED) {
             let started = async { self.simulator(posting.run, serde_json::from_value(simulation)?).await };
-            return started.await.inspect_err(|error| tracing::warn!("cannot start the simulator: {error}")).ok();
+            return started
+                .await
+                .inspect_err(|error| tracing::warn!("cannot start the simulator: {error}"))
+                .ok();
         }
         let matches = |held: &&Held| held.fingerprint == model.settings.fingerprint;
         // Two names for one address may hold the keys of two accounts, so the same name comes first.
-        let held = self.held.get(&model.provider).filter(matches).or_else(|| self.held.values().find(matches))?;
+        let held =
+            self.held.get(&model.provider).filter(matches).or_else(|| self.held.values().find(matches))?;
         Some(Endpoint { client: held.client.clone(), limits: held.limits, upkeep: None })
     }
 }

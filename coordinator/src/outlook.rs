@@ -76,7 +76,11 @@ impl Range {
     }
 
     fn plus(self, other: Self) -> Self {
-        Self { low: self.low + other.low, expected: self.expected + other.expected, high: self.high + other.high }
+        Self {
+            low: self.low + other.low,
+            expected: self.expected + other.expected,
+            high: self.high + other.high,
+        }
     }
 
     fn projected(cells: &[PilotCell]) -> Self {
@@ -109,7 +113,10 @@ impl Outlook {
         let mut measured = true;
         for (index, cell) in plan.cells.iter().enumerate() {
             let known = archive.zip(known.iter().find(|known| known.id == cell.job.id));
-            let finished = known.map(|(archive, known)| finished(archive, plan, (index, known.row))).transpose()?.unwrap_or_default();
+            let finished = known
+                .map(|(archive, known)| finished(archive, plan, (index, known.row)))
+                .transpose()?
+                .unwrap_or_default();
             let stopped = plan.stopping.is_some() && known.is_some_and(|(_, known)| known.stop.is_some());
             let left = if stopped { 0 } else { cell.info.planned() - finished.count };
             let (guess, sampled) = (estimate::guess(plan, index), finished.dollars.len());
@@ -119,14 +126,18 @@ impl Outlook {
             if sampled >= MEASURED_ENOUGH && cost_usd.is_some() {
                 let sample = |sample| PilotCell { sample, remaining: left };
                 (calls[1], tokens) = (finished.calls / sampled as f64, [finished.tokens / sampled as f64; 3]);
-                seconds = Range::projected(&[sample(finished.seconds)]).levels().map(|sum| sum / left.max(1) as f64);
+                seconds = Range::projected(&[sample(finished.seconds)])
+                    .levels()
+                    .map(|sum| sum / left.max(1) as f64);
                 samples.push(sample(finished.dollars));
                 cost_usd = Some(Range::projected(&samples[samples.len() - 1..]));
             } else {
                 guessed = guessed.zip(cost_usd).map(|(sum, cost)| sum.plus(cost));
                 measured &= left == 0;
             }
-            for (level, workload) in workloads.entry(cell.job.solver).or_default().iter_mut().enumerate().filter(|_| left > 0) {
+            for (level, workload) in
+                workloads.entry(cell.job.solver).or_default().iter_mut().enumerate().filter(|_| left > 0)
+            {
                 workload.calls += calls[if sampled >= MEASURED_ENOUGH { 1 } else { level }] * left as f64;
                 workload.tokens += tokens[level] * left as f64;
                 workload.call_seconds += seconds[level] * left as f64 * estimate::width(plan, index);
@@ -157,11 +168,17 @@ impl Outlook {
         }
         let cost_usd = guessed.map(|guessed| guessed.plus(Range::projected(&samples)));
         let total_usd = cost_usd.map(|cost| cost.map(|dollars| dollars + spent.dollars()));
-        if let Some((budget, _)) = plan.budget.zip(total_usd).filter(|(budget, total)| total.expected > budget.dollars()) {
-            warnings.push(format!("the budget of {budget} looks too small, so the sweep would pause part of the way through"));
+        if let Some((budget, _)) =
+            plan.budget.zip(total_usd).filter(|(budget, total)| total.expected > budget.dollars())
+        {
+            warnings.push(format!(
+                "the budget of {budget} looks too small, so the sweep would pause part of the way through"
+            ));
         }
         warnings.dedup();
-        let lane_seconds = |level: usize| workloads.iter().map(move |(lane, levels)| levels[level].seconds(&plan.lanes[lane.0]));
+        let lane_seconds = |level: usize| {
+            workloads.iter().map(move |(lane, levels)| levels[level].seconds(&plan.lanes[lane.0]))
+        };
         let instances_left = cells.iter().map(|cell| cell.left).sum();
         Ok(Self {
             sweep: plan.name.clone(),
@@ -201,6 +218,7 @@ fn waves(plan: &Plan, index: usize) -> Option<Range> {
     let batched = |lane| plan.model(lane).is_some_and(|model| model.service == Service::Batch);
     let grading = u32::from(plan.benchmark_of(index).grader.is_some_and(batched));
     let method = u32::from(batched(cell.job.solver) || batched(cell.job.judge));
-    let waves = [cell.calls.typical_waves.min(cell.calls.fewest), cell.calls.typical_waves, cell.calls.most_waves];
+    let waves =
+        [cell.calls.typical_waves.min(cell.calls.fewest), cell.calls.typical_waves, cell.calls.most_waves];
     (method + grading > 0).then(|| Range::of(waves.map(|waves| f64::from(waves * method + grading))))
 }

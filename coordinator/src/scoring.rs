@@ -13,7 +13,8 @@ const BYTES_PER_TOKEN: u64 = 4;
 /// Sets the outcome, answer and rule. False means that only a grading model can tell, and the trace has no grade.
 pub fn mark(result: &mut InstanceResult, scorer: Scorer, trace: &Trace) -> bool {
     let finish = trace.solution.finish;
-    let score = score(scorer, &trace.question, &result.target, &trace.solution.text, finish != Finish::Complete);
+    let score =
+        score(scorer, &trace.question, &result.target, &trace.solution.text, finish != Finish::Complete);
     (result.answer, result.rule) = (score.answer, Some(score.rule.into()));
     let correct = match score.verdict {
         Verdict::Correct => true,
@@ -61,7 +62,12 @@ pub fn add_up(result: &mut InstanceResult, trace: &Trace) {
     for call in &trace.calls {
         let Content::Model { prompt, reply } = &call.content else { continue };
         let usage = usage(prompt, reply);
-        let effort = Effort { calls: 1, input_tokens: usage.input(), output_tokens: usage.output, cost: call.cost.unwrap_or_default() };
+        let effort = Effort {
+            calls: 1,
+            input_tokens: usage.input(),
+            output_tokens: usage.output,
+            cost: call.cost.unwrap_or_default(),
+        };
         match call.scope {
             Scope::Instance => result.effort += effort,
             Scope::Task => *result.task_effort.get_or_insert_default() += effort,

@@ -54,8 +54,12 @@ impl Settings {
     /// How long Redis keeps a reply.
     pub fn cache_lifetime(&self) -> Result<Duration, Problem> {
         let days = self.cache_days.as_deref().map_or(Some(30.0), |days| days.trim().parse::<f64>().ok());
-        let bad = || Problem::new("EVALMILL_CACHE_DAYS is out of range", "set it to a number of days from 1 to 36500");
-        days.filter(|days| (1.0..=36_500.0).contains(days)).map(|days| Duration::from_secs_f64(days * 86_400.0)).ok_or_else(bad)
+        let bad = || {
+            Problem::new("EVALMILL_CACHE_DAYS is out of range", "set it to a number of days from 1 to 36500")
+        };
+        days.filter(|days| (1.0..=36_500.0).contains(days))
+            .map(|days| Duration::from_secs_f64(days * 86_400.0))
+            .ok_or_else(bad)
     }
 
     pub fn is_cluster(&self) -> Result<bool, Problem> {

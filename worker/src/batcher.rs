@@ -130,7 +130,10 @@ impl Batcher {
     async fn submit_new(&self, own: Vec<BatchRow>, watches: &mut HashMap<String, Watch>) {
         let teller = self.teller();
         let leases: Vec<_> = own.iter().map(|row| row.lease.clone()).collect();
-        let handed = |row: &BatchRow| BatchRow { lease: Lease { holder: BATCH_HOLDER, ..row.lease.clone() }, ..row.clone() };
+        let handed = |row: &BatchRow| BatchRow {
+            lease: Lease { holder: BATCH_HOLDER, ..row.lease.clone() },
+            ..row.clone()
+        };
         let rows: Vec<_> = own.iter().map(handed).collect();
         let mut batch = Batch {
             tag: LeaseId::random().to_string(),
@@ -153,22 +156,29 @@ impl Batcher {
 
     async fn submit(&self, batch: &mut Batch, rows: &[BatchRow], watch: &mut Watch) {
         let requests: Vec<_> = rows.iter().map(|row| (row.custom_id(), &row.prompt)).collect();
-        let error = match self.executor.endpoint.client.submit_batch(&batch.model, &batch.tag, &requests).await {
-            Ok(id) => {
-                self.executor.health.answered();
-                batch.ids = vec![id];
-                return self.save(batch).await;
-            }
-            Err(error) => error,
-        };
+        let error =
+            match self.executor.endpoint.client.submit_batch(&batch.model, &batch.tag, &requests).await {
+                Ok(id) => {
+                    self.executor.health.answered();
+                    batch.ids = vec![id];
+                    return self.save(batch).await;
+                }
+                Err(error) => error,
+            };
         match self.executor.health.after(&error, &mut watch.retries, false) {
             // It may have been accepted all the same, so the next look is for it.
             Next::Retry { after, .. } => watch.next = Instant::now() + after.max(QUIET),
-            _ if bill_of_error(&batch.model, &error) != Bill::Nothing => watch.next = Instant::now() + 10 * QUIET,
+            _ if bill_of_error(&batch.model, &error) != Bill::Nothing => {
+                watch.next = Instant::now() + 10 * QUIET
+            }
             next => {
                 for row in rows {
                     if let Next::Fail(reason) = &next {
-                        self.note_failure(row.lease.key, RowFailure { retries: 0, given_up: Some(reason.clone()) }).await;
+                        self.note_failure(
+                            row.lease.key,
+                            RowFailure { retries: 0, given_up: Some(reason.clone()) },
+                        )
+                        .await;
                     }
                 }
                 self.release(rows).await;
@@ -182,7 +192,8 @@ impl Batcher {
         let (teller, model) = (self.teller(), &self.executor.model);
         let shelf = persist(|| teller.store.whole_shelf(teller.posting.sweep, Shelf::Batches)).await;
         let all: Vec<Batch> = shelf.iter().filter_map(|body| decode(body).ok()).collect();
-        let known: HashSet<_> = all.iter().filter(|batch| batch.ids.len() == 1).map(|batch| batch.ids[0].clone()).collect();
+        let known: HashSet<_> =
+            all.iter().filter(|batch| batch.ids.len() == 1).map(|batch| batch.ids[0].clone()).collect();
         let is_ours = |batch: &Batch| {
             batch.model.settings.fingerprint == model.settings.fingerprint && batch.model.id() == model.id()
         };
@@ -190,7 +201,8 @@ impl Batcher {
         watches.retain(|tag, _| ours.iter().any(|batch| batch.tag == *tag));
         let pending = ours.len();
         for mut batch in ours {
-            let watch = watches.entry(batch.tag.clone()).or_insert(Watch { next: Instant::now(), retries: 0 });
+            let watch =
+                watches.entry(batch.tag.clone()).or_insert(Watch { next: Instant::now(), retries: 0 });
             if watch.next > Instant::now() {
                 continue;
             }
@@ -217,12 +229,20 @@ impl Batcher {
     async fn heir_of(&self, owner: MemberId) -> Option<MemberId> {
         let teller = self.teller();
         let cards = persist(|| teller.store.members(MemberKind::Worker)).await;
-        let serves = |card: &WorkerCard| card.lanes.iter().any(|load| (load.run, load.lane) == (teller.posting.run, teller.lane));
-        let able: Vec<_> = cards.iter().filter_map(|card| decode(card).ok()).filter(serves).map(|card| card.id).collect();
+        let serves = |card: &WorkerCard| {
+            card.lanes.iter().any(|load| (load.run, load.lane) == (teller.posting.run, teller.lane))
+        };
+        let able: Vec<_> =
+            cards.iter().filter_map(|card| decode(card).ok()).filter(serves).map(|card| card.id).collect();
         if able.contains(&owner) { None } else { able.into_iter().min() }
     }
 
-    async fn watch(&self, batch: &mut Batch, known: &HashSet<String>, watch: &mut Watch) -> Result<(), CallError> {
+    async fn watch(
+        &self,
+        batch: &mut Batch,
+        known: &HashSet<String>,
+        watch: &mut Watch,
+    ) -> Result<(), CallError> {
         let client = &self.executor.endpoint.client;
         let Some(id) = batch.ids.first() else {
             // Allows for a provider's clock that is behind ours.
@@ -242,7 +262,10 @@ impl Batcher {
                 self.rows(batch).await.iter().map(|row| (row.custom_id(), Err(error.clone()))).collect()
             }
             Err(CallError::Misconfigured { reason }) => {
-                tracing::warn!("{} no longer has batch {id}, so it is booked as unconfirmed: {reason}", batch.model.provider);
+                tracing::warn!(
+                    "{} no longer has batch {id}, so it is booked as unconfirmed: {reason}",
+                    batch.model.provider
+                );
                 Vec::new()
             }
             Err(error) => return Err(error),
@@ -259,7 +282,8 @@ impl Batcher {
             return Ok(());
         }
         let ended: Vec<_> = rows.into_iter().map(|row| (results.remove(&row.custom_id()), row)).collect();
-        let landing = futures::stream::iter(ended).for_each_concurrent(256, |(result, row)| self.land(batch, row, result));
+        let landing = futures::stream::iter(ended)
+            .for_each_concurrent(256, |(result, row)| self.land(batch, row, result));
         landing.await;
         self.remove(batch).await;
         Ok(())
@@ -269,7 +293,9 @@ impl Batcher {
     async fn submit_again(&self, batch: &mut Batch, watch: &mut Watch) {
         let (teller, rows) = (self.teller(), self.rows(batch).await);
         let leases: Vec<_> = rows.iter().map(|row| row.lease.clone()).collect();
-        if !rows.is_empty() && persist(|| teller.store.hand_to_batch(teller.posting.sweep, &leases, false)).await {
+        if !rows.is_empty()
+            && persist(|| teller.store.hand_to_batch(teller.posting.sweep, &leases, false)).await
+        {
             self.submit(batch, &rows, watch).await;
         } else {
             // Its maker died before the reservations were handed over; the parked instances will ask again.
@@ -294,7 +320,9 @@ impl Batcher {
             }
             Err(error) => {
                 let mut failure = self.failure(lease.key).await;
-                if let Next::Fail(reason) = health.after(&error, &mut failure.retries, prompt.temperature.is_some()) {
+                if let Next::Fail(reason) =
+                    health.after(&error, &mut failure.retries, prompt.temperature.is_some())
+                {
                     failure.given_up = Some(reason);
                 }
                 self.note_failure(lease.key, failure).await;
@@ -304,7 +332,9 @@ impl Batcher {
     }
 
     async fn release(&self, rows: &[BatchRow]) {
-        futures::stream::iter(rows).for_each_concurrent(256, |row| self.teller().release(&row.lease, row.epoch)).await;
+        futures::stream::iter(rows)
+            .for_each_concurrent(256, |row| self.teller().release(&row.lease, row.epoch))
+            .await;
     }
 
     async fn rows(&self, batch: &Batch) -> Vec<BatchRow> {
@@ -317,7 +347,12 @@ impl Batcher {
     }
 
     async fn note_failure(&self, key: CallKey, failure: RowFailure) {
-        self.shelve(Shelf::BatchFailures, &format!("{}{key}", self.teller().posting.run), Some(&encode(&failure))).await;
+        self.shelve(
+            Shelf::BatchFailures,
+            &format!("{}{key}", self.teller().posting.run),
+            Some(&encode(&failure)),
+        )
+        .await;
     }
 
     async fn save(&self, batch: &Batch) {

@@ -61,7 +61,8 @@ impl Caller {
     pub async fn ask(&self, posting: &Posting, calls: Vec<(LaneId, CallJob)>) -> Vec<Outcome> {
         let mut outcomes: Vec<Outcome> = vec![Ok(Answer::InStore); calls.len()];
         loop {
-            let open: Vec<_> = (0..calls.len()).filter(|&index| outcomes[index] == Ok(Answer::InStore)).collect();
+            let open: Vec<_> =
+                (0..calls.len()).filter(|&index| outcomes[index] == Ok(Answer::InStore)).collect();
             if open.is_empty() {
                 return outcomes;
             }
@@ -94,11 +95,13 @@ impl Caller {
                 Entry::Vacant(place) => {
                     let message = encode(job);
                     if message.len() > MOST_MESSAGE_BYTES {
-                        let reason = format!("a prompt is above the limit of {} MiB", MOST_MESSAGE_BYTES >> 20);
+                        let reason =
+                            format!("a prompt is above the limit of {} MiB", MOST_MESSAGE_BYTES >> 20);
                         let _ = asker.send(Err(Halt::Failed(reason)));
                         return answer;
                     }
-                    let (queue, messages) = outgoing.entry(*lane).or_insert_with(|| (posting.calls(*lane).into(), vec![]));
+                    let (queue, messages) =
+                        outgoing.entry(*lane).or_insert_with(|| (posting.calls(*lane).into(), vec![]));
                     messages.push(message.clone());
                     place.insert(Waiting {
                         askers: vec![asker],
@@ -142,7 +145,11 @@ impl Caller {
         let overdue: Vec<_> = {
             let mut waiting = lock(&self.waiting);
             waiting.retain(|_, call| call.askers.iter().any(|asker| !asker.is_closed()));
-            waiting.iter().filter(|(_, call)| call.accounted_for.elapsed() >= CHECK_EVERY / 2).map(|(id, _)| *id).collect()
+            waiting
+                .iter()
+                .filter(|(_, call)| call.accounted_for.elapsed() >= CHECK_EVERY / 2)
+                .map(|(id, _)| *id)
+                .collect()
         };
         let keys: Vec<_> = overdue.iter().map(|(_, key)| *key).collect();
         let mut free = HashMap::<Arc<QueueSpec>, Vec<_>>::new();
@@ -162,7 +169,11 @@ impl Caller {
         Ok(())
     }
 
-    async fn publish_the_lost(&self, queue: &QueueSpec, calls: &[(MemberId, CallKey)]) -> Result<(), Unavailable> {
+    async fn publish_the_lost(
+        &self,
+        queue: &QueueSpec,
+        calls: &[(MemberId, CallKey)],
+    ) -> Result<(), Unavailable> {
         let queue_is_empty = self.services.queue.declare(queue).await? == 0;
         let generation = self.services.queue.generation();
         let lost = |id| {

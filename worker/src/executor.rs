@@ -65,7 +65,10 @@ impl Executor {
                     self.metrics.attempted("answered");
                     self.metrics.comparisons.inc_by(u64::from(job.purpose == Purpose::Comparison));
                     let (bill, record) = teller.receipt(model, prompt, reply, job.instance);
-                    tokio::join!(teller.settle(&lease, epoch, bill, Some(&record), Some(job.reply_to)), paced);
+                    tokio::join!(
+                        teller.settle(&lease, epoch, bill, Some(&record), Some(job.reply_to)),
+                        paced
+                    );
                     return Ok(());
                 }
                 Err(error) => error,
@@ -81,7 +84,12 @@ impl Executor {
                     pause = after;
                     if let CallError::Transient { reason, .. } | CallError::Unreachable { reason } = error {
                         _note = None;
-                        _note = Some(health.note_wait(job.key, format!("retrying after: {reason}"), retries, Some(after)));
+                        _note = Some(health.note_wait(
+                            job.key,
+                            format!("retrying after: {reason}"),
+                            retries,
+                            Some(after),
+                        ));
                     }
                 }
             }
@@ -96,7 +104,10 @@ impl Executor {
             self.health.wait_for_scouts().await;
         }
         let asked = Instant::now();
-        let permit = self.gate.enter(TokenAsk { input_bytes: prompt.bytes(), output_cap: self.model.settings.max_tokens }).await;
+        let permit = self
+            .gate
+            .enter(TokenAsk { input_bytes: prompt.bytes(), output_cap: self.model.settings.max_tokens })
+            .await;
         self.metrics.limiter_wait.observe(asked.elapsed().as_secs_f64());
         permit
     }
@@ -113,7 +124,12 @@ impl Executor {
     pub fn waits(&self) -> Vec<Wait> {
         let paced = self.gate.waiting().map(|waiting| {
             let until = waiting.resumes_in.and_then(|lasts| jiff::Timestamp::now().checked_add(lasts).ok());
-            Wait { reason: waiting.reason, calls: waiting.calls, retries: 0, until }
+            Wait {
+                reason: format!("waiting for {}", waiting.reason),
+                calls: waiting.calls,
+                retries: 0,
+                until,
+            }
         });
         let calls = self.teller.calls_waiting_for_room();
         let reason = "the budget has no room until calls in flight settle".into();
@@ -123,13 +139,24 @@ impl Executor {
 }
 
 /// A program's outcome is stored like a reply, so that a replay sees the same one.
-pub async fn run_program(teller: &Teller, sandbox: &Sandbox, job: &CallJob, source: String) -> Result<(), Word> {
+pub async fn run_program(
+    teller: &Teller,
+    sandbox: &Sandbox,
+    job: &CallJob,
+    source: String,
+) -> Result<(), Word> {
     let lease = teller.lease(job, None, Usd::ZERO);
     let epoch = teller.claim(&lease, false).await?;
     let parking = match teller.closing.run_until_cancelled(sandbox.run(&source)).await {
         Some(Ok(outcome)) => {
             let content = Content::Program { source, outcome };
-            let record = Record { content, asked_by: job.instance, billed: Usd::ZERO, service: Service::Live, worker: teller.me };
+            let record = Record {
+                content,
+                asked_by: job.instance,
+                billed: Usd::ZERO,
+                service: Service::Live,
+                worker: teller.me,
+            };
             teller.settle(&lease, epoch, Bill::Nothing, Some(&record), Some(job.reply_to)).await;
             return Ok(());
         }
@@ -159,6 +186,8 @@ fn result_label(error: &CallError) -> &'static str {
         CallError::Transient { .. } => "transient",
         CallError::Unreachable { .. } => "unreachable",
         CallError::Rejected { .. } | CallError::SamplingRefused { .. } => "rejected",
-        CallError::QuotaSpent { .. } | CallError::KeyRejected { .. } | CallError::Misconfigured { .. } => "blocked",
+        CallError::QuotaSpent { .. } | CallError::KeyRejected { .. } | CallError::Misconfigured { .. } => {
+            "blocked"
+        }
     }
 }

@@ -53,7 +53,13 @@ pub enum Next {
 
 impl Health {
     pub fn new(lane: LaneId, model: Model) -> Self {
-        Self { lane, model, scouted: CancellationToken::new(), blocked: CancellationToken::new(), seen: Mutex::default() }
+        Self {
+            lane,
+            model,
+            scouted: CancellationToken::new(),
+            blocked: CancellationToken::new(),
+            seen: Mutex::default(),
+        }
     }
 
     pub fn is_scouted(&self) -> bool {
@@ -98,9 +104,10 @@ impl Health {
         let next = match error {
             // The limiter does the waiting.
             CallError::Throttled { .. } => Next::Retry { cause: "throttled", after: Duration::ZERO },
-            CallError::Transient { retry_after, .. } if *retries < most_retries => {
-                Next::Retry { cause: "transient", after: back_off(retries).max(retry_after.unwrap_or_default()) }
-            }
+            CallError::Transient { retry_after, .. } if *retries < most_retries => Next::Retry {
+                cause: "transient",
+                after: back_off(retries).max(retry_after.unwrap_or_default()),
+            },
             CallError::Transient { reason, .. } if seen.failures_in_a_row >= OUTAGE_AFTER => {
                 block(BlockKind::Outage, reason, "wait until the provider is back".into())
             }
@@ -109,30 +116,45 @@ impl Health {
                 Next::Fail(format!("{reason} (sent {} times)", *retries + 1))
             }
             // An address that never answered is more likely wrong than down.
-            CallError::Unreachable { .. } if *retries < if seen.answered { most_retries } else { most_retries.min(2) } => {
+            CallError::Unreachable { .. }
+                if *retries < if seen.answered { most_retries } else { most_retries.min(2) } =>
+            {
                 Next::Retry { cause: "unreachable", after: back_off(retries) }
             }
-            CallError::Unreachable { reason } => {
-                block(BlockKind::Setup, reason, format!("start the server, or correct `base_url` of [providers.{provider}]"))
-            }
+            CallError::Unreachable { reason } => block(
+                BlockKind::Setup,
+                reason,
+                format!("start the server, or correct `base_url` of [providers.{provider}]"),
+            ),
             CallError::QuotaSpent { reason } => {
                 block(BlockKind::Account, reason, format!("add credit or raise the quota at `{provider}`"))
             }
             CallError::KeyRejected { reason } => {
                 block(BlockKind::Account, reason, format!("give the workers a valid key for `{provider}`"))
             }
-            CallError::SamplingRefused { reason } if settings.temperature.is_some() || settings.top_p.is_some() => {
-                block(BlockKind::Setup, reason, "remove `temperature` and `top_p` from this model's entry".into())
+            CallError::SamplingRefused { reason }
+                if settings.temperature.is_some() || settings.top_p.is_some() =>
+            {
+                block(
+                    BlockKind::Setup,
+                    reason,
+                    "remove `temperature` and `top_p` from this model's entry".into(),
+                )
             }
             CallError::SamplingRefused { .. } if sampled => {
                 if !std::mem::replace(&mut seen.refuses_sampling, true) {
-                    tracing::warn!("{} refuses a temperature, so the methods' own is left out", self.model.id());
+                    tracing::warn!(
+                        "{} refuses a temperature, so the methods' own is left out",
+                        self.model.id()
+                    );
                 }
                 Next::Retry { cause: "sampling", after: Duration::ZERO }
             }
-            CallError::SamplingRefused { reason } | CallError::Misconfigured { reason } => {
-                block(BlockKind::Setup, reason, "correct this model's name or settings in the sweep file".into())
-            }
+            CallError::SamplingRefused { reason } | CallError::Misconfigured { reason } => block(
+                BlockKind::Setup,
+                reason,
+                "correct this model's name or settings in the sweep file".into(),
+            ),
             CallError::Rejected { reason } => Next::Fail(reason.clone()),
         };
         if let Next::Park(block) = &next {
@@ -146,7 +168,13 @@ impl Health {
     }
 
     /// Shows in `status` until the guard is dropped.
-    pub fn note_wait(&self, key: CallKey, reason: String, retries: u32, lasts: Option<Duration>) -> WaitNote<'_> {
+    pub fn note_wait(
+        &self,
+        key: CallKey,
+        reason: String,
+        retries: u32,
+        lasts: Option<Duration>,
+    ) -> WaitNote<'_> {
         let until = lasts.and_then(|lasts| jiff::Timestamp::now().checked_add(lasts).ok());
         lock(&self.seen).waits.insert(key, Wait { reason, calls: 1, retries, until });
         WaitNote { health: self, key }

@@ -8,8 +8,8 @@ use std::time::Instant;
 use evalmill_shared::call::Prompt;
 use evalmill_shared::ids::{CallKey, CellId, ContentHash};
 use evalmill_shared::job::{
-    Answer, Block, BlockKind, CallJob, CallRef, CellPlan, Halt, InstanceJob, InstanceReport, LaneId, Parking, Work,
-    method_hash,
+    Answer, Block, BlockKind, CallJob, CallRef, CellPlan, Halt, InstanceJob, InstanceReport, LaneId, Parking,
+    Work, method_hash,
 };
 use evalmill_shared::ledger::Purpose;
 use evalmill_shared::locks::lock;
@@ -30,14 +30,21 @@ impl Instances {
     pub async fn run(&self, job: InstanceJob) -> InstanceReport {
         let (started, mut calls, mut notes) = (Instant::now(), Vec::new(), Notes::default());
         let solved = AssertUnwindSafe(self.solve(&job, &mut calls, &mut notes)).catch_unwind().await;
-        let outcome = solved.unwrap_or_else(|_| Err(Halt::Failed("the method crashed, which is a bug in evalmill".into())));
+        let outcome = solved
+            .unwrap_or_else(|_| Err(Halt::Failed("the method crashed, which is a bug in evalmill".into())));
         InstanceReport { id: job.id, outcome, notes, calls, seconds: started.elapsed().as_secs_f64() }
     }
 
-    async fn solve(&self, job: &InstanceJob, trace: &mut Vec<CallRef>, notes: &mut Notes) -> Result<Solution, Halt> {
+    async fn solve(
+        &self,
+        job: &InstanceJob,
+        trace: &mut Vec<CallRef>,
+        notes: &mut Notes,
+    ) -> Result<Solution, Halt> {
         // From the question and not its id, which changes when a row is added above it.
         let seed = ContentHash::of(&(job.draw.seed, job.draw.run, &job.task.question.text));
-        let mut run = Run::new(self.strategy(&job.cell)?, job.task.clone(), u64::from_le_bytes(*seed.bytes()));
+        let mut run =
+            Run::new(self.strategy(&job.cell)?, job.task.clone(), u64::from_le_bytes(*seed.bytes()));
         for wave in 0.. {
             let asks = match run.advance() {
                 Progress::Wave(asks) => asks,
@@ -57,9 +64,13 @@ impl Instances {
                 calls.push((lane, call));
             }
             let outcomes = self.caller.ask(&self.posting, calls).await;
-            trace.extend(named.into_iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok()).map(|(call, _)| call));
+            trace.extend(
+                named.into_iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok()).map(|(call, _)| call),
+            );
             // A failure would only come again, so it counts for more than a reason to park.
-            if let Some(Err(failure)) = outcomes.iter().find(|outcome| matches!(outcome, Err(Halt::Failed(_)))) {
+            if let Some(Err(failure)) =
+                outcomes.iter().find(|outcome| matches!(outcome, Err(Halt::Failed(_))))
+            {
                 return Err(failure.clone());
             }
             run.give(outcomes.into_iter().map(|outcome| outcome.map(given)).collect::<Result<_, _>>()?);
@@ -72,7 +83,8 @@ impl Instances {
         let (lane, key, work, purpose) = match ask {
             Ask::Model(request) => {
                 let lane = if request.role == Role::Solver { job.cell.solver } else { job.cell.judge };
-                let purpose = if request.role == Role::Comparison { Purpose::Comparison } else { Purpose::Method };
+                let purpose =
+                    if request.role == Role::Comparison { Purpose::Comparison } else { Purpose::Method };
                 let model = self.posting.lane(lane).and_then(Lane::model).ok_or_else(no_lane)?;
                 let prompt = Prompt::new(request, &model.settings, job.draw);
                 (lane, prompt.key(&model.settings), Work::Model(prompt), purpose)
@@ -82,7 +94,10 @@ impl Instances {
                 (self.posting.programs().ok_or_else(no_lane)?, key, Work::Program(source), Purpose::Method)
             }
         };
-        Ok((lane, CallJob { key, work, cell: job.cell.id, instance: job.id, purpose, reply_to: self.caller.me }))
+        Ok((
+            lane,
+            CallJob { key, work, cell: job.cell.id, instance: job.id, purpose, reply_to: self.caller.me },
+        ))
     }
 
     fn strategy(&self, cell: &CellPlan) -> Result<Arc<dyn Strategy>, Halt> {
@@ -94,7 +109,10 @@ impl Instances {
             return Err(Halt::Parked(Parking::Blocked(Block {
                 lane: cell.solver,
                 kind: BlockKind::Setup,
-                reason: format!("worker {} has other prompts or settings for `{}`", self.caller.me, cell.strategy.name),
+                reason: format!(
+                    "worker {} has other prompts or settings for `{}`",
+                    self.caller.me, cell.strategy.name
+                ),
                 remedy: "run the same release of evalmill on every machine".into(),
             })));
         };

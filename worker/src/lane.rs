@@ -68,7 +68,11 @@ impl LaneServer {
         }
     }
 
-    async fn consume<J: DeserializeOwned>(self: Arc<Self>, queue: QueueSpec, take: fn(&Arc<Self>, J, Box<dyn Receipt>)) {
+    async fn consume<J: DeserializeOwned>(
+        self: Arc<Self>,
+        queue: QueueSpec,
+        take: fn(&Arc<Self>, J, Box<dyn Receipt>),
+    ) {
         let serve = async {
             loop {
                 // The coordinator makes the queue, and makes it again if the broker loses it.
@@ -77,7 +81,10 @@ impl LaneServer {
                         match decode(&body) {
                             Ok(job) => take(&self, job, receipt),
                             Err(error) => {
-                                tracing::warn!("set aside a message from {} that cannot be read: {error}", queue.name);
+                                tracing::warn!(
+                                    "set aside a message from {} that cannot be read: {error}",
+                                    queue.name
+                                );
                                 self.tasks.spawn(receipt.reject());
                             }
                         }
@@ -96,7 +103,9 @@ impl LaneServer {
             let made = match (&lane.maker, job.work.clone()) {
                 (Maker::Live(executor), Work::Model(prompt)) => executor.call(&job, prompt).await,
                 (Maker::Batch(batcher), Work::Model(prompt)) => Err(batcher.enlist(&job, prompt).await),
-                (Maker::Programs(sandbox), Work::Program(source)) => run_program(&lane.teller, sandbox, &job, source).await,
+                (Maker::Programs(sandbox), Work::Program(source)) => {
+                    run_program(&lane.teller, sandbox, &job, source).await
+                }
                 _ => return receipt.reject().await,
             };
             match made {

@@ -37,19 +37,35 @@ impl Metrics {
             collector
         }
         let registry = Registry::new();
-        let counter = |name, help, labels: &[&str]| add(&registry, IntCounterVec::new(Opts::new(name, help), labels));
+        let counter =
+            |name, help, labels: &[&str]| add(&registry, IntCounterVec::new(Opts::new(name, help), labels));
         let histogram = |name, help| {
             let seconds = vec![0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 180.0, 600.0];
             add(&registry, HistogramVec::new(HistogramOpts::new(name, help).buckets(seconds), &["model"]))
         };
         let in_flight = Opts::new("evalmill_calls_in_flight", "Requests that wait for a provider's reply.");
         Self {
-            attempts: counter("evalmill_call_attempts_total", "Requests sent to providers.", &["model", "result"]),
-            retries: counter("evalmill_call_retries_total", "Calls that were sent again.", &["model", "cause"]),
-            comparisons: counter("evalmill_comparisons_served_total", "Pairwise comparisons made here.", &["model"]),
+            attempts: counter(
+                "evalmill_call_attempts_total",
+                "Requests sent to providers.",
+                &["model", "result"],
+            ),
+            retries: counter(
+                "evalmill_call_retries_total",
+                "Calls that were sent again.",
+                &["model", "cause"],
+            ),
+            comparisons: counter(
+                "evalmill_comparisons_served_total",
+                "Pairwise comparisons made here.",
+                &["model"],
+            ),
             in_flight: add(&registry, IntGaugeVec::new(in_flight, &["model"])),
             duration: histogram("evalmill_call_duration_seconds", "Time from a request to its whole reply."),
-            limiter_wait: histogram("evalmill_limiter_wait_seconds", "Time that a call waited for a rate limit."),
+            limiter_wait: histogram(
+                "evalmill_limiter_wait_seconds",
+                "Time that a call waited for a rate limit.",
+            ),
             registry,
         }
     }

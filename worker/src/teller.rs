@@ -39,8 +39,23 @@ pub struct Teller {
 }
 
 impl Teller {
-    pub fn new(me: MemberId, posting: Arc<Posting>, lane: LaneId, store: Arc<dyn Store>, closing: CancellationToken) -> Self {
-        Self { me, posting, lane, store, closing, line_for_room: Mutex::new(()), in_line: 0.into(), settled: Notify::new() }
+    pub fn new(
+        me: MemberId,
+        posting: Arc<Posting>,
+        lane: LaneId,
+        store: Arc<dyn Store>,
+        closing: CancellationToken,
+    ) -> Self {
+        Self {
+            me,
+            posting,
+            lane,
+            store,
+            closing,
+            line_for_room: Mutex::new(()),
+            in_line: 0.into(),
+            settled: Notify::new(),
+        }
     }
 
     pub fn lease(&self, job: &CallJob, model: Option<&Model>, reservation: Usd) -> Lease {
@@ -50,7 +65,14 @@ impl Teller {
             purpose: job.purpose,
             priced: model.is_none_or(|model| model.price.is_some()),
         };
-        Lease { id: LeaseId::random(), key: job.key, sweep: self.posting.sweep, holder: self.me, reservation, account }
+        Lease {
+            id: LeaseId::random(),
+            key: job.key,
+            sweep: self.posting.sweep,
+            holder: self.me,
+            reservation,
+            account,
+        }
     }
 
     /// Waits for another holder to finish, or for the budget to have room.
@@ -70,7 +92,9 @@ impl Teller {
                 Claim::NoRoomYet if place.is_none() => {
                     place = Some((Counted::new(&self.in_line), self.line_for_room.lock().await));
                 }
-                Claim::NoRoomYet => drop(tokio::time::timeout(Duration::from_millis(50), self.settled.notified()).await),
+                Claim::NoRoomYet => {
+                    drop(tokio::time::timeout(Duration::from_millis(50), self.settled.notified()).await)
+                }
                 Claim::Held | Claim::NoLedger => {
                     place = None;
                     sleep(pause).await;
@@ -85,8 +109,16 @@ impl Teller {
     }
 
     /// Keeps the reply and the bill until the store has them.
-    pub async fn settle(&self, lease: &Lease, epoch: Epoch, bill: Bill, record: Option<&Record>, tell: Option<MemberId>) {
-        let settlement = Settlement { lease, epoch, bill, record, tell: tell.map(|waiter| (waiter, self.posting.run)) };
+    pub async fn settle(
+        &self,
+        lease: &Lease,
+        epoch: Epoch,
+        bill: Bill,
+        record: Option<&Record>,
+        tell: Option<MemberId>,
+    ) {
+        let settlement =
+            Settlement { lease, epoch, bill, record, tell: tell.map(|waiter| (waiter, self.posting.run)) };
         for _ in 0..LEDGER_PATIENCE {
             if persist(|| self.store.settle(&settlement)).await {
                 return self.settled.notify_waiters();
@@ -108,17 +140,34 @@ impl Teller {
         persist(|| self.store.announce(job.reply_to, &announcement)).await;
     }
 
-    pub fn receipt(&self, model: &Model, prompt: Prompt, reply: Completion, asked_by: InstanceId) -> (Bill, Record) {
+    pub fn receipt(
+        &self,
+        model: &Model,
+        prompt: Prompt,
+        reply: Completion,
+        asked_by: InstanceId,
+    ) -> (Bill, Record) {
         let billed = reply.usage.filter(|_| !reply.unbilled).map_or(Usd::ZERO, |usage| price(model, &usage));
         let bill = reply.usage.map_or(Bill::Unmetered, |usage| Bill::Paid { amount: billed, usage });
-        (bill, Record { content: Content::Model { prompt, reply }, asked_by, billed, service: model.service, worker: self.me })
+        (
+            bill,
+            Record {
+                content: Content::Model { prompt, reply },
+                asked_by,
+                billed,
+                service: model.service,
+                worker: self.me,
+            },
+        )
     }
 }
 
 pub fn bill_of_error(model: &Model, error: &CallError) -> Bill {
     match error {
         CallError::Transient { billing: Billing::Maybe, .. } => Bill::Unconfirmed,
-        CallError::Transient { billing: Billing::Seen(usage), .. } => Bill::Paid { amount: price(model, usage), usage: *usage },
+        CallError::Transient { billing: Billing::Seen(usage), .. } => {
+            Bill::Paid { amount: price(model, usage), usage: *usage }
+        }
         _ => Bill::Nothing,
     }
 }

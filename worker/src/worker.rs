@@ -85,7 +85,12 @@ struct Serving {
 
 impl Worker {
     /// `slots` caps the calls, and the instances, that it takes at once for each model of each sweep.
-    pub async fn start(id: MemberId, services: Services, providers: Arc<dyn Providers>, slots: Option<u16>) -> Arc<Self> {
+    pub async fn start(
+        id: MemberId,
+        services: Services,
+        providers: Arc<dyn Providers>,
+        slots: Option<u16>,
+    ) -> Arc<Self> {
         let left = CancellationToken::new();
         let worker = Arc::new(Self {
             caller: Caller::start(id, services.clone(), left.clone()).await,
@@ -114,7 +119,8 @@ impl Worker {
         loop {
             let cards = persist(|| self.services.store.members(MemberKind::Run)).await;
             let readable = |card: &Vec<u8>| {
-                let unreadable = |error| Unavailable { service: "a sweep that can be read", reason: format!("{error}") };
+                let unreadable =
+                    |error| Unavailable { service: "a sweep that can be read", reason: format!("{error}") };
                 decode(card).map_err(unreadable).inspect_err(warn_now_and_then).ok()
             };
             let postings: Vec<Posting> = cards.iter().filter_map(readable).collect();
@@ -128,7 +134,8 @@ impl Worker {
             });
             for posting in postings {
                 if let Some(lanes) = self.serve(&posting).await {
-                    let served = if lanes.is_empty() { "none of its providers".into() } else { lanes.join(", ") };
+                    let served =
+                        if lanes.is_empty() { "none of its providers".into() } else { lanes.join(", ") };
                     tracing::info!("sweep `{}` is running; this worker has {served}", posting.name);
                 }
             }
@@ -146,9 +153,13 @@ impl Worker {
         }
         let posting = Arc::new(posting.clone());
         let ended = self.leaving.child_token();
-        let mut serving = Serving { name: posting.name.clone(), lanes: Vec::new(), closing: ended.child_token(), ended };
-        let instances =
-            Arc::new(Instances { posting: posting.clone(), caller: self.caller.clone(), strategies: Mutex::default() });
+        let mut serving =
+            Serving { name: posting.name.clone(), lanes: Vec::new(), closing: ended.child_token(), ended };
+        let instances = Arc::new(Instances {
+            posting: posting.clone(),
+            caller: self.caller.clone(),
+            strategies: Mutex::default(),
+        });
         let mut names = Vec::new();
         for (id, lane) in posting.lane_ids().zip(&posting.lanes) {
             let store = self.services.store.clone();
@@ -188,7 +199,9 @@ impl Worker {
     async fn maker(&self, teller: &Arc<Teller>, id: LaneId, lane: &Lane) -> Option<(Maker, u16)> {
         let Lane::Model(model) = lane else {
             let detect = async || {
-                let missing = |problem: &evalmill_shared::problem::Problem| tracing::warn!("{problem}; {}", problem.remedy);
+                let missing = |problem: &evalmill_shared::problem::Problem| {
+                    tracing::warn!("{problem}; {}", problem.remedy)
+                };
                 Sandbox::detect().await.inspect_err(missing).ok().map(Arc::new)
             };
             return Some((Maker::Programs(self.sandbox.get_or_init(detect).await.clone()?), PROGRAM_SLOTS));
@@ -220,17 +233,20 @@ impl Worker {
     }
 
     async fn beat(&self) {
-        let lanes = lock(&self.runs).values().flat_map(|serving| &serving.lanes).map(|lane| lane.load()).collect();
+        let lanes =
+            lock(&self.runs).values().flat_map(|serving| &serving.lanes).map(|lane| lane.load()).collect();
         let version = env!("CARGO_PKG_VERSION").into();
         let card = encode(&WorkerCard { id: self.id, version, providers: self.providers.offered(), lanes });
-        if let Err(error) = self.services.store.heartbeat(MemberKind::Worker, self.id, &card, LIFETIME).await {
+        if let Err(error) = self.services.store.heartbeat(MemberKind::Worker, self.id, &card, LIFETIME).await
+        {
             warn_now_and_then(&error);
         }
     }
 }
 
 fn slots(own: Option<u16>, limits: Limits) -> u16 {
-    let wanted = own.map(u32::from).into_iter().chain(limits.max_in_flight).min().unwrap_or(DEFAULT_SLOTS.into());
+    let wanted =
+        own.map(u32::from).into_iter().chain(limits.max_in_flight).min().unwrap_or(DEFAULT_SLOTS.into());
     // A job that waits for its turn holds a reservation, and uses up the broker's patience.
     let five_minutes = limits.requests_per_minute.map_or(u32::MAX, |rate| rate.saturating_mul(5));
     wanted.min(five_minutes).clamp(1, u16::MAX.into()) as u16

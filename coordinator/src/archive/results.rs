@@ -44,7 +44,8 @@ impl Archive {
     }
 
     pub fn result(&self, row: ResultRow) -> Result<InstanceResult> {
-        let mut query = self.connection.prepare_cached(&format!("SELECT row, {COLUMNS} FROM results WHERE row = ?"))?;
+        let mut query =
+            self.connection.prepare_cached(&format!("SELECT row, {COLUMNS} FROM results WHERE row = ?"))?;
         Ok(query.query_row([row.0], read_result)?.1)
     }
 
@@ -101,7 +102,9 @@ impl Archive {
 
     /// Changes a result's outcome, answer and rule, and nothing else.
     pub fn set_mark(&self, row: ResultRow, result: &InstanceResult) -> Result<()> {
-        let mut update = self.connection.prepare_cached("UPDATE results SET outcome = ?, answer = ?, rule = ? WHERE row = ?")?;
+        let mut update = self
+            .connection
+            .prepare_cached("UPDATE results SET outcome = ?, answer = ?, rule = ? WHERE row = ?")?;
         update.execute(params![result.outcome.word(), result.answer, result.rule, row.0])?;
         Ok(())
     }

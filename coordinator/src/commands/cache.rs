@@ -40,7 +40,8 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
         true => backends::store(settings).await?.sweep_cache(age, remove).await?,
         false => CacheSize::default(),
     };
-    let place = if cluster { "Redis".into() } else { SqliteStore::path(&settings.state_dir).display().to_string() };
+    let place =
+        if cluster { "Redis".into() } else { SqliteStore::path(&settings.state_dir).display().to_string() };
     let verb = if remove { "Removed from" } else { "Cached in" };
     let line = match args.json {
         true => serde_json::json!({ "replies": replies, "bytes": bytes, "removed": remove }).to_string(),

@@ -22,7 +22,11 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     let results = counted(archive.done_and_failed(sweep.id)?.0, "result");
     if !args.yes || sweep.name != args.name {
         let cause = format!("this would delete sweep `{}` and its {results} for good", sweep.name);
-        return Err(Problem::new(cause, "give its whole name and add `--yes`; `evalmill export` saves a copy first").into());
+        return Err(Problem::new(
+            cause,
+            "give its whole name and add `--yes`; `evalmill export` saves a copy first",
+        )
+        .into());
     }
     if settings.is_cluster()? {
         let services = backends::open(settings).await?;

@@ -37,11 +37,17 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     let mut plan = None;
     if let Some(path) = &args.sweep {
         let read = Plan::read(path, &Overrides::default(), settings).await;
-        let cells = |plan: &Plan| Fine(format!("`{}` has {}", plan.name, counted(plan.cells.len() as u64, "cell")));
+        let cells =
+            |plan: &Plan| Fine(format!("`{}` has {}", plan.name, counted(plan.cells.len() as u64, "cell")));
         findings.push(("sweep", read.as_ref().map_or_else(|problem| Fault(problem.clone()), cells)));
         plan = read.ok();
     }
-    let mut providers: Vec<_> = plan.iter().flat_map(|plan| &plan.lanes).filter_map(Lane::model).map(|model| &model.provider).collect();
+    let mut providers: Vec<_> = plan
+        .iter()
+        .flat_map(|plan| &plan.lanes)
+        .filter_map(Lane::model)
+        .map(|model| &model.provider)
+        .collect();
     providers.sort();
     providers.dedup();
     let mut needs_programs = plan.as_ref().is_some_and(|plan| plan.lanes.contains(&Lane::Programs));
@@ -50,13 +56,22 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
         Ok(Mode::Embedded) => {
             findings.push(("mode", Fine("embedded: no RabbitMQ or Redis is set, or needed".into())));
             for &name in &providers {
-                let added = Keyring::default().add(name, plan.as_ref().and_then(|plan| plan.tables.get(name)));
-                findings.push(("provider", added.map_or_else(Fault, |()| Fine(format!("`{name}` has what it needs (no call was made)")))));
+                let added =
+                    Keyring::default().add(name, plan.as_ref().and_then(|plan| plan.tables.get(name)));
+                findings.push((
+                    "provider",
+                    added.map_or_else(Fault, |()| {
+                        Fine(format!("`{name}` has what it needs (no call was made)"))
+                    }),
+                ));
             }
         }
         Ok(Mode::Cluster { amqp, redis }) => {
             needs_programs = false;
-            findings.push(("RabbitMQ", RabbitQueue::connect(amqp).await.map_or_else(Fault, |_| Fine(redacted(amqp)))));
+            findings.push((
+                "RabbitMQ",
+                RabbitQueue::connect(amqp).await.map_or_else(Fault, |_| Fine(redacted(amqp))),
+            ));
             findings.extend(redis_findings(redis).await.into_iter().map(|finding| ("Redis", finding)));
             if let Ok(workers) = fleet(redis, settings).await {
                 let start = "start one with `evalmill worker --providers FILE`, where the keys are";
@@ -64,15 +79,21 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
                     0 => ("workers", Fault(Problem::new("none is running", start))),
                     count => ("workers", Fine(format!("{count} running"))),
                 });
-                let unserved = |name: &&&String| **name != SIMULATED && !workers.iter().any(|worker| worker.providers.contains(name));
-                let missing = |name| ("provider", Fault(Problem::new(format!("no worker has `{name}`"), start)));
+                let unserved = |name: &&&String| {
+                    **name != SIMULATED && !workers.iter().any(|worker| worker.providers.contains(name))
+                };
+                let missing =
+                    |name| ("provider", Fault(Problem::new(format!("no worker has `{name}`"), start)));
                 findings.extend(providers.iter().filter(unserved).map(missing));
             }
         }
     }
     findings.push(("keys", keys()));
     let lacking = if needs_programs { Fault } else { Note };
-    findings.push(("sandbox", Sandbox::detect().await.map_or_else(lacking, |_| Fine("`pot` can run its programs here".into()))));
+    findings.push((
+        "sandbox",
+        Sandbox::detect().await.map_or_else(lacking, |_| Fine("`pot` can run its programs here".into())),
+    ));
 
     let mut out = std::io::stdout().lock();
     for (subject, finding) in &findings {
@@ -84,24 +105,38 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
         writeln!(out, "{mark:<6}{subject:<10}{}", one_line(text))?;
         remedy.map(|remedy| writeln!(out, "{:16}{}", "", one_line(remedy))).transpose()?;
     }
-    Ok(if findings.iter().any(|(_, finding)| matches!(finding, Fault(_))) { Exit::BadInput } else { Exit::Finished })
+    Ok(if findings.iter().any(|(_, finding)| matches!(finding, Fault(_))) {
+        Exit::BadInput
+    } else {
+        Exit::Finished
+    })
 }
 
 fn state(settings: &Settings) -> Finding {
     let folder = settings.state_dir.display();
-    match Archive::open(&settings.state_dir).and_then(|archive| archive.map(|archive| archive.sweeps()).transpose()) {
+    match Archive::open(&settings.state_dir)
+        .and_then(|archive| archive.map(|archive| archive.sweeps()).transpose())
+    {
         Ok(None) => Fine(format!("{folder} will be made by the first run")),
         Ok(Some(sweeps)) => Fine(format!("{folder} holds {}", counted(sweeps.len() as u64, "sweep"))),
-        Err(error) => Fault(error.downcast().unwrap_or_else(|error| Problem::new(format!("{error:#}"), "restore it from a backup"))),
+        Err(error) => Fault(
+            error
+                .downcast()
+                .unwrap_or_else(|error| Problem::new(format!("{error:#}"), "restore it from a backup")),
+        ),
     }
 }
 
 fn keys() -> Finding {
-    let has_key = |name: &&str| Provider::resolve(name, None).is_ok_and(|provider| !provider.is_local() && Client::new(provider).is_ok());
+    let has_key = |name: &&str| {
+        Provider::resolve(name, None)
+            .is_ok_and(|provider| !provider.is_local() && Client::new(provider).is_ok())
+    };
     match presets::names().filter(has_key).collect::<Vec<_>>() {
-        names if names.is_empty() => {
-            Note(Problem::new("no well-known provider has a key here", "set one, such as OPENAI_API_KEY; `sim/` and local models need none"))
-        }
+        names if names.is_empty() => Note(Problem::new(
+            "no well-known provider has a key here",
+            "set one, such as OPENAI_API_KEY; `sim/` and local models need none",
+        )),
         names => Fine(format!("set for {}", names.join(", "))),
     }
 }
@@ -115,10 +150,16 @@ async fn redis_findings(address: &str) -> Vec<Finding> {
     let has = |setting: &str| info.lines().any(|line| line.trim() == setting);
     let mut findings = vec![Fine(redacted(address))];
     if has("aof_enabled:0") {
-        findings.push(Note(Problem::new("it is not append-only, so a restart loses paid replies", "set `appendonly yes`")));
+        findings.push(Note(Problem::new(
+            "it is not append-only, so a restart loses paid replies",
+            "set `appendonly yes`",
+        )));
     }
     if info.contains("maxmemory_policy:") && !has("maxmemory_policy:noeviction") && !has("maxmemory:0") {
-        findings.push(Fault(Problem::new("it evicts keys when full, which can break a budget", "set `maxmemory-policy noeviction`")));
+        findings.push(Fault(Problem::new(
+            "it evicts keys when full, which can break a budget",
+            "set `maxmemory-policy noeviction`",
+        )));
     }
     findings
 }

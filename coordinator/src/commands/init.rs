@@ -21,10 +21,13 @@ pub struct Args {
 pub async fn run(args: Args, _settings: &Settings) -> anyhow::Result<Exit> {
     if let Some(folder) = &args.prompts {
         std::fs::create_dir_all(folder).map_err(|error| unwritable(folder, &error))?;
-        for (name, text) in evalmill_strategies::builtin_prompts() {
+        for (name, text) in evalmill_strategies::built_in_prompts() {
             write_new(&folder.join(name), text)?;
         }
-        tracing::info!("wrote the templates to {}; keep those that you change, and name the folder in `prompts`", folder.display());
+        tracing::info!(
+            "wrote the templates to {}; keep those that you change, and name the folder in `prompts`",
+            folder.display()
+        );
         if args.file.exists() {
             return Ok(Exit::Finished);
         }
@@ -35,12 +38,19 @@ pub async fn run(args: Args, _settings: &Settings) -> anyhow::Result<Exit> {
 }
 
 fn write_new(path: &Path, text: &str) -> Result<(), Problem> {
-    std::fs::File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes())).map_err(|error| unwritable(path, &error))
+    std::fs::File::create_new(path)
+        .and_then(|mut file| file.write_all(text.as_bytes()))
+        .map_err(|error| unwritable(path, &error))
 }
 
 fn unwritable(path: &Path, error: &std::io::Error) -> Problem {
     match error.kind() {
-        ErrorKind::AlreadyExists => Problem::new(format!("{} exists, and was left as it is", path.display()), "give another name"),
-        _ => Problem::new(format!("cannot write {}: {error}", path.display()), "give a path in a folder that you can write to"),
+        ErrorKind::AlreadyExists => {
+            Problem::new(format!("{} exists, and was left as it is", path.display()), "give another name")
+        }
+        _ => Problem::new(
+            format!("cannot write {}: {error}", path.display()),
+            "give a path in a folder that you can write to",
+        ),
     }
 }

@@ -17,6 +17,9 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
         return Err(Problem::new(cause, "`evalmill status` lists the sweeps").into());
     }
     archive.ask_to_pause(sweep.id)?;
-    tracing::info!("sweep `{}` will pause once its calls in flight have landed; run it again to go on", sweep.name);
+    tracing::info!(
+        "sweep `{}` will pause once its calls in flight have landed; run it again to go on",
+        sweep.name
+    );
     Ok(Exit::Finished)
 }

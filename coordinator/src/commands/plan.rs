@@ -32,7 +32,9 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     let plan = Plan::read(&args.sweep, &args.overrides, settings).await?;
     let mut exit = Exit::Finished;
     if let Some(pilot) = args.pilot {
-        let (_, verdict) = crate::run::run(&plan, &Options { pilot: Some(pilot.get()), ..Options::default() }, settings).await?;
+        let (_, verdict) =
+            crate::run::run(&plan, &Options { pilot: Some(pilot.get()), ..Options::default() }, settings)
+                .await?;
         match (verdict.exit, verdict.problem) {
             (Exit::BadInput, Some(problem)) => return Err(problem.into()),
             (Exit::Finished, _) | (_, None) => {}
@@ -45,28 +47,53 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     if let (false, Err(problem)) = (cluster, own_keys(&plan).await) {
         outlook.warnings.push(format!("`run` would stop here: {problem}; {}", problem.remedy));
     }
-    let shown = if args.json { serde_json::to_string_pretty(&outlook)? + "\n" } else { described(&plan, &outlook) };
+    let shown =
+        if args.json { serde_json::to_string_pretty(&outlook)? + "\n" } else { described(&plan, &outlook) };
     std::io::stdout().write_all(shown.as_bytes())?;
     let said_by_the_pilot = |warning: &&String| args.pilot.is_some() && plan.warnings.contains(warning);
-    outlook.warnings.iter().filter(|warning| !said_by_the_pilot(warning)).for_each(|warning| tracing::warn!("{warning}"));
+    outlook
+        .warnings
+        .iter()
+        .filter(|warning| !said_by_the_pilot(warning))
+        .for_each(|warning| tracing::warn!("{warning}"));
     Ok(exit)
 }
 
 fn described(plan: &Plan, outlook: &Outlook) -> String {
     let count = |number: f64| grouped(number.round() as u64);
-    let money = |dollars: f64| Usd::from_dollars(dollars).map_or_else(|| format!("${dollars:.0}"), |amount| amount.to_string());
+    let money = |dollars: f64| {
+        Usd::from_dollars(dollars).map_or_else(|| format!("${dollars:.0}"), |amount| amount.to_string())
+    };
     let dollars = |range: Option<Range>| range.map_or_else(|| "unknown".into(), |range| ranged(range, money));
     let batched = outlook.cells.iter().any(|cell| cell.waves.is_some());
     let row = |(cell, planned): (&crate::outlook::CellOutlook, &crate::sweep::PlannedCell)| {
-        let names = [cell.id.clone(), planned.info.model_name().into(), planned.info.strategy_name(), cell.benchmark.clone()];
-        let figures = [format!("{} of {}", grouped(cell.left), grouped(cell.planned)), ranged(cell.calls, count), dollars(cell.cost_usd)];
+        let names = [
+            cell.id.clone(),
+            planned.info.model_name().into(),
+            planned.info.strategy_name(),
+            cell.benchmark.clone(),
+        ];
+        let figures = [
+            format!("{} of {}", grouped(cell.left), grouped(cell.planned)),
+            ranged(cell.calls, count),
+            dollars(cell.cost_usd),
+        ];
         names.into_iter().chain(figures).chain(cell.waves.map(|waves| ranged(waves, count))).collect()
     };
     let mut columns = ["cell", "model", "strategy", "benchmark"].map(|name| (name, Align::Left)).to_vec();
-    columns.extend(["left", "calls", "dollars"].into_iter().chain(batched.then_some("waves")).map(|name| (name, Align::Right)));
+    columns.extend(
+        ["left", "calls", "dollars"]
+            .into_iter()
+            .chain(batched.then_some("waves"))
+            .map(|name| (name, Align::Right)),
+    );
     let rows: Vec<_> = outlook.cells.iter().zip(&plan.cells).map(row).collect();
     let mut lines = vec![
-        format!("Sweep `{}`{}\n", one_line(&outlook.sweep), if outlook.simulated { " (SIMULATED)" } else { "" }),
+        format!(
+            "Sweep `{}`{}\n",
+            one_line(&outlook.sweep),
+            if outlook.simulated { " (SIMULATED)" } else { "" }
+        ),
         table(&columns, &rows),
         format!("Left:   {} of {}", grouped(outlook.instances_left), counted(outlook.instances, "instance")),
     ];
@@ -79,9 +106,16 @@ fn described(plan: &Plan, outlook: &Outlook) -> String {
         });
     }
     if outlook.spent_usd > 0.0 {
-        lines.push(format!("Total:  {}, of which {} is spent", dollars(outlook.total_usd), money(outlook.spent_usd)));
+        lines.push(format!(
+            "Total:  {}, of which {} is spent",
+            dollars(outlook.total_usd),
+            money(outlook.spent_usd)
+        ));
     }
-    lines.push(format!("Budget: {}", plan.budget.map_or_else(|| "none; set one with `budget_usd`".into(), |budget| budget.to_string())));
+    lines.push(format!(
+        "Budget: {}",
+        plan.budget.map_or_else(|| "none; set one with `budget_usd`".into(), |budget| budget.to_string())
+    ));
     if outlook.instances_left > 0 {
         lines.push(match outlook.measured {
             true => "\nDollars and time are projected from finished instances, with 90% intervals.".into(),

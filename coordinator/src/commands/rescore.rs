@@ -32,14 +32,17 @@ pub async fn run(args: Args, settings: &Settings) -> Result<Exit> {
     drop(lock);
     tracing::info!("scored {} again; the outcome of {} changed", counted(scored, "result"), grouped(changed));
     let summary = Summary::of(&archive, &archive.find(&sweep.name)?)?;
-    let shown = if args.json { serde_json::to_string_pretty(&summary)? + "\n" } else { report::table(&summary) };
+    let shown =
+        if args.json { serde_json::to_string_pretty(&summary)? + "\n" } else { report::table(&summary) };
     std::io::stdout().write_all(shown.as_bytes())?;
     Ok(Exit::Finished)
 }
 
 fn rescore(archive: &Archive, cell: &Cell, scored: &mut u64, changed: &mut u64) -> Result<()> {
     archive.each_result_where("cell = ?", [cell.row.0], |row, old| {
-        let Some(scorer) = stored_scorer(&old).filter(|_| old.outcome != Outcome::Failed) else { return Ok(()) };
+        let Some(scorer) = stored_scorer(&old).filter(|_| old.outcome != Outcome::Failed) else {
+            return Ok(());
+        };
         let mut new = old.clone();
         // One that would need a grading call keeps its outcome.
         if mark(&mut new, scorer, &archive.trace(row)?) && new != old {

@@ -31,19 +31,26 @@ pub struct Args {
 pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     settings.mode()?;
     let plan = Plan::read(&args.sweep, &args.overrides, settings).await?;
-    let options = Options { fresh: args.fresh, retry_failed: args.retry_failed, listen: args.listen, pilot: None };
+    let options =
+        Options { fresh: args.fresh, retry_failed: args.retry_failed, listen: args.listen, pilot: None };
     let (archive, verdict) = crate::run::run(&plan, &options, settings).await?;
     if let (Exit::BadInput, Some(problem)) = (verdict.exit, &verdict.problem) {
         return Err(problem.clone().into());
     }
     let summary = Summary::of(&archive, &archive.find(&plan.name)?)?;
-    let shown = if args.json { serde_json::to_string_pretty(&summary)? + "\n" } else { report::table(&summary) };
+    let shown =
+        if args.json { serde_json::to_string_pretty(&summary)? + "\n" } else { report::table(&summary) };
     // A reader that has gone does not change how the sweep ended.
     let printed = std::io::stdout().write_all(shown.as_bytes());
-    printed.or_else(|error| if error.kind() == std::io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
+    printed
+        .or_else(|error| if error.kind() == std::io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
     if let Some(problem) = &verdict.problem {
-        tracing::info!("{}\n hint: its results are saved; {}", printable(&problem.cause), printable(&problem.remedy));
+        tracing::info!(
+            "{}\n hint: its results are saved; {}",
+            printable(&problem.cause),
+            printable(&problem.remedy)
+        );
     }
-    let failed = summary.cells.iter().any(|cell| cell.failed > 0);
+    let failed = summary.cells.iter().any(|cell| cell.outcomes.failed > 0);
     Ok(if verdict.exit == Exit::Finished && failed { Exit::SomeFailed } else { verdict.exit })
 }

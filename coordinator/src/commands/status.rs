@@ -77,21 +77,28 @@ pub struct FleetWorker {
 
 pub async fn run(args: Args, settings: &Settings) -> Result<Exit> {
     let (archive, sweeps) = match &args.name {
-        Some(name) => Archive::open_sweep(&settings.state_dir, name).map(|(archive, sweep)| (Some(archive), vec![sweep]))?,
+        Some(name) => Archive::open_sweep(&settings.state_dir, name)
+            .map(|(archive, sweep)| (Some(archive), vec![sweep]))?,
         None => {
             let archive = Archive::open(&settings.state_dir)?;
             let sweeps = archive.as_ref().map(Archive::sweeps).transpose()?.unwrap_or_default();
             (archive, sweeps)
         }
     };
-    let sweeps = archive.iter().flat_map(|archive| sweeps.iter().map(|sweep| describe(archive, sweep))).collect::<Result<_>>()?;
+    let sweeps = archive
+        .iter()
+        .flat_map(|archive| sweeps.iter().map(|sweep| describe(archive, sweep)))
+        .collect::<Result<_>>()?;
     // The archive is worth showing even when the cluster is down.
     let workers = match settings.mode()? {
-        Mode::Cluster { redis, .. } => fleet(redis, settings).await.inspect_err(|error| tracing::warn!("{error}")).ok(),
+        Mode::Cluster { redis, .. } => {
+            fleet(redis, settings).await.inspect_err(|error| tracing::warn!("{error}")).ok()
+        }
         Mode::Embedded => None,
     };
     let status = Status { sweeps, workers };
-    let shown = if args.json { serde_json::to_string_pretty(&status)? + "\n" } else { described(&status, settings) };
+    let shown =
+        if args.json { serde_json::to_string_pretty(&status)? + "\n" } else { described(&status, settings) };
     std::io::stdout().write_all(shown.as_bytes())?;
     Ok(Exit::Finished)
 }
@@ -105,7 +112,13 @@ pub async fn fleet(redis: &str, settings: &Settings) -> Result<Vec<FleetWorker>>
         providers: card.providers.into_keys().collect(),
         version: card.version,
     };
-    let mut workers: Vec<_> = store.members(MemberKind::Worker).await?.iter().filter_map(|card| decode(card).ok()).map(worker).collect();
+    let mut workers: Vec<_> = store
+        .members(MemberKind::Worker)
+        .await?
+        .iter()
+        .filter_map(|card| decode(card).ok())
+        .map(worker)
+        .collect();
     workers.sort_by_key(|worker| worker.id);
     Ok(workers)
 }
@@ -129,7 +142,10 @@ fn describe(archive: &Archive, sweep: &Sweep) -> Result<SweepStatus> {
         updated_at: sweep.updated_at,
         planned: archive.cells(sweep.id)?.iter().map(|cell| cell.info.planned()).sum(),
         calls_paid: spend.iter().map(|account| account.calls_paid).sum(),
-        spent_usd: spend.iter().all(|spend| spend.account.priced || spend.calls_paid == 0).then(|| sum(|account| account.spent)),
+        spent_usd: spend
+            .iter()
+            .all(|spend| spend.account.priced || spend.calls_paid == 0)
+            .then(|| sum(|account| account.spent)),
         unconfirmed_usd: sum(|account| account.unconfirmed),
         budget_usd: sweep.budget.map(Usd::dollars),
         reserved_usd: live.reserved.dollars(),
@@ -161,7 +177,10 @@ fn described(status: &Status, settings: &Settings) -> String {
         ]
     };
     let mut columns = vec![("sweep", Align::Left), ("state", Align::Left)];
-    columns.extend(["instances", "failed", "spent", "unconfirmed", "projected", "budget", "time left"].map(|name| (name, Align::Right)));
+    columns.extend(
+        ["instances", "failed", "spent", "unconfirmed", "projected", "budget", "time left"]
+            .map(|name| (name, Align::Right)),
+    );
     let mut shown = match status.sweeps.is_empty() {
         true => format!("No sweeps in {}.\n", settings.state_dir.display()),
         false => table(&columns, &status.sweeps.iter().map(row).collect::<Vec<_>>()),
@@ -169,13 +188,24 @@ fn described(status: &Status, settings: &Settings) -> String {
     for sweep in &status.sweeps {
         let mut notes: Vec<_> = sweep.reason.iter().cloned().collect();
         for lane in &sweep.models {
-            let (workers, calls) = (counted(lane.workers as u64, "worker"), counted(lane.calls_in_flight as u64, "call"));
-            notes.push(format!("{}: {workers}, {calls} taken, {} queued", lane.model, grouped(lane.calls_queued.into())));
+            let (workers, calls) =
+                (counted(lane.workers as u64, "worker"), counted(lane.calls_in_flight as u64, "call"));
+            notes.push(format!(
+                "{}: {workers}, {calls} taken, {} queued",
+                lane.model,
+                grouped(lane.calls_queued.into())
+            ));
             notes.extend(lane.waits.iter().map(|wait| format!("{}: {}", lane.model, waiting(wait))));
         }
         notes.extend(sweep.batches.iter().map(|batch| {
-            let (id, calls) = (batch.id.as_deref().unwrap_or("being submitted"), counted(batch.calls as u64, "call"));
-            format!("{}: batch {id} is pending since {:.0}: {calls}, {} reserved", batch.model, batch.submitted_at, money(batch.reserved_usd))
+            let (id, calls) =
+                (batch.id.as_deref().unwrap_or("being submitted"), counted(batch.calls as u64, "call"));
+            format!(
+                "{}: batch {id} is pending since {:.0}: {calls}, {} reserved",
+                batch.model,
+                batch.submitted_at,
+                money(batch.reserved_usd)
+            )
         }));
         if !notes.is_empty() {
             shown += &format!("\n{}\n", one_line(&sweep.sweep));
@@ -184,9 +214,18 @@ fn described(status: &Status, settings: &Settings) -> String {
     }
     let row = |worker: &FleetWorker| {
         let load = [worker.instances, worker.calls].map(|count| grouped(count as u64));
-        [worker.id.to_string(), worker.version.clone(), worker.providers.join(", ")].into_iter().chain(load).collect()
+        [worker.id.to_string(), worker.version.clone(), worker.providers.join(", ")]
+            .into_iter()
+            .chain(load)
+            .collect()
     };
-    let columns = [("worker", Align::Left), ("version", Align::Left), ("providers", Align::Left), ("instances", Align::Right), ("calls", Align::Right)];
+    let columns = [
+        ("worker", Align::Left),
+        ("version", Align::Left),
+        ("providers", Align::Left),
+        ("instances", Align::Right),
+        ("calls", Align::Right),
+    ];
     match status.workers.as_deref() {
         None => shown,
         Some([]) => shown + "\nNo workers are running: start one with `evalmill worker`.\n",

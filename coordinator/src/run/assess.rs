@@ -33,7 +33,13 @@ pub struct Assessed {
 }
 
 /// `report` has a solution or has failed, and `records` are those of its calls.
-pub fn assess(plan: &Plan, place: Place, row: CellRow, report: InstanceReport, records: Vec<Record>) -> Assessed {
+pub fn assess(
+    plan: &Plan,
+    place: Place,
+    row: CellRow,
+    report: InstanceReport,
+    records: Vec<Record>,
+) -> Assessed {
     let (job, item) = (&plan.cells[place.cell].job, plan.benchmark_of(place.cell).items.item(place.position));
     let (mut paid, mut counted) = (Paid::default(), HashSet::new());
     let trace_call = |(call, record): (CallRef, Record)| {
@@ -85,7 +91,17 @@ fn traced(plan: &Plan, lane: LaneId, call: CallRef, record: Record) -> TracedCal
     let model = plan.model(lane).filter(|_| matches!(record.content, Content::Model { .. }));
     let CallRef { step, key, wave, role, scope } = call;
     let cost = list_cost(&record.content, model.and_then(|model| model.price.as_ref()));
-    TracedCall { step, wave, role, scope, key, model: model.map(|model| model.id()), content: record.content, cost, worker: record.worker }
+    TracedCall {
+        step,
+        wave,
+        role,
+        scope,
+        key,
+        model: model.map(|model| model.id()),
+        content: record.content,
+        cost,
+        worker: record.worker,
+    }
 }
 
 /// Asks a benchmark's grading model, through the same queue, cache and budget as any call.
@@ -101,17 +117,27 @@ pub struct Grader<'a> {
 impl Grader<'_> {
     pub async fn grade(self, mut assessed: Assessed) -> Result<Assessed, (InstanceId, Halt)> {
         let cell = assessed.place.cell;
-        let lane = self.plan.benchmark_of(cell).grader.expect("a benchmark with the model scorer has a judge");
+        let lane =
+            self.plan.benchmark_of(cell).grader.expect("a benchmark with the model scorer has a judge");
         let settings = &self.plan.model(lane).expect("a grader is a model").settings;
         let Assessed { id, result, trace, .. } = &mut assessed;
         let text = grading_prompt(&trace.question, &result.target, &trace.solution.text);
         let mut failure = "the grading model's verdict could not be read; try another `judge`".to_owned();
-        while trace.grading.len() < GRADING_TRIES as usize && !trace.grading.iter().any(|call| grade(call).is_some()) {
+        while trace.grading.len() < GRADING_TRIES as usize
+            && !trace.grading.iter().any(|call| grade(call).is_some())
+        {
             let sample = trace.grading.len() as u32;
             let request = Request { prompt: text.clone(), sample, ..Request::default() };
             let prompt = Prompt::new(request, settings, Draw { run: result.run, ..self.draw });
             let (key, cell) = (prompt.key(settings), self.plan.cells[cell].job.id);
-            let job = CallJob { key, work: Work::Model(prompt), cell, instance: *id, purpose: Purpose::Grading, reply_to: self.caller.me };
+            let job = CallJob {
+                key,
+                work: Work::Model(prompt),
+                cell,
+                instance: *id,
+                purpose: Purpose::Grading,
+                reply_to: self.caller.me,
+            };
             match self.caller.ask(self.posting, vec![(lane, job)]).await.remove(0) {
                 Ok(_) => {}
                 Err(Halt::Failed(reason)) => {

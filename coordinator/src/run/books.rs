@@ -46,9 +46,25 @@ pub struct Bookkeeper<'a> {
 
 impl<'a> Bookkeeper<'a> {
     /// Takes the ledger over. No call can be claimed until the first [`Self::update`].
-    pub async fn start(archive: &'a Archive, store: &'a dyn Store, sweep: SweepId, run: MemberId, budget: Option<Usd>) -> Result<Self> {
+    pub async fn start(
+        archive: &'a Archive,
+        store: &'a dyn Store,
+        sweep: SweepId,
+        run: MemberId,
+        budget: Option<Usd>,
+    ) -> Result<Self> {
         let epoch = Epoch::random();
-        let mut keeper = Self { archive, store, sweep, run, budget, epoch, booked: None, copies: HashMap::new(), batches_ended: 0 };
+        let mut keeper = Self {
+            archive,
+            store,
+            sweep,
+            run,
+            budget,
+            epoch,
+            booked: None,
+            copies: HashMap::new(),
+            batches_ended: 0,
+        };
         keeper.take_over().await?;
         Ok(keeper)
     }
@@ -64,7 +80,9 @@ impl<'a> Bookkeeper<'a> {
             let shelf = persist(|| store.whole_shelf(sweep, Shelf::Batches)).await;
             let statement = persist(|| store.statement(sweep, self.booked)).await;
             let Some(statement) = statement.filter(|statement| statement.epoch == self.epoch) else {
-                tracing::warn!("the store lost this sweep's ledger; the budget goes on from the archive's figures");
+                tracing::warn!(
+                    "the store lost this sweep's ledger; the budget goes on from the archive's figures"
+                );
                 self.take_over().await?;
                 continue;
             };
@@ -78,7 +96,10 @@ impl<'a> Bookkeeper<'a> {
             self.copy_batches(shelf.iter().filter_map(|body| decode(body).ok()).collect()).await?;
             if !closing && !statement.open {
                 let elsewhere = self.archive.committed_elsewhere(sweep, self.epoch)?;
-                persist(|| store.open_ledger(sweep, self.epoch, self.budget.map(|budget| budget - elsewhere))).await;
+                persist(|| {
+                    store.open_ledger(sweep, self.epoch, self.budget.map(|budget| budget - elsewhere))
+                })
+                .await;
             }
             return self.balance(&statement, closing);
         }
@@ -115,7 +136,12 @@ impl<'a> Bookkeeper<'a> {
 
     async fn copy_batches(&mut self, pending: Vec<Batch>) -> Result<()> {
         let (archive, sweep) = (self.archive, self.sweep);
-        let ended: Vec<_> = self.copies.keys().filter(|tag| pending.iter().all(|batch| batch.tag != **tag)).cloned().collect();
+        let ended: Vec<_> = self
+            .copies
+            .keys()
+            .filter(|tag| pending.iter().all(|batch| batch.tag != **tag))
+            .cloned()
+            .collect();
         for tag in ended {
             write(archive, || archive.set_batch(sweep, &tag, None)).await?;
             self.copies.remove(&tag);
@@ -125,7 +151,9 @@ impl<'a> Bookkeeper<'a> {
             if self.copies.get(&batch.tag) == Some(&batch) {
                 continue;
             }
-            let Some(rows) = persist(|| self.store.shelved(sweep, Shelf::BatchRows, &batch.tag)).await else { continue };
+            let Some(rows) = persist(|| self.store.shelved(sweep, Shelf::BatchRows, &batch.tag)).await else {
+                continue;
+            };
             let copy = encode(&(self.epoch, &batch, decode::<Vec<BatchRow>>(&rows)?));
             write(archive, || archive.set_batch(sweep, &batch.tag, Some(&copy))).await?;
             self.copies.insert(batch.tag.clone(), batch);

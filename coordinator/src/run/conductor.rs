@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use evalmill_shared::ids::{CallKey, InstanceId};
-use evalmill_shared::job::{Announcement, Block, BlockKind, Content, Halt, InstanceReport, LaneId, Parking, Record};
+use evalmill_shared::job::{
+    Announcement, Block, BlockKind, Content, Halt, InstanceReport, LaneId, Parking, Record,
+};
 use evalmill_shared::member::Posting;
 use evalmill_shared::money::Usd;
 use futures::future::LocalBoxFuture;
@@ -67,7 +69,11 @@ pub struct State {
 }
 
 impl<'a> Conductor<'a> {
-    pub async fn run(mut self, mut events: mpsc::Receiver<Event>, interrupted: CancellationToken) -> Result<Ending> {
+    pub async fn run(
+        mut self,
+        mut events: mpsc::Receiver<Event>,
+        interrupted: CancellationToken,
+    ) -> Result<Ending> {
         let (mut grading, mut display, started) = (Grading::new(), Display::new(self.plan), Instant::now());
         let mut ticks = tokio::time::interval(TICK);
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
@@ -118,7 +124,8 @@ impl<'a> Conductor<'a> {
             Event::DeadLetter(letter) => self.dead_letter(letter).await?,
             Event::Survey(survey) => {
                 for lane in self.posting.lane_ids() {
-                    let slots = live::loads(&survey, self.posting, lane).map(|load| u32::from(load.slots)).sum();
+                    let slots =
+                        live::loads(&survey, self.posting, lane).map(|load| u32::from(load.slots)).sum();
                     self.progress.dispatcher.set_slots(lane, slots);
                 }
                 if self.state.ending.is_none() {
@@ -183,7 +190,9 @@ impl<'a> Conductor<'a> {
         let change = || {
             results.iter().try_for_each(|assessed| archive.put_result(&assessed.result, &assessed.trace))?;
             served.iter().try_for_each(|(model, name)| archive.add_served(sweep, model, name))?;
-            stops.iter().try_for_each(|(cell, stop)| archive.set_stop(self.rows[*cell], &serde_json::to_value(stop)?))?;
+            stops.iter().try_for_each(|(cell, stop)| {
+                archive.set_stop(self.rows[*cell], &serde_json::to_value(stop)?)
+            })?;
             archive.touch(sweep)
         };
         write(archive, change).await
@@ -208,7 +217,10 @@ impl<'a> Conductor<'a> {
 
     fn block(&mut self, block: Block, cell: usize) {
         let provider = |lane| self.plan.model(lane).map(|model| &model.provider);
-        let covers = |lane: &LaneId| *lane == block.lane || (block.kind == BlockKind::Account && provider(*lane) == provider(block.lane));
+        let covers = |lane: &LaneId| {
+            *lane == block.lane
+                || (block.kind == BlockKind::Account && provider(*lane) == provider(block.lane))
+        };
         if !self.state.blocks.contains_key(&block.lane) {
             let name = self.posting.lane(block.lane).map(|lane| lane.name()).unwrap_or_default();
             let others_go_on = self.plan.cells.iter().any(|cell| !cell.lanes.iter().any(covers));
@@ -228,10 +240,13 @@ impl<'a> Conductor<'a> {
 
     async fn dead_letter(&mut self, letter: DeadLetter) -> Result<()> {
         self.state.dead_letters += 1;
-        let reason = || Halt::Failed("its job was delivered again and again, and no worker finished it".into());
+        let reason =
+            || Halt::Failed("its job was delivered again and again, and no worker finished it".into());
         match letter {
             DeadLetter::Instance(job) => {
-                let Some(flight) = self.flights.out.get_mut(&job.id).filter(|flight| flight.stage == Stage::Sent) else {
+                let Some(flight) =
+                    self.flights.out.get_mut(&job.id).filter(|flight| flight.stage == Stage::Sent)
+                else {
                     return Ok(());
                 };
                 flight.dead_letters += 1;
@@ -239,7 +254,13 @@ impl<'a> Conductor<'a> {
                     self.park(job.id, Parking::Closed);
                     return Ok(());
                 }
-                let report = InstanceReport { id: job.id, outcome: Err(reason()), notes: Default::default(), calls: vec![], seconds: 0.0 };
+                let report = InstanceReport {
+                    id: job.id,
+                    outcome: Err(reason()),
+                    notes: Default::default(),
+                    calls: vec![],
+                    seconds: 0.0,
+                };
                 let assessed = self.receive(report, Some(Vec::new()));
                 self.keep(assessed.into_iter().collect()).await?;
             }
@@ -248,12 +269,15 @@ impl<'a> Conductor<'a> {
                 let count = self.state.dead_calls.entry(job.key).or_default();
                 *count += 1;
                 if *count >= MOST_DEAD_LETTERS {
-                    let announcement = Announcement { run: self.posting.run, key: job.key, outcome: Err(reason()) };
+                    let announcement =
+                        Announcement { run: self.posting.run, key: job.key, outcome: Err(reason()) };
                     // If this is lost, the job comes round again.
                     let _ = self.grader.store.announce(job.reply_to, &announcement).await;
                 }
             }
-            DeadLetter::Unreadable => tracing::warn!("dropped a message that neither the workers nor this run can read"),
+            DeadLetter::Unreadable => {
+                tracing::warn!("dropped a message that neither the workers nor this run can read")
+            }
         }
         Ok(())
     }
@@ -283,12 +307,14 @@ impl<'a> Conductor<'a> {
 
     fn has_landed(&self) -> bool {
         let all_back = self.flights.out.values().all(|flight| matches!(flight.stage, Stage::Parked { .. }));
-        self.balance.settled && (all_back || self.state.last_activity.is_none_or(|at| at.elapsed() >= LAST_RESULTS))
+        self.balance.settled
+            && (all_back || self.state.last_activity.is_none_or(|at| at.elapsed() >= LAST_RESULTS))
     }
 
     fn describe(&mut self, workers_expected: bool) {
         let State { survey, blocks, unserved, .. } = &mut self.state;
-        let priced = self.plan.lanes.iter().filter_map(|lane| lane.model()).all(|model| model.price.is_some());
+        let priced =
+            self.plan.lanes.iter().filter_map(|lane| lane.model()).all(|model| model.price.is_some());
         let mut lanes = live::lanes(survey, self.posting, &self.balance, blocks);
         for (id, lane) in self.posting.lane_ids().zip(&mut lanes) {
             let needed = |(index, cell): (usize, &crate::sweep::PlannedCell)| {
@@ -299,7 +325,11 @@ impl<'a> Conductor<'a> {
             } else if !workers_expected || !self.plan.cells.iter().enumerate().any(needed) {
                 lane.waits.clear();
             } else if unserved.insert(id) {
-                tracing::warn!("{} waits: {}", lane.model, live::no_worker(survey, &self.posting.lanes[id.0]));
+                tracing::warn!(
+                    "{} waits: {}",
+                    lane.model,
+                    live::no_worker(survey, &self.posting.lanes[id.0])
+                );
             }
         }
         self.state.live = Live {

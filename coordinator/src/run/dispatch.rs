@@ -119,7 +119,10 @@ impl Dispatcher {
     /// An instance has its result, from this run or an earlier one.
     pub fn done(&mut self, place: Place, cost: Option<Usd>) {
         let cell = &mut self.cells[place.cell];
-        if !std::mem::replace(&mut cell.done[place.position * self.rules.runs as usize + place.run as usize], true) {
+        if !std::mem::replace(
+            &mut cell.done[place.position * self.rules.runs as usize + place.run as usize],
+            true,
+        ) {
             cell.left -= 1;
         }
         if let Some(cost) = cost {
@@ -175,7 +178,11 @@ impl Dispatcher {
 
     /// What those are likely to cost.
     pub fn cost_left(&self) -> Usd {
-        self.cells.iter().enumerate().map(|(index, cell)| cell.expected().times(self.left(index) as f64)).sum()
+        self.cells
+            .iter()
+            .enumerate()
+            .map(|(index, cell)| cell.expected().times(self.left(index) as f64))
+            .sum()
     }
 
     /// Whether an instance could go out if only a worker served its model.
@@ -194,9 +201,12 @@ impl Dispatcher {
         while let Some(index) = (0..open.len()).min_by_key(|&index| self.position(open[index])) {
             let lane = open[index];
             let none_out = self.lanes.values().all(|lane| lane.count == 0);
-            let affordable = |cost: Usd| none_out || cost == Usd::ZERO || room.is_none_or(|room| cost <= room);
+            let affordable =
+                |cost: Usd| none_out || cost == Usd::ZERO || room.is_none_or(|room| cost <= room);
             match self.peek(lane) {
-                Some(place) if self.may_go(lane, place, tight) && affordable(self.cells[place.cell].cautious()) => {
+                Some(place)
+                    if self.may_go(lane, place, tight) && affordable(self.cells[place.cell].cautious()) =>
+                {
                     room = room.map(|room| room - self.cells[place.cell].cautious());
                     self.take(lane, place);
                     places.push(place);
@@ -209,19 +219,29 @@ impl Dispatcher {
 
     fn may_go(&self, id: LaneId, place: Place, tight: Option<Usd>) -> bool {
         let (lane, shape) = (&self.lanes[&id], &self.cells[place.cell].shape);
-        if lane.slots == 0 || lane.load >= f64::from(lane.slots) + SPARE_LOAD || lane.count >= MOST_IN_BATCHES.max(lane.slots as usize) {
+        if lane.slots == 0
+            || lane.load >= f64::from(lane.slots) + SPARE_LOAD
+            || lane.count >= MOST_IN_BATCHES.max(lane.slots as usize)
+        {
             return false;
         }
         if self.rules.stops_early {
             let own = lane.out.keys().next().copied().unwrap_or(place.position);
-            let complete = lane.partners.iter().filter_map(|&partner| self.first_undone(partner)).fold(own, usize::min);
-            let lookahead = if shape.batch { BATCH_LOOKAHEAD.max(complete) } else { LOOKAHEAD.max(complete / 4) };
+            let complete =
+                lane.partners.iter().filter_map(|&partner| self.first_undone(partner)).fold(own, usize::min);
+            let lookahead =
+                if shape.batch { BATCH_LOOKAHEAD.max(complete) } else { LOOKAHEAD.max(complete / 4) };
             if place.position >= complete + lookahead {
                 return false;
             }
         }
         let Some(budget) = tight else { return true };
-        let slowest = self.lanes.keys().filter(|other| **other != id).filter_map(|&other| self.first_undone(other)).min();
+        let slowest = self
+            .lanes
+            .keys()
+            .filter(|other| **other != id)
+            .filter_map(|&other| self.first_undone(other))
+            .min();
         let lead = place.position.saturating_sub(slowest.unwrap_or(usize::MAX));
         let one_item: Usd = lane.cells.iter().map(|&cell| self.cells[cell].expected()).sum();
         one_item.times(lead as f64 * f64::from(self.rules.runs)) <= budget.times(LEAD_SHARE)
@@ -244,10 +264,14 @@ impl Dispatcher {
         let count = lane.cells.len() as u64;
         while lane.cursor < lane.end {
             let (index, instance) = (lane.cells[(lane.cursor % count) as usize], lane.cursor / count);
-            let place = Place { cell: index, position: (instance / runs) as usize, run: (instance % runs) as u32 };
+            let place =
+                Place { cell: index, position: (instance / runs) as usize, run: (instance % runs) as u32 };
             let cell = &self.cells[index];
             let in_pilot = |size| place.run as usize * cell.shape.items + place.position < size;
-            if cell.done.get(instance as usize) == Some(&false) && !cell.stopped && self.rules.pilot.is_none_or(in_pilot) {
+            if cell.done.get(instance as usize) == Some(&false)
+                && !cell.stopped
+                && self.rules.pilot.is_none_or(in_pilot)
+            {
                 if !cell.blocked {
                     return Some(place);
                 }

@@ -19,7 +19,11 @@ fn served(shapes: Vec<CellShape>, rules: Rules) -> Dispatcher {
 fn race_ahead(dispatcher: &mut Dispatcher) -> usize {
     let mut finished = 0;
     loop {
-        let fast: Vec<_> = dispatcher.fill(CENT.times(finished as f64)).into_iter().filter(|place| place.cell == 0).collect();
+        let fast: Vec<_> = dispatcher
+            .fill(CENT.times(finished as f64))
+            .into_iter()
+            .filter(|place| place.cell == 0)
+            .collect();
         if fast.is_empty() {
             return finished;
         }
@@ -51,7 +55,8 @@ fn under_a_small_budget_a_fast_model_cannot_spend_it_all() {
 
 #[test]
 fn no_more_is_begun_than_the_budget_can_finish() {
-    let mut dispatcher = served(vec![cell(0, 500)], Rules { budget: Some(CENT.times(30.0)), ..Rules::default() });
+    let mut dispatcher =
+        served(vec![cell(0, 500)], Rules { budget: Some(CENT.times(30.0)), ..Rules::default() });
     assert_eq!(dispatcher.fill(Usd::ZERO).len(), 10);
     let mut spent = served(vec![cell(0, 500)], Rules { budget: Some(CENT), ..Rules::default() });
     assert_eq!(spent.fill(CENT).len(), 1, "one goes, since its calls may all be cached");
@@ -67,7 +72,13 @@ fn a_cell_that_may_stop_stays_near_its_baseline() {
 fn a_pilot_spreads_over_items_before_it_repeats_one() {
     let rules = Rules { runs: 3, pilot: Some(3), ..Rules::default() };
     let places = served(vec![cell(0, 100), cell(0, 2)], rules).fill(Usd::ZERO);
-    let of = |cell| places.iter().filter(|place| place.cell == cell).map(|place| (place.position, place.run)).collect::<Vec<_>>();
+    let of = |cell| {
+        places
+            .iter()
+            .filter(|place| place.cell == cell)
+            .map(|place| (place.position, place.run))
+            .collect::<Vec<_>>()
+    };
     assert_eq!((of(0), of(1)), (vec![(0, 0), (1, 0), (2, 0)], vec![(0, 0), (0, 1), (1, 0)]));
 }
 

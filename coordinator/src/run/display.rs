@@ -31,13 +31,29 @@ impl<'a> Display<'a> {
             let name = |info: &crate::archive::CellInfo| {
                 one_line(&format!("{} {} {}", info.model_name(), info.strategy_name(), info.benchmark))
             };
-            let width = shown.iter().map(|cell| name(&cell.info).chars().count()).max().unwrap_or(0).min(MOST_NAME_WIDTH);
-            let style = |template: &str| ProgressStyle::with_template(template).expect("a valid template").progress_chars("━╸─");
-            let cell_style = style(&format!("{{prefix:{width}!}} {{bar:16.cyan/dim}} {{human_pos:>7}}/{{human_len:<7}} {{wide_msg}}"));
-            let bar = |cell: &crate::sweep::PlannedCell| {
-                DISPLAY.add(ProgressBar::new(cell.info.planned()).with_style(cell_style.clone()).with_prefix(name(&cell.info)))
+            let width = shown
+                .iter()
+                .map(|cell| name(&cell.info).chars().count())
+                .max()
+                .unwrap_or(0)
+                .min(MOST_NAME_WIDTH);
+            let style = |template: &str| {
+                ProgressStyle::with_template(template).expect("a valid template").progress_chars("━╸─")
             };
-            (shown.iter().map(bar).collect(), DISPLAY.add(ProgressBar::no_length().with_style(style("{msg}"))))
+            let cell_style = style(&format!(
+                "{{prefix:{width}!}} {{bar:16.cyan/dim}} {{human_pos:>7}}/{{human_len:<7}} {{wide_msg}}"
+            ));
+            let bar = |cell: &crate::sweep::PlannedCell| {
+                DISPLAY.add(
+                    ProgressBar::new(cell.info.planned())
+                        .with_style(cell_style.clone())
+                        .with_prefix(name(&cell.info)),
+                )
+            };
+            (
+                shown.iter().map(bar).collect(),
+                DISPLAY.add(ProgressBar::no_length().with_style(style("{msg}"))),
+            )
         });
         Self { plan, bars, last_line: Instant::now() }
     }
@@ -58,7 +74,10 @@ impl<'a> Display<'a> {
             };
             let cost = if cell.info.priced() { tally.cost.to_string() } else { "unknown".into() };
             let failed = if tally.failed > 0 { format!("  {} failed", tally.failed) } else { String::new() };
-            bar.set_message(format!("{accuracy} {cost:>9}{failed}{}", if tally.stopped { "  stopped" } else { "" }));
+            bar.set_message(format!(
+                "{accuracy} {cost:>9}{failed}{}",
+                if tally.stopped { "  stopped" } else { "" }
+            ));
         }
         footer.set_message(self.overview(tallies, balance, live));
     }
@@ -74,14 +93,20 @@ impl<'a> Display<'a> {
         ];
         parts.extend(live.projected.map(|projected| format!("about {projected} in all")));
         parts.extend(live.seconds_left.map(|seconds| format!("{} left", span(seconds))));
-        let waits = live.lanes.iter().flat_map(|lane| lane.waits.iter().map(|wait| format!("\n  {}: {}", lane.model, waiting(wait))));
+        let waits = live
+            .lanes
+            .iter()
+            .flat_map(|lane| lane.waits.iter().map(|wait| format!("\n  {}: {}", lane.model, waiting(wait))));
         parts.join(", ") + &waits.take(6).collect::<String>()
     }
 }
 
 impl Drop for Display<'_> {
     fn drop(&mut self) {
-        self.bars.iter().flat_map(|(bars, footer)| bars.iter().chain([footer])).for_each(ProgressBar::finish_and_clear);
+        self.bars
+            .iter()
+            .flat_map(|(bars, footer)| bars.iter().chain([footer]))
+            .for_each(ProgressBar::finish_and_clear);
     }
 }
 

@@ -46,7 +46,16 @@ pub struct Flights<'a> {
 
 impl<'a> Flights<'a> {
     pub fn new(plan: &'a Plan, sweep: SweepId, draw: Draw, outbox: mpsc::UnboundedSender<Outgoing>) -> Self {
-        Self { plan, sweep, draw, outbox, out: HashMap::new(), batches_ended: 0, generation: None, idle_since: HashMap::new() }
+        Self {
+            plan,
+            sweep,
+            draw,
+            outbox,
+            out: HashMap::new(),
+            batches_ended: 0,
+            generation: None,
+            idle_since: HashMap::new(),
+        }
     }
 
     pub fn send(&mut self, places: impl IntoIterator<Item = Place>) {
@@ -54,10 +63,22 @@ impl<'a> Flights<'a> {
         for place in places {
             let (cell, items) = (&self.plan.cells[place.cell], &self.plan.benchmark_of(place.cell).items);
             let task = items.task(place.position, cell.needs);
-            let id = InstanceId::of(&(self.sweep, cell.job.id, items.item(place.position).id, place.run, &task.question));
-            let flight = self.out.entry(id).or_insert(Flight { place, stage: Stage::Sent, dead_letters: 0, batches_ended: 0 });
+            let id = InstanceId::of(&(
+                self.sweep,
+                cell.job.id,
+                items.item(place.position).id,
+                place.run,
+                &task.question,
+            ));
+            let flight = self.out.entry(id).or_insert(Flight {
+                place,
+                stage: Stage::Sent,
+                dead_letters: 0,
+                batches_ended: 0,
+            });
             (flight.stage, flight.batches_ended) = (Stage::Sent, self.batches_ended);
-            let job = InstanceJob { id, cell: cell.job.clone(), task, draw: Draw { run: place.run, ..self.draw } };
+            let job =
+                InstanceJob { id, cell: cell.job.clone(), task, draw: Draw { run: place.run, ..self.draw } };
             by_lane.entry(cell.job.solver).or_default().push(encode(&job));
             self.idle_since.remove(&cell.job.solver);
         }
@@ -80,17 +101,26 @@ impl<'a> Flights<'a> {
         if survey.depths.is_empty() {
             return;
         }
-        let reconnected = self.generation.replace(survey.generation).is_some_and(|known| known != survey.generation);
+        let reconnected =
+            self.generation.replace(survey.generation).is_some_and(|known| known != survey.generation);
         let mut lost_lanes = Vec::new();
-        for (lane, (queued, _)) in survey.depths.iter().enumerate().map(|(index, depth)| (LaneId(index), depth)) {
-            let loads = survey.workers.iter().flat_map(|card| &card.lanes).filter(|load| (load.run, load.lane) == (run, lane));
+        for (lane, (queued, _)) in
+            survey.depths.iter().enumerate().map(|(index, depth)| (LaneId(index), depth))
+        {
+            let loads = survey
+                .workers
+                .iter()
+                .flat_map(|card| &card.lanes)
+                .filter(|load| (load.run, load.lane) == (run, lane));
             if *queued > 0 || loads.map(|load| load.instances).sum::<usize>() > 0 {
                 self.idle_since.remove(&lane);
             } else if self.idle_since.entry(lane).or_insert_with(Instant::now).elapsed() >= LOST_AFTER {
                 lost_lanes.push(lane);
             }
         }
-        let lost = |flight: &&Flight| flight.stage == Stage::Sent && (reconnected || lost_lanes.contains(&self.lane(flight)));
+        let lost = |flight: &&Flight| {
+            flight.stage == Stage::Sent && (reconnected || lost_lanes.contains(&self.lane(flight)))
+        };
         let places = self.out.values().filter(lost).map(|flight| flight.place).collect();
         self.send_in_order(places);
     }
@@ -101,10 +131,13 @@ impl<'a> Flights<'a> {
         let ready = |flight: &&Flight| {
             let Stage::Parked { since, lane } = flight.stage else { return false };
             let served = |batch: &evalmill_shared::batch::Batch| {
-                self.plan.model(lane).is_some_and(|model| model.settings.fingerprint == batch.model.settings.fingerprint)
+                self.plan
+                    .model(lane)
+                    .is_some_and(|model| model.settings.fingerprint == batch.model.settings.fingerprint)
             };
             let patience = if balance.batches.is_empty() { NO_BATCH_AFTER } else { NO_BATCH_AFTER * 8 };
-            flight.batches_ended != balance.batches_ended || (since.elapsed() >= patience && !balance.batches.iter().any(served))
+            flight.batches_ended != balance.batches_ended
+                || (since.elapsed() >= patience && !balance.batches.iter().any(served))
         };
         let places: Vec<_> = self.out.values().filter(ready).map(|flight| flight.place).collect();
         places.iter().for_each(|&place| dispatcher.set_parked(place, false));

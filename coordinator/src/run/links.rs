@@ -82,7 +82,9 @@ impl Links<'_> {
             let posting = Posting { closing: self.closing.is_cancelled(), ..self.posting.clone() };
             if let Some(worker) = self.worker {
                 worker.serve(&posting).await;
-            } else if let Err(error) = self.services.store.heartbeat(MemberKind::Run, posting.run, &encode(&posting), LIFETIME).await {
+            } else if let Err(error) =
+                self.services.store.heartbeat(MemberKind::Run, posting.run, &encode(&posting), LIFETIME).await
+            {
                 warn_now_and_then(&error);
             }
             match posting.closing {
@@ -113,7 +115,8 @@ impl Links<'_> {
     /// A report is acknowledged as soon as it is read: the queue dies with this run, and a resumed one replays.
     async fn take_reports(&self) -> Infallible {
         loop {
-            let mut arrivals = self.consume(&self.posting.reports()).await.ready_chunks(REPORT_PREFETCH.into());
+            let mut arrivals =
+                self.consume(&self.posting.reports()).await.ready_chunks(REPORT_PREFETCH.into());
             while let Some(deliveries) = arrivals.next().await {
                 let busy = deliveries.len() >= usize::from(REPORT_PREFETCH / 4);
                 let (mut reports, mut calls) = (Vec::new(), 0);
@@ -158,7 +161,8 @@ impl Links<'_> {
         loop {
             let mut letters = self.consume(&self.posting.dead_letters()).await;
             while let Some(Delivery { body, receipt }) = letters.next().await {
-                let letter = decode(&body).map(DeadLetter::Instance).or_else(|_| decode(&body).map(DeadLetter::Call));
+                let letter =
+                    decode(&body).map(DeadLetter::Instance).or_else(|_| decode(&body).map(DeadLetter::Call));
                 self.send(Event::DeadLetter(letter.unwrap_or(DeadLetter::Unreadable))).await;
                 receipt.acknowledge().await;
             }
@@ -174,7 +178,12 @@ impl Links<'_> {
             let ours = |card: &WorkerCard| self.worker.is_none() || card.id == self.posting.run;
             let workers = cards.iter().filter_map(|card| decode(card).ok()).filter(ours).collect();
             let depths = self.declare().await.inspect_err(warn_now_and_then).unwrap_or_default();
-            self.send(Event::Survey(Survey { workers, depths, generation: self.services.queue.generation() })).await;
+            self.send(Event::Survey(Survey {
+                workers,
+                depths,
+                generation: self.services.queue.generation(),
+            }))
+            .await;
             sleep(pause).await;
             pause = pause.mul_f64(1.5).min(HEARTBEAT);
         }

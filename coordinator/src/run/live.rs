@@ -10,17 +10,27 @@ use super::books::Balance;
 use super::links::Survey;
 use crate::archive::{LiveBatch, LiveLane, LiveWorker};
 
-pub fn loads<'a>(survey: &'a Survey, posting: &'a Posting, lane: LaneId) -> impl Iterator<Item = &'a LaneLoad> {
-    survey.workers.iter().flat_map(|card| &card.lanes).filter(move |load| (load.run, load.lane) == (posting.run, lane))
+pub fn loads<'a>(
+    survey: &'a Survey,
+    posting: &'a Posting,
+    lane: LaneId,
+) -> impl Iterator<Item = &'a LaneLoad> {
+    survey
+        .workers
+        .iter()
+        .flat_map(|card| &card.lanes)
+        .filter(move |load| (load.run, load.lane) == (posting.run, lane))
 }
 
 pub fn workers(survey: &Survey, posting: &Posting) -> Vec<LiveWorker> {
     let mut workers: Vec<_> = (survey.workers.iter())
         .map(|card| {
             let own = || card.lanes.iter().filter(|load| load.run == posting.run);
-            let served = own().filter_map(|load| posting.lane(load.lane)?.model()).map(|model| model.provider.clone());
+            let served =
+                own().filter_map(|load| posting.lane(load.lane)?.model()).map(|model| model.provider.clone());
             let providers = served.collect::<std::collections::BTreeSet<_>>().into_iter().collect();
-            let (instances, calls) = (own().map(|load| load.instances).sum(), own().map(|load| load.calls).sum());
+            let (instances, calls) =
+                (own().map(|load| load.instances).sum(), own().map(|load| load.calls).sum());
             LiveWorker { id: card.id, providers, instances, calls }
         })
         .collect();
@@ -28,14 +38,24 @@ pub fn workers(survey: &Survey, posting: &Posting) -> Vec<LiveWorker> {
     workers
 }
 
-pub fn lanes(survey: &Survey, posting: &Posting, balance: &Balance, blocks: &BTreeMap<LaneId, Block>) -> Vec<LiveLane> {
+pub fn lanes(
+    survey: &Survey,
+    posting: &Posting,
+    balance: &Balance,
+    blocks: &BTreeMap<LaneId, Block>,
+) -> Vec<LiveLane> {
     let lane = |(id, lane): (LaneId, &Lane)| {
         let plain = |reason, calls| Wait { reason, calls, retries: 0, until: None };
         let mut waits = Wait::merged(loads(survey, posting, id).flat_map(|load| load.waits.clone()));
         let workers = loads(survey, posting, id).count();
         waits.extend((workers == 0).then(|| plain(no_worker(survey, lane), 0)));
         waits.extend(blocks.get(&id).map(|block| plain(format!("paused: {}", block.reason), 0)));
-        let batched: usize = balance.batches.iter().filter(|batch| batch.model.id() == lane.name()).map(|batch| batch.calls).sum();
+        let batched: usize = balance
+            .batches
+            .iter()
+            .filter(|batch| batch.model.id() == lane.name())
+            .map(|batch| batch.calls)
+            .sum();
         waits.extend((batched > 0).then(|| plain("in a batch at the provider".into(), batched)));
         let (instances_queued, calls_queued) = survey.depths.get(id.0).copied().unwrap_or_default();
         let calls_in_flight = loads(survey, posting, id).map(|load| load.calls).sum();
@@ -50,8 +70,12 @@ pub fn no_worker(survey: &Survey, lane: &Lane) -> String {
     };
     let provider = &model.provider;
     match survey.workers.iter().any(|card| card.providers.contains_key(provider)) {
-        true => format!("no worker has this `{provider}`: theirs has another `kind`, `base_url` or `identity`"),
-        false => format!("no worker has the provider `{provider}`; start one, with its key: `evalmill worker --providers FILE`"),
+        true => {
+            format!("no worker has this `{provider}`: theirs has another `kind`, `base_url` or `identity`")
+        }
+        false => format!(
+            "no worker has the provider `{provider}`; start one, with its key: `evalmill worker --providers FILE`"
+        ),
     }
 }
 

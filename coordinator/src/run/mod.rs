@@ -30,7 +30,7 @@ use links::{Event, Links};
 use progress::Progress;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
-pub use verdict::{Ending, Verdict};
+use verdict::{Ending, Verdict};
 
 use crate::archive::{Archive, CellRow, Sweep};
 use crate::keyring::Keyring;
@@ -59,7 +59,10 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
         false => None,
     };
     let keyring = if cluster.is_some() { Ok(Keyring::default()) } else { own_keys(plan).await };
-    let known = Archive::open(&settings.state_dir)?.map(|archive| archive.sweep_named(&plan.name)).transpose()?.flatten();
+    let known = Archive::open(&settings.state_dir)?
+        .map(|archive| archive.sweep_named(&plan.name))
+        .transpose()?
+        .flatten();
     // A finished sweep needs no key, but a new one should leave nothing behind for want of one.
     if let (Err(problem), true) = (&keyring, known.is_none() || options.fresh) {
         return Err(problem.clone().into());
@@ -69,7 +72,9 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
     let mut progress = Progress::new(plan, options.pilot);
     let (sweep, rows) = archive.atomically(|| {
         let sweep = resume::find_or_add(&archive, plan, options.fresh)?;
-        let rows = resume::reconcile(&archive, &sweep, plan, options.retry_failed, |place, result| progress.record(place, result))?;
+        let rows = resume::reconcile(&archive, &sweep, plan, options.retry_failed, |place, result| {
+            progress.record(place, result)
+        })?;
         if let (Err(problem), true) = (&keyring, progress.dispatcher.all_left() > 0) {
             return Err(problem.clone().into());
         }
@@ -85,12 +90,14 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
         Some(services) => (services, None),
         None => {
             let services = backends::open(settings).await?;
-            let worker = Worker::start(me, services.clone(), Arc::new(keyring.unwrap_or_default()), None).await;
+            let worker =
+                Worker::start(me, services.clone(), Arc::new(keyring.unwrap_or_default()), None).await;
             (services, Some(worker))
         }
     };
     let registry = worker.as_ref().map(|worker| worker.registry());
-    let site = web::Site { state_dir: Some(settings.state_dir.clone()), token: settings.token.clone(), registry };
+    let site =
+        web::Site { state_dir: Some(settings.state_dir.clone()), token: settings.token.clone(), registry };
     let _server = match &options.listen {
         Some(address) => Some(web::start(address, site).await?),
         None => None,
@@ -107,12 +114,23 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
         simulator: plan.simulation.as_ref().map(serde_json::to_value).transpose()?,
         closing: false,
     };
-    let session = Session { plan, archive: &archive, sweep: &sweep, posting: &posting, services: &services, worker: worker.as_deref() };
+    let session = Session {
+        plan,
+        archive: &archive,
+        sweep: &sweep,
+        posting: &posting,
+        services: &services,
+        worker: worker.as_deref(),
+    };
     session.clear_leftovers(settings).await?;
     let (ending, opening, closing) = session.conduct(rows, progress, caller, interrupted).await?;
     session.tidy().await?;
     let verdict = Verdict::new(plan, ending, &opening, &closing);
-    archive.set_state(sweep.id, verdict.state, verdict.problem.as_ref().map(|problem| problem.cause.as_str()))?;
+    archive.set_state(
+        sweep.id,
+        verdict.state,
+        verdict.problem.as_ref().map(|problem| problem.cause.as_str()),
+    )?;
     Ok((archive, verdict))
 }
 
@@ -131,9 +149,15 @@ pub async fn own_keys(plan: &Plan) -> Result<Keyring, Problem> {
 fn announce(plan: &Plan, progress: &Progress, cluster: bool) {
     plan.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let planned = plan.cells.iter().map(|cell| cell.info.planned()).sum();
-    let (cells, left) = (counted(plan.cells.len() as u64, "cell"), crate::text::grouped(progress.dispatcher.all_left()));
-    let place = if cluster { "on the cluster" } else { "embedded, so rate limits hold for this process alone" };
-    tracing::info!("sweep `{}`: {cells}, {left} of {} to run, {place}", plan.name, counted(planned, "instance"));
+    let (cells, left) =
+        (counted(plan.cells.len() as u64, "cell"), crate::text::grouped(progress.dispatcher.all_left()));
+    let place =
+        if cluster { "on the cluster" } else { "embedded, so rate limits hold for this process alone" };
+    tracing::info!(
+        "sweep `{}`: {cells}, {left} of {} to run, {place}",
+        plan.name,
+        counted(planned, "instance")
+    );
 }
 
 /// One `run` of a sweep.
@@ -156,7 +180,8 @@ impl Session<'_> {
         interrupted: CancellationToken,
     ) -> Result<(Ending, Balance, Balance)> {
         let &Self { plan, archive, sweep, posting, services, worker } = self;
-        let mut keeper = Bookkeeper::start(archive, &*services.store, sweep.id, posting.run, plan.budget).await?;
+        let mut keeper =
+            Bookkeeper::start(archive, &*services.store, sweep.id, posting.run, plan.budget).await?;
         let opening = keeper.update(false).await?;
         let ((events, inbox), (outbox, outgoing)) = (mpsc::channel(2), mpsc::unbounded_channel());
         let closing = CancellationToken::new();
@@ -206,14 +231,19 @@ impl Session<'_> {
         let (sweep, mut queues) = (self.sweep.id, self.archive.queues(self.sweep.id)?);
         if self.worker.is_some() {
             if !queues.is_empty() {
-                tracing::warn!("its last run on a cluster was cut off: charges still in Redis are booked when it next runs there");
+                tracing::warn!(
+                    "its last run on a cluster was cut off: charges still in Redis are booked when it next runs there"
+                );
             }
             return Ok(());
         }
         if SqliteStore::path(&settings.state_dir).exists() {
             let embedded = SqliteStore::open(&settings.state_dir)?;
             if persist(|| embedded.statement(sweep, None)).await.is_some() {
-                Bookkeeper::start(self.archive, &embedded, sweep, self.posting.run, None).await?.close().await?;
+                Bookkeeper::start(self.archive, &embedded, sweep, self.posting.run, None)
+                    .await?
+                    .close()
+                    .await?;
                 persist(|| embedded.forget_sweep(sweep)).await;
             }
         }

@@ -42,15 +42,26 @@ impl Progress {
             width: estimate::width(plan, index),
             guess: estimate::guess(plan, index).dollars.map_or(Usd::ZERO, |[_, typical, _]| typical),
             baseline: cell.baseline.map(|baseline| plan.cells[baseline].job.solver),
-            batch: cell.lanes.iter().filter_map(|&lane| plan.model(lane)).any(|model| model.service == Service::Batch),
+            batch: cell
+                .lanes
+                .iter()
+                .filter_map(|&lane| plan.model(lane))
+                .any(|model| model.service == Service::Batch),
         };
-        let rules = Rules { runs: plan.runs, budget: plan.budget, stops_early: plan.stopping.is_some(), pilot };
-        let spec = |cell: &crate::sweep::PlannedCell| CellSpec { id: cell.job.id, items: cell.info.items, baseline: cell.baseline };
+        let rules =
+            Rules { runs: plan.runs, budget: plan.budget, stops_early: plan.stopping.is_some(), pilot };
+        let spec = |cell: &crate::sweep::PlannedCell| CellSpec {
+            id: cell.job.id,
+            items: cell.info.items,
+            baseline: cell.baseline,
+        };
         Self {
             dispatcher: Dispatcher::new(plan.cells.iter().enumerate().map(shape).collect(), rules),
             tallies: vec![Tally::default(); plan.cells.len()],
             new_stops: Vec::new(),
-            stopper: plan.stopping.map(|rule| Stopper::new(rule, plan.runs, plan.cells.iter().map(spec).collect())),
+            stopper: plan
+                .stopping
+                .map(|rule| Stopper::new(rule, plan.runs, plan.cells.iter().map(spec).collect())),
             weights: plan.cells.iter().map(|cell| cell.calls.typical.max(1).into()).collect(),
             pace: VecDeque::new(),
         }
@@ -73,7 +84,12 @@ impl Progress {
 
     /// Call it about once a second. `None` until some work has been seen to finish.
     pub fn seconds_left(&mut self) -> Option<f64> {
-        let left = self.weights.iter().enumerate().map(|(cell, weight)| weight * self.dispatcher.left(cell) as f64).sum();
+        let left = self
+            .weights
+            .iter()
+            .enumerate()
+            .map(|(cell, weight)| weight * self.dispatcher.left(cell) as f64)
+            .sum();
         self.pace.push_back((Instant::now(), left));
         while self.pace.len() > 2 && self.pace[1].0.elapsed() > PACE_WINDOW && self.pace[1].1 > left {
             self.pace.pop_front();

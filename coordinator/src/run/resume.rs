@@ -18,11 +18,14 @@ use crate::sweep::Plan;
 pub fn find_or_add(archive: &Archive, plan: &Plan, fresh: bool) -> Result<Sweep> {
     match archive.sweep_named(&plan.name)? {
         Some(sweep) if sweep.manifest.runs > 0 && sweep.manifest.simulator.is_some() != plan.simulated => {
-            let cause = format!("the name `{}` is taken, and a sweep is all simulated or all real", plan.name);
+            let cause =
+                format!("the name `{}` is taken, and a sweep is all simulated or all real", plan.name);
             return Err(Problem::new(cause, "set another `name` in the sweep file").into());
         }
         Some(sweep) if !fresh || (sweep.fresh && sweep.state != State::Finished) => return Ok(sweep),
-        Some(sweep) => tracing::info!("the earlier `{}` is kept as `{}`", plan.name, archive.set_aside(&sweep)?),
+        Some(sweep) => {
+            tracing::info!("the earlier `{}` is kept as `{}`", plan.name, archive.set_aside(&sweep)?)
+        }
         None => {}
     }
     archive.add_sweep(SweepId::random(), &plan.name, plan.simulated, fresh)?;
@@ -49,7 +52,10 @@ pub fn match_results(
     let (mut positions, mut moves) = (Positions { items, by_id: None }, Vec::new());
     let mut taken = vec![false; items.len() * plan.runs as usize];
     archive.each_result_where("cell = ?", [row.0], |row, result| {
-        let found = positions.of(&result).filter(|_| result.run < plan.runs).map(|position| (position, items.item(position)));
+        let found = positions
+            .of(&result)
+            .filter(|_| result.run < plan.runs)
+            .map(|position| (position, items.item(position)));
         let kept = found.filter(|(position, item)| {
             ContentHash::of(&item.question) == result.question_hash
                 && !std::mem::replace(&mut taken[position * plan.runs as usize + result.run as usize], true)
@@ -62,7 +68,12 @@ pub fn match_results(
             let needs_marking = item.target != result.target
                 || item.task != result.task.as_deref()
                 || plan.scorer_name(cell, item.scorer) != result.scorer;
-            visit(Kept { row, place: Place { cell, position, run: result.run }, result: &result, needs_marking });
+            visit(Kept {
+                row,
+                place: Place { cell, position, run: result.run },
+                result: &result,
+                needs_marking,
+            });
         }
         Ok(())
     })?;
@@ -102,11 +113,12 @@ pub fn reconcile(
         let repriced = earlier.prices != cell.info.prices;
         let counts = |result: &InstanceResult| !(retry_failed && result.outcome == Outcome::Failed);
         let mut stale = Vec::new();
-        let moves = match_results(archive, plan, (index, row), |kept| match kept.needs_marking || repriced {
-            true => stale.push((kept.row, kept.place, kept.needs_marking)),
-            false if counts(kept.result) => done(kept.place, kept.result),
-            false => {}
-        })?;
+        let moves =
+            match_results(archive, plan, (index, row), |kept| match kept.needs_marking || repriced {
+                true => stale.push((kept.row, kept.place, kept.needs_marking)),
+                false if counts(kept.result) => done(kept.place, kept.result),
+                false => {}
+            })?;
         archive.move_results(&moves)?;
         for (row, place, needs_marking) in stale {
             if let Some(result) = refresh(archive, plan, row, place, needs_marking)?.filter(counts) {
@@ -118,7 +130,13 @@ pub fn reconcile(
 }
 
 /// Brings a result up to the plan's gold, scorer and prices. `None` means that it must be graded again.
-fn refresh(archive: &Archive, plan: &Plan, row: ResultRow, place: Place, needs_marking: bool) -> Result<Option<InstanceResult>> {
+fn refresh(
+    archive: &Archive,
+    plan: &Plan,
+    row: ResultRow,
+    place: Place,
+    needs_marking: bool,
+) -> Result<Option<InstanceResult>> {
     let (mut result, mut trace) = (archive.result(row)?, archive.trace(row)?);
     let item = plan.benchmark_of(place.cell).items.item(place.position);
     if needs_marking {
@@ -135,7 +153,8 @@ fn refresh(archive: &Archive, plan: &Plan, row: ResultRow, place: Place, needs_m
     }
     let (cell, before) = (&plan.cells[place.cell], whole_cost(&result));
     for call in &mut trace.calls {
-        let lane = if call.role == evalmill_strategies::Role::Solver { cell.job.solver } else { cell.job.judge };
+        let lane =
+            if call.role == evalmill_strategies::Role::Solver { cell.job.solver } else { cell.job.judge };
         let model = plan.model(lane).filter(|_| call.model.is_some());
         call.cost = list_cost(&call.content, model.and_then(|model| model.price.as_ref()));
         call.model = model.map(|model| model.id());

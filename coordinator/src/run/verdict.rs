@@ -16,12 +16,13 @@ pub enum Ending {
     Pilot,
     Paused,
     Interrupted,
-    Budget { needed: Usd },
+    Budget {
+        needed: Usd,
+    },
     Blocked(Vec<Block>),
 }
 
 pub struct Verdict {
-    pub ending: Ending,
     pub state: State,
     /// Before failed instances are taken into account.
     pub exit: Exit,
@@ -32,20 +33,35 @@ impl Verdict {
     pub fn new(plan: &Plan, ending: Ending, opening: &Balance, closing: &Balance) -> Self {
         const AGAIN: &str = "run the same command again to go on";
         let name = &plan.name;
-        let paused = |why: String, remedy: String| (State::Paused, Exit::Paused, Some(Problem::new(why, remedy)));
+        let paused =
+            |why: String, remedy: String| (State::Paused, Exit::Paused, Some(Problem::new(why, remedy)));
         let (state, exit, problem) = match &ending {
             Ending::Finished => (State::Finished, Exit::Finished, None),
-            Ending::Pilot => (State::Paused, Exit::Finished, Some(Problem::new("only a pilot has been run", "`evalmill run` does the rest"))),
-            Ending::Paused => paused(format!("sweep `{name}` was paused with `evalmill pause`"), AGAIN.into()),
-            Ending::Interrupted => {
-                (State::Interrupted, Exit::Interrupted, Some(Problem::new(format!("sweep `{name}` was interrupted"), AGAIN)))
+            Ending::Pilot => (
+                State::Paused,
+                Exit::Finished,
+                Some(Problem::new("only a pilot has been run", "`evalmill run` does the rest")),
+            ),
+            Ending::Paused => {
+                paused(format!("sweep `{name}` was paused with `evalmill pause`"), AGAIN.into())
             }
+            Ending::Interrupted => (
+                State::Interrupted,
+                Exit::Interrupted,
+                Some(Problem::new(format!("sweep `{name}` was interrupted"), AGAIN)),
+            ),
             Ending::Budget { needed } => {
                 let (budget, Balance { spent, unconfirmed, .. }) = (plan.budget.unwrap_or_default(), closing);
-                let doubtful = if *unconfirmed > Usd::ZERO { format!(", {unconfirmed} more is unconfirmed,") } else { String::new() };
+                let doubtful = if *unconfirmed > Usd::ZERO {
+                    format!(", {unconfirmed} more is unconfirmed,")
+                } else {
+                    String::new()
+                };
                 let lower = if *spent == Usd::ZERO { ", or lower `max_tokens`" } else { "" };
                 paused(
-                    format!("sweep `{name}` paused: {spent} of its {budget} budget is spent{doubtful} and the next call may cost {needed}"),
+                    format!(
+                        "sweep `{name}` paused: {spent} of its {budget} budget is spent{doubtful} and the next call may cost {needed}"
+                    ),
                     format!("to go on, run it again with a higher `--budget`{lower}"),
                 )
             }
@@ -56,12 +72,14 @@ impl Verdict {
                 remedies.dedup();
                 let remedy = format!("{}, then {AGAIN}", remedies.join(" and "));
                 // Settings that never worked are bad input; the same fault after paid calls is a pause.
-                match opening.calls_paid == closing.calls_paid && blocks.iter().all(|block| block.kind == BlockKind::Setup) {
+                match opening.calls_paid == closing.calls_paid
+                    && blocks.iter().all(|block| block.kind == BlockKind::Setup)
+                {
                     true => (State::Paused, Exit::BadInput, Some(Problem::new(causes, remedy))),
                     false => paused(format!("sweep `{name}` paused: {causes}"), remedy),
                 }
             }
         };
-        Self { ending, state, exit, problem }
+        Self { state, exit, problem }
     }
 }

@@ -13,17 +13,25 @@ pub fn assign(cells: &mut [PlannedCell], named: Option<&str>) -> Result<(), Prob
         None if cells.iter().any(|cell| cell.variant != 0) => (Some(0), None),
         None => (None, Some(0)),
         Some(name) => {
-            let strategy = first(&|cell| cell.info.strategy_name() == name).or(first(&|cell| cell.info.strategy == name));
-            let model = first(&|cell| cell.info.model_name() == name).or(first(&|cell| cell.info.model == name));
+            let strategy = first(&|cell| cell.info.strategy_name() == name)
+                .or(first(&|cell| cell.info.strategy == name));
+            let model =
+                first(&|cell| cell.info.model_name() == name).or(first(&|cell| cell.info.model == name));
             (strategy.map(|cell| cell.variant), model.map(|cell| cell.model).filter(|_| strategy.is_none()))
         }
     };
     if let (Some(name), None, None) = (named, strategy, model) {
-        let mut known: Vec<_> = cells.iter().flat_map(|cell| [cell.info.strategy_name(), cell.info.model_name().into()]).collect();
+        let mut known: Vec<_> = cells
+            .iter()
+            .flat_map(|cell| [cell.info.strategy_name(), cell.info.model_name().into()])
+            .collect();
         known.sort();
         known.dedup();
         let known: Vec<_> = known.iter().map(String::as_str).collect();
-        return Err(Problem::new(format!("the baseline `{name}` is no strategy or model of this sweep"), suggest(name, &known)));
+        return Err(Problem::new(
+            format!("the baseline `{name}` is no strategy or model of this sweep"),
+            suggest(name, &known),
+        ));
     }
     for index in 0..cells.len() {
         let cell = &cells[index];
@@ -33,7 +41,10 @@ pub fn assign(cells: &mut [PlannedCell], named: Option<&str>) -> Result<(), Prob
     }
     if cells.iter().all(|cell| cell.baseline.is_none()) {
         let remedy = "add a second strategy or model, or use `stop_at_width` alone";
-        return Err(Problem::new("`stop_when = \"decided\"` has nothing to compare with the baseline", remedy));
+        return Err(Problem::new(
+            "`stop_when = \"decided\"` has nothing to compare with the baseline",
+            remedy,
+        ));
     }
     Ok(())
 }

@@ -37,11 +37,17 @@ impl Builder<'_> {
         let path = self.source.path.display();
         let lists = [("strategies", "cot", methods), ("benchmarks", "gsm8k", self.file.benchmarks.len())];
         if let Some((key, example, _)) = lists.into_iter().find(|(_, _, count)| *count == 0) {
-            return Err(Problem::new(format!("{path}: the sweep has no {key}"), format!("add `{key} = [\"{example}\"]`")));
+            return Err(Problem::new(
+                format!("{path}: the sweep has no {key}"),
+                format!("add `{key} = [\"{example}\"]`"),
+            ));
         }
         let cells = models * methods * self.file.benchmarks.len();
         if cells > MOST_CELLS {
-            return Err(Problem::new(format!("{path}: {cells} cells are above the limit of {MOST_CELLS}"), "split the sweep"));
+            return Err(Problem::new(
+                format!("{path}: {cells} cells are above the limit of {MOST_CELLS}"),
+                "split the sweep",
+            ));
         }
         Ok(())
     }
@@ -60,24 +66,36 @@ impl Builder<'_> {
             entry.limit = self.overrides.limit.map(usize::from).or(entry.limit);
             let kind = entry.path.is_none().then_some(entry.name.as_str());
             let build = |method: &Variant<'_>| {
-                evalmill_strategies::build(&method.spec, kind).map_err(|error| method.problem(self.source, error))
+                evalmill_strategies::build(&method.spec, kind)
+                    .map_err(|error| method.problem(self.source, error))
             };
             let methods = methods.iter().map(build).collect::<Result<Vec<_>, _>>()?;
-            let most = |part: fn(Needs) -> usize| methods.iter().map(|built| part(built.strategy.needs())).max().unwrap_or(0);
+            let most = |part: fn(Needs) -> usize| {
+                methods.iter().map(|built| part(built.strategy.needs())).max().unwrap_or(0)
+            };
             let needs = Needs {
                 worked: most(|needs| needs.worked),
                 others: most(|needs| needs.others),
                 task_sample: most(|needs| needs.task_sample),
                 programs: false,
             };
-            let items = evalmill_benchmarks::load(&entry, self.source.folder(), &data, self.file.seed, needs).await.map_err(at)?;
+            let items = evalmill_benchmarks::load(&entry, self.source.folder(), &data, self.file.seed, needs)
+                .await
+                .map_err(at)?;
             if benchmarks.iter().any(|other| other.items.label() == items.label()) {
-                return Err(at(Problem::new(format!("`{}` is listed twice", items.label()), "give each entry its own `label`")));
+                return Err(at(Problem::new(
+                    format!("`{}` is listed twice", items.label()),
+                    "give each entry its own `label`",
+                )));
             }
             if needs.worked > items.worked_available() {
                 let (label, has) = (items.label(), items.worked_available());
-                let cause = format!("a strategy asks for {} worked examples and `{label}` has {has}", needs.worked);
-                return Err(at(Problem::new(cause, "lower `shots`, or give your own benchmark a file of `examples`")));
+                let cause =
+                    format!("a strategy asks for {} worked examples and `{label}` has {has}", needs.worked);
+                return Err(at(Problem::new(
+                    cause,
+                    "lower `shots`, or give your own benchmark a file of `examples`",
+                )));
             }
             let grader = entry.judge.as_deref().map(|judge| self.judge(judge)).transpose().map_err(at)?;
             benchmarks.push(PlannedBenchmark { items, grader });
@@ -89,7 +107,10 @@ impl Builder<'_> {
     fn judge(&mut self, name: &str) -> Result<LaneId, Problem> {
         let mut entry = self.models.entry(name);
         // A rehearsal must not call a real judge.
-        if self.simulated && !self.overrides.models.is_empty() && !entry.id.starts_with(&format!("{SIMULATED}/")) {
+        if self.simulated
+            && !self.overrides.models.is_empty()
+            && !entry.id.starts_with(&format!("{SIMULATED}/"))
+        {
             entry = ModelEntry::from_name(&format!("{SIMULATED}/{}", entry.id));
         }
         self.models.add(&entry)
@@ -106,10 +127,19 @@ impl Builder<'_> {
         for (model, solver) in solvers.iter().enumerate() {
             for (variant, method) in methods.iter().enumerate() {
                 for (benchmark, planned) in benchmarks.iter().enumerate() {
-                    let cell = self.cell([model, variant, benchmark], solver, method, planned, &built[benchmark][variant])?;
+                    let cell = self.cell(
+                        [model, variant, benchmark],
+                        solver,
+                        method,
+                        planned,
+                        &built[benchmark][variant],
+                    )?;
                     if let Some(twin) = seen.insert(cell.job.id, cells.len()) {
-                        let name = |info: &CellInfo| format!("`{}` on `{}`", info.strategy_name(), info.model_name());
-                        let cause = format!("{} is the same cell as {}", name(&cell.info), name(&cells[twin].info));
+                        let name = |info: &CellInfo| {
+                            format!("`{}` on `{}`", info.strategy_name(), info.model_name())
+                        };
+                        let cause =
+                            format!("{} is the same cell as {}", name(&cell.info), name(&cells[twin].info));
                         let remedy = "remove one of them; `runs` repeats a cell with independent calls";
                         return Err(Problem::new(cause, remedy).at(method.place(self.source, "name")));
                     }
@@ -119,7 +149,10 @@ impl Builder<'_> {
         }
         let instances: u64 = cells.iter().map(|cell| cell.info.planned()).sum();
         if instances > MOST_INSTANCES {
-            let cause = format!("{}: {instances} instances are above the limit of {MOST_INSTANCES}", self.source.path.display());
+            let cause = format!(
+                "{}: {instances} instances are above the limit of {MOST_INSTANCES}",
+                self.source.path.display()
+            );
             return Err(Problem::new(cause, "lower `runs` or `limit`"));
         }
         Ok(cells)
@@ -135,7 +168,9 @@ impl Builder<'_> {
     ) -> Result<PlannedCell, Problem> {
         let (solver, spec, needs, items) = (*solver, &method.spec, built.strategy.needs(), &planned.items);
         let judge = match &method.judge {
-            Some(_) if !built.judges => Err(Problem::new(format!("`{}` asks no judge", spec.name), "remove `judge`")),
+            Some(_) if !built.judges => {
+                Err(Problem::new(format!("`{}` asks no judge", spec.name), "remove `judge`"))
+            }
             Some(name) => self.judge(name),
             None => Ok(solver),
         };
@@ -166,7 +201,14 @@ impl Builder<'_> {
         };
         let benchmark_kind = items.kind().map(String::from);
         Ok(PlannedCell {
-            job: Arc::new(CellPlan { id, strategy: spec.clone(), benchmark_kind, method: hash, solver, judge }),
+            job: Arc::new(CellPlan {
+                id,
+                strategy: spec.clone(),
+                benchmark_kind,
+                method: hash,
+                solver,
+                judge,
+            }),
             lanes: [solver, judge].into_iter().chain(programs).chain(planned.grader).collect(),
             calls: built.strategy.estimate(),
             baseline: None,
@@ -180,30 +222,49 @@ impl Builder<'_> {
 
     pub fn stopping(&self, cells: &mut [PlannedCell]) -> Result<Option<Rule>, Problem> {
         let SweepFile { stop_when, baseline, stop_at_width, .. } = self.file;
-        let baseline_place = baseline.as_ref().map_or(self.source.path.display().to_string(), |name| self.source.place(name.span()));
+        let baseline_place = baseline
+            .as_ref()
+            .map_or(self.source.path.display().to_string(), |name| self.source.place(name.span()));
         if stop_when.is_some() {
             let named = baseline.as_ref().map(|name| name.get_ref().as_str());
             // `--model` may have replaced the model that the file names.
             let replaced = |name: &&str| {
-                !self.overrides.models.is_empty() && self.models.described.iter().any(|entry| entry.id == *name)
+                !self.overrides.models.is_empty()
+                    && self.models.described.iter().any(|entry| entry.id == *name)
                     && !self.overrides.models.iter().any(|model| model == name)
             };
-            super::baseline::assign(cells, named.filter(|name| !replaced(name))).map_err(|problem| problem.at(baseline_place))?;
+            super::baseline::assign(cells, named.filter(|name| !replaced(name)))
+                .map_err(|problem| problem.at(baseline_place))?;
         } else if baseline.is_some() {
-            return Err(Problem::new("`baseline` is only for stopping early", "add `stop_when = \"decided\"`").at(baseline_place));
+            return Err(Problem::new(
+                "`baseline` is only for stopping early",
+                "add `stop_when = \"decided\"`",
+            )
+            .at(baseline_place));
         }
-        if let Some(width) = stop_at_width.as_ref().filter(|width| !(*width.get_ref() > 0.0 && *width.get_ref() < 1.0)) {
-            let problem = Problem::new("`stop_at_width` is out of range", "give a share between 0 and 1: 0.1 is ten points");
+        if let Some(width) =
+            stop_at_width.as_ref().filter(|width| !(*width.get_ref() > 0.0 && *width.get_ref() < 1.0))
+        {
+            let problem = Problem::new(
+                "`stop_at_width` is out of range",
+                "give a share between 0 and 1: 0.1 is ten points",
+            );
             return Err(problem.at(self.source.place(width.span())));
         }
-        let rule = Rule { decided: stop_when.is_some(), interval_width: stop_at_width.as_ref().map(|width| *width.get_ref()) };
+        let rule = Rule {
+            decided: stop_when.is_some(),
+            interval_width: stop_at_width.as_ref().map(|width| *width.get_ref()),
+        };
         Ok((rule.decided || rule.interval_width.is_some()).then_some(rule))
     }
 
     pub fn name(&self) -> Result<String, Problem> {
         let stem = self.source.path.file_stem().unwrap_or_default().to_string_lossy();
         let name = self.file.name.as_ref().map_or(stem.as_ref(), |name| name.get_ref());
-        if name.trim().is_empty() || name.chars().count() > 100 || name.contains(|c: char| c.is_control() || c == '/') {
+        if name.trim().is_empty()
+            || name.chars().count() > 100
+            || name.contains(|c: char| c.is_control() || c == '/')
+        {
             let place = self.source.place(self.file.name.as_ref().map_or(0..0, toml::Spanned::span));
             let remedy = "set `name` to 1 to 100 characters on one line, without a slash";
             return Err(Problem::new("the sweep's name cannot be used", remedy).at(place));
@@ -220,14 +281,20 @@ pub fn solvers(
     models: &mut Models<'_>,
 ) -> Result<Vec<(ModelEntry, LaneId)>, Problem> {
     let entries: Vec<_> = match overrides.models.is_empty() {
-        true => file.models.iter().map(|entry| (entry.get_ref().0.clone(), source.place(entry.span()))).collect(),
+        true => {
+            file.models.iter().map(|entry| (entry.get_ref().0.clone(), source.place(entry.span()))).collect()
+        }
         false => overrides.models.iter().map(|name| (models.entry(name), "--model".into())).collect(),
     };
     let name = |entry: &ModelEntry| entry.label.clone().unwrap_or_else(|| entry.id.clone());
     let mut solvers = Vec::<(ModelEntry, LaneId)>::new();
     for (entry, place) in entries {
         if solvers.iter().any(|(other, _)| name(other) == name(&entry)) {
-            return Err(Problem::new(format!("`{}` is listed twice", name(&entry)), "give each entry its own `label`").at(place));
+            return Err(Problem::new(
+                format!("`{}` is listed twice", name(&entry)),
+                "give each entry its own `label`",
+            )
+            .at(place));
         }
         let lane = models.add(&entry).map_err(|problem| problem.at(place))?;
         solvers.push((entry, lane));
@@ -238,4 +305,3 @@ pub fn solvers(
     }
     Ok(solvers)
 }
-

@@ -31,22 +31,28 @@ pub struct Guess {
 pub fn guess(plan: &Plan, index: usize) -> Guess {
     let (cell, benchmark) = (&plan.cells[index], plan.benchmark_of(index));
     let sampled = benchmark.items.len().clamp(1, SAMPLED_ITEMS);
-    let bytes = |position| serde_json::to_vec(&benchmark.items.task(position, cell.needs)).map_or(0, |task| task.len());
-    let question = ((0..sampled.min(benchmark.items.len())).map(bytes).sum::<usize>() / sampled / BYTES_PER_TOKEN) as u64;
+    let bytes = |position| {
+        serde_json::to_vec(&benchmark.items.task(position, cell.needs)).map_or(0, |task| task.len())
+    };
+    let question = ((0..sampled.min(benchmark.items.len())).map(bytes).sum::<usize>()
+        / sampled
+        / BYTES_PER_TOKEN) as u64;
     let calls = cell.calls;
     let judged_share = f64::from(calls.typical_judged) / f64::from(calls.typical.max(1));
     let model = |lane| plan.model(lane).into_iter();
     let level = |level: usize| {
         let count = f64::from([calls.fewest, calls.typical, calls.most][level]);
         let grown = if calls.most_waves > 1 { level } else { level.min(1) };
-        let input = question + PROMPT_TOKENS[grown] * if level == 1 && calls.typical_waves > 1 { 2 } else { 1 };
+        let input =
+            question + PROMPT_TOKENS[grown] * if level == 1 && calls.typical_waves > 1 { 2 } else { 1 };
         let parts = model(cell.job.solver)
             .map(|model| (model, count * (1.0 - judged_share), false))
             .chain(model(cell.job.judge).map(|model| (model, count * judged_share, true)))
             .chain(benchmark.grader.into_iter().flat_map(model).map(|model| (model, 1.0, true)));
         let (mut calls, mut tokens, mut dollars) = (0.0, 0.0, Some(Usd::ZERO));
         for (model, count, verdict) in parts {
-            let usage = Usage { fresh_input: input, output: output(model, level, verdict), ..Usage::default() };
+            let usage =
+                Usage { fresh_input: input, output: output(model, level, verdict), ..Usage::default() };
             (calls, tokens) = (calls + count, tokens + count * usage.total() as f64);
             let billed = model.price.as_ref().map(|price| price.billed(&usage, model.service).times(count));
             dollars = dollars.zip(billed).map(|(sum, billed)| sum + billed);
@@ -59,7 +65,10 @@ pub fn guess(plan: &Plan, index: usize) -> Guess {
     Guess {
         calls: levels.map(|(calls, ..)| calls),
         tokens: levels.map(|(_, tokens, _)| tokens),
-        dollars: levels.iter().all(|(.., dollars)| dollars.is_some()).then(|| levels.map(|(.., dollars)| dollars.unwrap_or_default())),
+        dollars: levels
+            .iter()
+            .all(|(.., dollars)| dollars.is_some())
+            .then(|| levels.map(|(.., dollars)| dollars.unwrap_or_default())),
         seconds: [0, 1, 2].map(|level| f64::from(waves[level]) * latency.unwrap_or(CALL_SECONDS)[level]),
     }
 }
@@ -95,7 +104,8 @@ pub struct Workload {
 impl Workload {
     /// On one worker, held back by whichever limit binds first.
     pub fn seconds(&self, lane: &Lane) -> f64 {
-        let limits = lane.model().map(|model| model.limits.tightest(model.provider_limits)).unwrap_or_default();
+        let limits =
+            lane.model().map(|model| model.limits.tightest(model.provider_limits)).unwrap_or_default();
         let slots = limits.max_in_flight.map_or(f64::from(evalmill_worker::DEFAULT_SLOTS), f64::from);
         let by_requests = limits.requests_per_minute.map_or(0.0, |rate| self.calls * 60.0 / f64::from(rate));
         let by_tokens = limits.tokens_per_minute.map_or(0.0, |rate| self.tokens * 60.0 / rate as f64);

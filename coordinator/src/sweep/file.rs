@@ -155,7 +155,8 @@ impl Source {
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Problem> {
-        toml::from_str(&self.text).map_err(|error| explain(error.message()).at(self.place(error.span().unwrap_or(0..0))))
+        toml::from_str(&self.text)
+            .map_err(|error| explain(error.message()).at(self.place(error.span().unwrap_or(0..0))))
     }
 }
 
@@ -192,7 +193,9 @@ fn explain(message: &str) -> Problem {
     let message = message.trim();
     let unknown = [("unknown field `", "key"), ("unknown variant `", "value")];
     for (start, what) in unknown {
-        if let Some((found, rest)) = message.strip_prefix(start).and_then(|rest| rest.split_once("`, expected")) {
+        if let Some((found, rest)) =
+            message.strip_prefix(start).and_then(|rest| rest.split_once("`, expected"))
+        {
             let known: Vec<_> = rest.split('`').skip(1).step_by(2).collect();
             return Problem::new(format!("unknown {what} `{found}`"), suggest(found, &known));
         }
@@ -200,7 +203,12 @@ fn explain(message: &str) -> Problem {
     match message.strip_prefix("missing field ") {
         Some(key) => Problem::new(format!("the key {key} is missing"), "add it to this table"),
         None => {
-            let plain = [("u32", "a whole number"), ("u64", "a whole number"), ("usize", "a whole number"), ("f64", "a number")];
+            let plain = [
+                ("u32", "a whole number"),
+                ("u64", "a whole number"),
+                ("usize", "a whole number"),
+                ("f64", "a number"),
+            ];
             let cause = plain.iter().fold(message.replace('\n', "; "), |cause, (rust, words)| {
                 cause.replace(&format!("expected {rust}"), &format!("expected {words}"))
             });

@@ -14,16 +14,25 @@ use super::models::{SIMULATED, Simulation};
 const MOST_RUNS: u32 = 100_000;
 const MOST_PRICE_FILE_BYTES: u64 = 64 << 20;
 
-pub fn provider_tables(source: &Source, file: &SweepFile) -> Result<BTreeMap<String, ProviderTable>, Problem> {
+pub fn provider_tables(
+    source: &Source,
+    file: &SweepFile,
+) -> Result<BTreeMap<String, ProviderTable>, Problem> {
     for (name, table) in file.providers.iter().filter(|(name, _)| name.get_ref() != SIMULATED) {
-        Provider::resolve(name.get_ref(), Some(table)).map_err(|problem| problem.at(source.place(name.span())))?;
+        Provider::resolve(name.get_ref(), Some(table))
+            .map_err(|problem| problem.at(source.place(name.span())))?;
     }
     Ok(file.providers.iter().map(|(name, table)| (name.get_ref().clone(), table.clone())).collect())
 }
 
-pub fn simulation(source: &Source, file: &SweepFile, tables: &BTreeMap<String, ProviderTable>) -> Result<Option<Simulation>, Problem> {
+pub fn simulation(
+    source: &Source,
+    file: &SweepFile,
+    tables: &BTreeMap<String, ProviderTable>,
+) -> Result<Option<Simulation>, Problem> {
     if let Some(settings) = &file.simulator {
-        let bad = |cause| Problem::new(cause, "see `evalmill simulate --help`").at(source.place(settings.span()));
+        let bad =
+            |cause| Problem::new(cause, "see `evalmill simulate --help`").at(source.place(settings.span()));
         settings.get_ref().validate().map_err(bad)?;
     }
     let table = tables.get(SIMULATED);
@@ -45,15 +54,15 @@ pub fn runs(source: &Source, file: &SweepFile) -> Result<u32, Problem> {
     match &file.runs {
         None => Ok(1),
         Some(runs) if (1..=MOST_RUNS).contains(runs.get_ref()) => Ok(*runs.get_ref()),
-        Some(runs) => {
-            Err(Problem::new("`runs` is out of range", format!("give 1 to {MOST_RUNS}")).at(source.place(runs.span())))
-        }
+        Some(runs) => Err(Problem::new("`runs` is out of range", format!("give 1 to {MOST_RUNS}"))
+            .at(source.place(runs.span()))),
     }
 }
 
 pub fn prices(source: &Source, file: &SweepFile) -> Result<PriceList, Problem> {
     let Some(name) = &file.price_file else { return Ok(PriceList::builtin()) };
     let path = source.folder().join(name.get_ref());
-    let text = read_text(&path, MOST_PRICE_FILE_BYTES).map_err(|problem| problem.at(source.place(name.span())))?;
+    let text =
+        read_text(&path, MOST_PRICE_FILE_BYTES).map_err(|problem| problem.at(source.place(name.span())))?;
     PriceList::builtin().with_litellm(&text).map_err(|problem| problem.at(path.display()))
 }

@@ -29,7 +29,11 @@ pub struct Simulation {
 }
 
 impl Simulation {
-    pub fn provider(&self, address: std::net::SocketAddr, table: Option<&ProviderTable>) -> Result<Provider, Problem> {
+    pub fn provider(
+        &self,
+        address: std::net::SocketAddr,
+        table: Option<&ProviderTable>,
+    ) -> Result<Provider, Problem> {
         let version = if self.kind == WireFormat::Gemini { "v1beta" } else { "v1" };
         let table = ProviderTable {
             kind: Some(self.kind),
@@ -80,10 +84,13 @@ impl Models<'_> {
 
     fn resolve(&mut self, entry: &ModelEntry) -> Result<Model, Problem> {
         let id = &entry.id;
-        let is_name = |part: &str| !part.is_empty() && !part.contains(|c: char| c.is_control() || c.is_whitespace());
-        let Some((provider_name, name)) = id.split_once('/').filter(|(provider, name)| is_name(provider) && is_name(name))
+        let is_name =
+            |part: &str| !part.is_empty() && !part.contains(|c: char| c.is_control() || c.is_whitespace());
+        let Some((provider_name, name)) =
+            id.split_once('/').filter(|(provider, name)| is_name(provider) && is_name(name))
         else {
-            let remedy = "write the provider, a slash and the model, as in `openai/gpt-6-luna` or `sim/small`";
+            let remedy =
+                "write the provider, a slash and the model, as in `openai/gpt-6-luna` or `sim/small`";
             return Err(Problem::new(format!("`{id}` is not a model's id"), remedy));
         };
         let table = self.tables.get(provider_name);
@@ -102,10 +109,14 @@ impl Models<'_> {
         }
         if entry.batch && !provider.supports_batch() {
             let remedy = "remove `batch`: only OpenAI's and Anthropic's batch APIs are supported";
-            return Err(Problem::new(format!("`{provider_name}` has no batch API that evalmill can use"), remedy));
+            return Err(Problem::new(
+                format!("`{provider_name}` has no batch API that evalmill can use"),
+                remedy,
+            ));
         }
         let max_tokens = entry.max_tokens.unwrap_or(traits.default_max_tokens);
-        let ModelEntry { requests_per_minute, tokens_per_minute, max_in_flight, temperature, top_p, .. } = *entry;
+        let ModelEntry { requests_per_minute, tokens_per_minute, max_in_flight, temperature, top_p, .. } =
+            *entry;
         Ok(Model {
             provider: provider_name.into(),
             settings: ModelSettings {
@@ -118,7 +129,8 @@ impl Models<'_> {
                 reasoning_effort: entry.reasoning_effort.clone(),
                 extra_body: entry.extra_body.clone(),
             },
-            stream: !entry.batch && entry.stream.unwrap_or(traits.must_stream || max_tokens > STREAM_ABOVE_TOKENS),
+            stream: !entry.batch
+                && entry.stream.unwrap_or(traits.must_stream || max_tokens > STREAM_ABOVE_TOKENS),
             service: if entry.batch { Service::Batch } else { Service::Live },
             price: self.price(entry, &provider, known_as)?,
             provider_limits: provider.limits,
@@ -128,22 +140,34 @@ impl Models<'_> {
         })
     }
 
-    fn price(&mut self, entry: &ModelEntry, provider: &Provider, name: &str) -> Result<Option<Price>, Problem> {
+    fn price(
+        &mut self,
+        entry: &ModelEntry,
+        provider: &Provider,
+        name: &str,
+    ) -> Result<Option<Price>, Problem> {
         let id = &entry.id;
         let simulated = (provider.name == SIMULATED).then(|| {
-            let prices = self.simulation.map(|simulation| simulation.settings.clone()).unwrap_or_default().prices(name);
+            let prices = self
+                .simulation
+                .map(|simulation| simulation.settings.clone())
+                .unwrap_or_default()
+                .prices(name);
             let (cached_input, cache_write) = (Some(prices.cached_input), Some(prices.cache_write));
             PriceEntry { input: prices.input, cached_input, cache_write, output: prices.output }
         });
         let listed = self.prices.lookup(provider, name);
-        let today = jiff::Timestamp::now().to_zoned(jiff::tz::TimeZone::UTC).date();
+        let today = jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::now()).date();
         if let Some(date) = listed.as_ref().and_then(|listed| listed.shutdown).filter(|date| *date <= today) {
             self.warn(format!("`{id}` was due to be shut down on {date}"));
         }
-        let price = entry.price.or(simulated).map(flat_price).transpose()?.or(listed.map(|listed| listed.price));
+        let price =
+            entry.price.or(simulated).map(flat_price).transpose()?.or(listed.map(|listed| listed.price));
         let remedy = "add `price = { input = ..., output = ... }` (dollars per million tokens) to its [[models]] entry";
         match price {
-            None if self.budgeted => return Err(Problem::new(format!("`{id}` has no price, so no budget can hold"), remedy)),
+            None if self.budgeted => {
+                return Err(Problem::new(format!("`{id}` has no price, so no budget can hold"), remedy));
+            }
             None => self.warn(format!("`{id}` has no price, so its cost is unknown; {remedy}")),
             Some(_) => {}
         }
@@ -159,7 +183,9 @@ impl Models<'_> {
 
 fn flat_price(entry: PriceEntry) -> Result<Price, Problem> {
     let rate = |dollars: f64| {
-        let bad = || Problem::new(format!("{dollars} is not a price"), "give dollars per million tokens, 0 or more");
+        let bad = || {
+            Problem::new(format!("{dollars} is not a price"), "give dollars per million tokens, 0 or more")
+        };
         Rate::per_million(dollars).ok_or_else(bad)
     };
     let base = Rates {
@@ -173,7 +199,11 @@ fn flat_price(entry: PriceEntry) -> Result<Price, Problem> {
 
 fn check_ranges(entry: &ModelEntry) -> Result<(), Problem> {
     let checks = [
-        ("max_tokens", "from 1 to 2,000,000", entry.max_tokens.is_none_or(|cap| (1..=MOST_TOKENS).contains(&cap))),
+        (
+            "max_tokens",
+            "from 1 to 2,000,000",
+            entry.max_tokens.is_none_or(|cap| (1..=MOST_TOKENS).contains(&cap)),
+        ),
         ("temperature", "from 0 to 2", entry.temperature.is_none_or(|value| (0.0..=2.0).contains(&value))),
         ("top_p", "above 0 and at most 1", entry.top_p.is_none_or(|value| value > 0.0 && value <= 1.0)),
         ("requests_per_minute", "of at least 1", entry.requests_per_minute != Some(0)),
@@ -181,9 +211,10 @@ fn check_ranges(entry: &ModelEntry) -> Result<(), Problem> {
         ("max_in_flight", "of at least 1", entry.max_in_flight != Some(0)),
     ];
     match checks.into_iter().find(|(_, _, holds)| !holds) {
-        Some((key, range, _)) => {
-            Err(Problem::new(format!("`{key}` of `{}` is out of range", entry.id), format!("give a value {range}")))
-        }
+        Some((key, range, _)) => Err(Problem::new(
+            format!("`{key}` of `{}` is out of range", entry.id),
+            format!("give a value {range}"),
+        )),
         None => Ok(()),
     }
 }

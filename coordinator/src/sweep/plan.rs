@@ -1,6 +1,6 @@
 //! A sweep file, resolved: all that `run` and `plan` work from.
 
-use std::collections::{BTreeMap};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -18,11 +18,10 @@ use super::builder::{Builder, solvers};
 use super::file::{Source, SweepFile};
 use super::keys::{budget, prices, provider_tables, runs, simulation};
 use super::models::{Models, SIMULATED, Simulation};
-use super::strategies::{variants};
+use super::strategies::variants;
 use crate::archive::{CellInfo, Manifest};
 use crate::settings::Settings;
 use crate::stats::stopping::Rule;
-
 
 /// Flags that take the place of what the file says.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -112,19 +111,35 @@ impl Plan {
         let name = builder.name()?;
 
         let Models { lanes, mut warnings, .. } = builder.models;
-        if let Some(odd) = lanes.iter().filter_map(Lane::model).find(|model| (model.provider == SIMULATED) != simulated) {
+        if let Some(odd) =
+            lanes.iter().filter_map(Lane::model).find(|model| (model.provider == SIMULATED) != simulated)
+        {
             let cause = format!("{}: simulated and real models are mixed (`{}`)", path.display(), odd.id());
-            return Err(Problem::new(cause, "use only `sim/` models or only real ones; `--model sim/small` rehearses a real sweep"));
+            return Err(Problem::new(
+                cause,
+                "use only `sim/` models or only real ones; `--model sim/small` rehearses a real sweep",
+            ));
         }
-        warnings.extend(benchmarks.iter().flat_map(|benchmark| benchmark.items.warnings()).map(|warning| warning.to_string()));
+        warnings.extend(
+            benchmarks
+                .iter()
+                .flat_map(|benchmark| benchmark.items.warnings())
+                .map(|warning| warning.to_string()),
+        );
         let simulation = simulation.filter(|_| simulated);
         let described = |(lane, index): (&Lane, usize)| {
-            let label = solvers.iter().find(|(_, solver)| solver.0 == index).and_then(|(entry, _)| entry.label.clone());
+            let label = solvers
+                .iter()
+                .find(|(_, solver)| solver.0 == index)
+                .and_then(|(entry, _)| entry.label.clone());
             Some((label.unwrap_or_else(|| lane.name()), json!(lane.model()?)))
         };
         let sourced = |(benchmark, entry): (&PlannedBenchmark, &BenchmarkEntry)| {
             let files: BTreeMap<_, _> = benchmark.items.files().into_iter().collect();
-            (benchmark.items.label().to_owned(), json!({ "entry": entry, "items": benchmark.items.len(), "sha256": files }))
+            (
+                benchmark.items.label().to_owned(),
+                json!({ "entry": entry, "items": benchmark.items.len(), "sha256": files }),
+            )
         };
         let manifest = Manifest {
             version: env!("CARGO_PKG_VERSION").into(),
@@ -138,7 +153,21 @@ impl Plan {
             simulator: simulated.then(|| simulation.as_ref().map_or(json!({}), |simulation| json!(simulation))),
         };
         let seed = file.seed;
-        Ok(Self { name, simulated, seed, runs, budget, stopping, tables, simulation, lanes, benchmarks, cells, manifest, warnings })
+        Ok(Self {
+            name,
+            simulated,
+            seed,
+            runs,
+            budget,
+            stopping,
+            tables,
+            simulation,
+            lanes,
+            benchmarks,
+            cells,
+            manifest,
+            warnings,
+        })
     }
 
     pub fn model(&self, lane: LaneId) -> Option<&Model> {
@@ -157,4 +186,3 @@ impl Plan {
         }
     }
 }
-

@@ -31,8 +31,12 @@ impl Variant<'_> {
     }
 }
 
-pub fn variants<'a>(source: &Source, entry: &'a Spanned<Entry<StrategyTable>>) -> Result<Vec<Variant<'a>>, Problem> {
-    let mut params: BTreeMap<_, _> = entry.get_ref().0.iter().map(|(key, value)| (key.get_ref().clone(), value.clone())).collect();
+pub fn variants<'a>(
+    source: &Source,
+    entry: &'a Spanned<Entry<StrategyTable>>,
+) -> Result<Vec<Variant<'a>>, Problem> {
+    let mut params: BTreeMap<_, _> =
+        entry.get_ref().0.iter().map(|(key, value)| (key.get_ref().clone(), value.clone())).collect();
     let at = |key: &str| place(source, entry, Some(key));
     let not_text = |key: &str| Problem::new(format!("`{key}` is not text"), "put it in quotes").at(at(key));
     let judges = match params.remove("judge") {
@@ -45,25 +49,31 @@ pub fn variants<'a>(source: &Source, entry: &'a Spanned<Entry<StrategyTable>>) -
         Some(_) => Err(not_text(key)),
         None => Ok(None),
     };
-    let nameless = || Problem::new("a strategy has no `name`", "add one, such as `name = \"cot\"`").at(at("name"));
+    let nameless =
+        || Problem::new("a strategy has no `name`", "add one, such as `name = \"cot\"`").at(at("name"));
     let name = text("name", params.remove("name"))?.ok_or_else(nameless)?;
     let label = text("label", params.remove("label"))?;
     let prompts = match text("prompts", params.remove("prompts"))? {
-        Some(folder) => read_prompts(&source.folder().join(folder)).map_err(|problem| problem.at(at("prompts")))?,
+        Some(folder) => {
+            read_prompts(&source.folder().join(folder)).map_err(|problem| problem.at(at("prompts")))?
+        }
         None => BTreeMap::new(),
     };
-    let specs = evalmill_strategies::expand(&StrategyEntry { name, params, prompts }).map_err(|error| problem(source, entry, error))?;
+    let specs = evalmill_strategies::expand(&StrategyEntry { name, params, prompts })
+        .map_err(|error| problem(source, entry, error))?;
     let mut variants = Vec::new();
     for spec in &specs {
         for judge in &judges {
             let judge = text("judge", judge.clone())?;
             // A label names the entry, so the values that it sweeps are added to tell its cells apart.
-            let varies = |key: &String| specs.iter().any(|other| other.params.get(key) != spec.params.get(key));
+            let varies =
+                |key: &String| specs.iter().any(|other| other.params.get(key) != spec.params.get(key));
             let swept = spec.params.iter().filter(|(key, _)| varies(key)).map(|(key, value)| match value {
                 Value::String(text) => format!(" {key}={text}"),
                 _ => format!(" {key}={value}"),
             });
-            let swept_judge = judge.iter().filter(|_| judges.len() > 1).map(|judge| format!(" judge={judge}"));
+            let swept_judge =
+                judge.iter().filter(|_| judges.len() > 1).map(|judge| format!(" judge={judge}"));
             let label = label.clone().map(|label| label + &swept.chain(swept_judge).collect::<String>());
             variants.push(Variant { spec: spec.clone(), label, judge, entry });
         }
@@ -73,7 +83,10 @@ pub fn variants<'a>(source: &Source, entry: &'a Spanned<Entry<StrategyTable>>) -
 
 fn read_prompts(folder: &Path) -> Result<BTreeMap<String, String>, Problem> {
     let unreadable = |error: std::io::Error| {
-        Problem::new(format!("cannot read the folder {}: {error}", folder.display()), "its path is relative to the sweep file")
+        Problem::new(
+            format!("cannot read the folder {}: {error}", folder.display()),
+            "its path is relative to the sweep file",
+        )
     };
     let mut prompts = BTreeMap::new();
     for file in std::fs::read_dir(folder).map_err(unreadable)? {
