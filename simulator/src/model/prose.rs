@@ -24,9 +24,10 @@ pub fn filler(bytes: usize, rng: &mut impl Rng) -> String {
     text
 }
 
-/// Two sentences of musing, which set samples of the same step apart.
+/// A sentence with a made-up name in it, so that two samples of the same work all but never read alike.
 pub fn opening(rng: &mut impl Rng) -> String {
-    MUSINGS.sample(rng, 2).copied().collect()
+    let name: String = b"bcdfghjklmnpqrstvwxz".sample(rng, 8).copied().map(char::from).collect();
+    format!("Call this line of thought {name}. ")
 }
 
 /// This many instructions, all different.

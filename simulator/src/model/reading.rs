@@ -47,11 +47,15 @@ impl<'a> Reading<'a> {
             .count()
     }
 
-    /// A tagged block, or else the paragraphs under a heading such as `Reference:`.
+    /// A tagged block, or else the fenced text or the paragraph under a heading such as `Reference:`.
     pub fn section(&self, name: &str) -> Option<&'a str> {
         self.block(&name.to_lowercase()).or_else(|| {
-            let (_, rest) = self.message.split_once(&format!("{name}:"))?;
-            Some(rest.trim().split_once("\n\n").map_or(rest, |(paragraph, _)| paragraph).trim())
+            let rest = self.message.split_once(&format!("{name}:"))?.1.trim_start();
+            let (body, end) = match rest.split_once('\n') {
+                Some((fence, body)) if fence.starts_with("~~~") || fence == "```" => (body, fence),
+                _ => (rest, "\n\n"),
+            };
+            body.split(end).next().map(str::trim)
         })
     }
 }

@@ -67,6 +67,11 @@ fn solves_latin_squares_and_arithmetic() {
 }
 
 #[test]
+fn samples_differ() {
+    assert_eq!(HashSet::<_>::from_iter(samples(&erring(0.0), SUM, STEP, 1000)).len(), 1000);
+}
+
+#[test]
 fn errs_at_the_set_rate() {
     assert!((660..740).contains(&count(samples(&erring(0.3), SUM, WORKED, 1000), "is 42")));
 }
@@ -111,6 +116,10 @@ fn grades_against_a_reference() {
             "<reference>\nParis\n</reference>\n<response>\n{response}\n</response>\nEnd with GRADE: correct or GRADE: incorrect."
         );
         assert_eq!(ask(0.0, "Which city?", &rest), grade);
+        let fenced = format!(
+            "Reference answer:\n~~~~~\nParis\n~~~~~\n\nResponse:\n~~~~~\nHm.\n\n{response}\n~~~~~\n\nEnd with `GRADE: correct`."
+        );
+        assert_eq!(ask(0.0, "Which city?", &fenced), grade);
     }
 }
 

@@ -165,7 +165,9 @@ impl Writer<'_> {
                 .filter(|word| !word.is_empty())
                 .collect()
         };
-        let reference = words(self.reading.section("Reference").unwrap_or_default());
+        let reference =
+            self.reading.section("Reference answer").or_else(|| self.reading.section("Reference"));
+        let reference = words(reference.unwrap_or_default());
         let response = self.reading.section("Response").or_else(|| self.reading.section("Answer"));
         let conclusion = words(response.and_then(|text| text.lines().last()).unwrap_or_default());
         !reference.is_empty() && conclusion.windows(reference.len()).any(|run| run == reference)
