@@ -1,5 +1,8 @@
 use serde::{Deserialize, Serialize};
 
+use crate::math;
+use crate::read::{grid_rows, number, option_letter, sequence, text};
+
 /// All that a reasoning method may know about an item.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Question {
@@ -42,24 +45,61 @@ pub enum AnswerFormat {
 impl AnswerFormat {
     /// One sentence for a prompt that says what the answer should look like.
     pub fn note(&self) -> String {
-        match self {
-            Self::Number => "Give the answer as a single number, with no units.".into(),
-            Self::Choice { .. } => "Give the answer as the letter of one option.".into(),
-            Self::Word { allowed } if allowed.is_empty() => "Give the answer as a single word.".into(),
-            Self::Word { allowed } => {
-                format!("Give the answer as one of these words: {}.", allowed.join(", "))
+        let shape = match self {
+            Self::Number => "a single number in digits, with no units".into(),
+            Self::Choice { options } => match ('A'..='Z').take(options.len()).last() {
+                Some(last @ 'B'..) => format!("the letter of exactly one option, from A to {last}"),
+                _ => "the letter of exactly one option".into(),
+            },
+            Self::Word { allowed } if allowed.is_empty() => "a single word".into(),
+            Self::Word { allowed } => format!("one of these words: {}", allowed.join(", ")),
+            Self::Sequence => "only the items asked for, in order, on one line, separated by spaces".into(),
+            Self::Text => "briefly as you can, on one line, in the form that the question asks for".into(),
+            Self::Math => "an exact value or expression in LaTeX, in its simplest form".into(),
+            Self::Game24 { .. } => {
+                "one expression that uses each given number exactly once, with only + - * / and brackets"
+                    .into()
             }
-            Self::Sequence => "Give the answer as a sequence of items separated by spaces.".into(),
-            Self::Text => "Give the answer as briefly as you can.".into(),
-            Self::Math => "Give the answer in LaTeX, in its simplest form.".into(),
-            Self::Game24 { .. } => "Give the answer as one expression that uses each number once.".into(),
-            Self::Grid { .. } => "Give the answer as the whole grid, a bracketed list of rows.".into(),
-            Self::Open => "Give the answer in a sentence or two.".into(),
-        }
+            Self::Grid { size } => format!(
+                "the whole grid on one line: a list in square brackets of {size} rows, each a list in square \
+                 brackets of {size} numbers"
+            ),
+            Self::Open => "a sentence or two".into(),
+        };
+        format!("Give the answer as {shape}.")
     }
 
     /// Whether two extracted answers count as one in a vote.
     pub fn same(&self, left: &str, right: &str) -> bool {
-        left == right
+        fn agree<T: PartialEq>(left: Option<T>, right: Option<T>) -> bool {
+            left.is_some() && left == right
+        }
+        if left == right {
+            return true;
+        }
+        match self {
+            Self::Number => match (number::alone(left), number::alone(right)) {
+                (Some(left), Some(right)) => left == right,
+                _ => Self::Math.same(left, right),
+            },
+            Self::Choice { options } => agree(option_letter(left, options), option_letter(right, options)),
+            Self::Word { .. } | Self::Text | Self::Open => text::key(left) == text::key(right),
+            Self::Sequence => {
+                sequence::spelling(left).to_lowercase() == sequence::spelling(right).to_lowercase()
+            }
+            Self::Math => math::equivalent(left, right) || math::equivalent(right, left),
+            // Expressions that differ only in order or brackets are one solution.
+            Self::Game24 { .. } => agree(math::Arithmetic::parse(left), math::Arithmetic::parse(right)),
+            Self::Grid { .. } => agree(grid_rows(left), grid_rows(right)),
+        }
+    }
+
+    /// Whether ordinary words can be an answer, so that an answer cannot be told from prose by its shape.
+    pub(crate) fn takes_any_words(&self) -> bool {
+        match self {
+            Self::Word { allowed } => allowed.is_empty(),
+            Self::Sequence | Self::Text | Self::Open => true,
+            _ => false,
+        }
     }
 }

@@ -1,0 +1,275 @@
+//! The places where a reply says "this is my answer", whatever the answer's format.
+
+use std::borrow::Cow;
+
+use memchr::memmem;
+
+use crate::markup::{brace_group, plain};
+use crate::prose::{
+    after_any, first_line, has_content, head, is_any, opens_with, sentences, skip, split_last_word,
+    split_word, tail, words,
+};
+
+/// How far behind its marker an answer may reach, in bytes.
+pub const REACH: usize = 4096;
+
+/// Only the last markers of each kind are read, which bounds the work on a reply that loops.
+const MOST_MARKERS: usize = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// `<answer>5</answer>`
+    Tag,
+    /// `\boxed{5}`
+    Boxed,
+    /// `"answer": "5"`
+    Json,
+    /// `The final answer is 5`, `Final answer: 5`
+    Final,
+    /// `### 5`, `#### 5`
+    Marker,
+    /// `so the answer is 5`
+    Phrase,
+    /// `Answer: 5`
+    Label,
+    /// `if so, the answer is 5`, `the answer would be 5`
+    Tentative,
+}
+
+impl Kind {
+    pub fn rule(self) -> &'static str {
+        match self {
+            Self::Tag => "tag",
+            Self::Boxed => "boxed",
+            Self::Json => "json",
+            Self::Marker => "marker",
+            Self::Final | Self::Phrase | Self::Tentative => "phrase",
+            Self::Label => "label",
+        }
+    }
+
+    /// Whether the answer's end is marked as well as its start.
+    pub fn encloses(self) -> bool {
+        matches!(self, Self::Tag | Self::Boxed | Self::Json)
+    }
+
+    /// Whether a reply uses this only for its result, and never in passing.
+    pub fn is_emphatic(self) -> bool {
+        self.encloses() || matches!(self, Self::Final | Self::Marker)
+    }
+}
+
+#[derive(Debug)]
+pub struct Statement<'a> {
+    pub kind: Kind,
+    /// Where the marker is.
+    pub at: usize,
+    /// What the marker encloses, or else the text behind it.
+    pub content: Cow<'a, str>,
+}
+
+#[derive(Clone, Copy)]
+enum Cue {
+    Answer,
+    Option,
+    Box,
+    Hashes,
+}
+
+/// The statements of a reply, last first.
+pub fn last_first(text: &str, has_options: bool) -> impl Iterator<Item = Statement<'_>> {
+    const CUES: [(&str, Cue); 6] = [
+        ("answer", Cue::Answer),
+        ("\\boxed", Cue::Box),
+        ("\\fbox", Cue::Box),
+        ("###", Cue::Hashes),
+        ("option", Cue::Option),
+        ("choice", Cue::Option),
+    ];
+    let lower = text.to_ascii_lowercase();
+    let mut cues = Vec::new();
+    for (word, cue) in CUES.into_iter().filter(|(_, cue)| has_options || !matches!(cue, Cue::Option)) {
+        let first = cues.len();
+        cues.extend(memmem::find_iter(lower.as_bytes(), word).map(|at| (at, at + word.len(), cue)));
+        cues.drain(first..cues.len().saturating_sub(MOST_MARKERS).max(first));
+    }
+    cues.sort_unstable_by_key(|&(at, ..)| std::cmp::Reverse(at));
+    cues.into_iter().filter_map(move |(at, end, cue)| {
+        let (before, after) = (tail(&text[..at], REACH), head(&text[end..], REACH));
+        let (kind, content) = match cue {
+            Cue::Answer => {
+                tag(before, after).or_else(|| json(before, after)).or_else(|| phrase(before, after))
+            }
+            Cue::Option => option_phrase(before, after),
+            Cue::Box => boxes(before, after),
+            Cue::Hashes if before.ends_with('#') => None,
+            Cue::Hashes => Some((Kind::Marker, after.trim_start_matches('#').into())),
+        }?;
+        Some(Statement { kind, at, content })
+    })
+}
+
+type Found<'a> = Option<(Kind, Cow<'a, str>)>;
+
+/// What precedes `answer`, less a `final` that belongs to the same name.
+fn before_name(before: &str) -> &str {
+    let (earlier, word) = split_last_word(before.trim_end_matches([' ', '_', '-']));
+    if is_any(word, &["final", "correct"]) { earlier } else { before }
+}
+
+fn tag<'a>(before: &str, after: &'a str) -> Found<'a> {
+    before_name(before).strip_suffix('<')?;
+    let inside = after.strip_prefix('>')?;
+    // A stop sequence may have taken the closing tag.
+    let content = inside.split_once("</").map_or(inside, |(content, _)| content);
+    Some((Kind::Tag, content.trim().into()))
+}
+
+fn json<'a>(before: &str, after: &'a str) -> Found<'a> {
+    before_name(before).strip_suffix(['"', '\''])?;
+    let value = after.strip_prefix(['"', '\''])?.trim_start().strip_prefix(':')?.trim_start();
+    let content = match value.chars().next()? {
+        quote @ ('"' | '\'') => unescaped(&value[1..], quote).into(),
+        '[' => value.split('}').next()?.rsplit_once(']').map(|(list, _)| &value[..=list.len()])?.into(),
+        '{' => return None,
+        _ => first_line(value).split('}').next()?.split(", \"").next()?.split(",\"").next()?.into(),
+    };
+    Some((Kind::Json, content))
+}
+
+/// A JSON string as models write one: `\frac` and `\times` are LaTeX, not a form feed and a tab.
+fn unescaped(text: &str, quote: char) -> String {
+    let mut value = String::new();
+    let mut rest = text;
+    while let Some(at) = rest.find([quote, '\\']) {
+        value.push_str(&rest[..at]);
+        let Some(escape) = rest[at..].strip_prefix('\\') else { return value };
+        let code = || char::from_u32(u32::from_str_radix(escape.strip_prefix('u')?.get(..4)?, 16).ok()?);
+        let (shown, length) = match escape.chars().next() {
+            Some(c @ ('"' | '\'' | '\\' | '/')) => (c, 1),
+            Some('n') if !opens_with(escape, &["ne", "neq"]) => ('\n', 1),
+            _ => code().map_or(('\\', 0), |c| (c, 5)),
+        };
+        value.push(shown);
+        rest = &escape[length..];
+    }
+    value + first_line(rest)
+}
+
+fn phrase<'a>(before: &str, after: &'a str) -> Found<'a> {
+    let line = before.rsplit('\n').next()?;
+    let (earlier, adjective) = split_last_word(line.trim_end_matches([' ', '_', '*']));
+    if after.starts_with(char::is_alphanumeric)
+        || is_any(adjective, &["wrong", "incorrect", "previous", "original", "initial"])
+    {
+        return None;
+    }
+    let is_final = adjective.eq_ignore_ascii_case("final");
+    let after = after_subject(after);
+    let sentence = sentences(tail(line, 300)).last().filter(|last| !last.ends_with(['.', '!', '?']));
+    let sentence = sentence.unwrap_or_default();
+
+    if let Some(content) =
+        after_any(after, &["is", "was", "will be", "must be", "has to be", "remains", "becomes", "="])
+    {
+        let supposes = words(sentence)
+            .any(|word| is_any(word, &["if", "whether", "suppose", "unless", "maybe", "perhaps"]));
+        let kind = if is_final {
+            Kind::Final
+        } else if supposes {
+            Kind::Tentative
+        } else {
+            Kind::Phrase
+        };
+        return Some((kind, content.into()));
+    }
+    if let Some(content) = after_any(after, &["would be", "should be", "seems to be", "appears to be"]) {
+        let corrects = words(sentence).any(|word| is_any(word, &["correct", "actually", "wait", "final"]));
+        let supposes = words(sentence).any(|word| is_any(word, &["if", "had", "otherwise"]));
+        return Some((if corrects && !supposes { Kind::Phrase } else { Kind::Tentative }, content.into()));
+    }
+    // "Answer: 5" and a heading "Final answer" introduce an answer; "to check this answer: 2 + 3" does not.
+    let lead = |word: &str| {
+        is_any(
+            word,
+            &[
+                "the",
+                "my",
+                "our",
+                "final",
+                "correct",
+                "corrected",
+                "so",
+                "therefore",
+                "thus",
+                "text",
+                "textbf",
+            ],
+        )
+    };
+    let stands_alone = words(sentence).all(lead);
+    let content = match after.strip_prefix([':', '：']) {
+        Some(content) if stands_alone || is_final => content,
+        None if stands_alone && after.starts_with(['\r', '\n']) && !earlier.ends_with('/') => after,
+        _ => return None,
+    };
+    Some((if is_final { Kind::Final } else { Kind::Label }, content.into()))
+}
+
+/// Passes over "to the question" in "the answer to the question is", and over spaces, but not to another line.
+fn after_subject(text: &str) -> &str {
+    let text = text.trim_start_matches(['*', '_', '}', ' ', '\t']);
+    let rest = match after_any(text, &["to the", "to this", "to your"]) {
+        Some(subject) => split_word(subject.trim_start()).1,
+        None => after_any(text, &["here", "therefore", ", therefore,", ", then,", "choice"]).unwrap_or(text),
+    };
+    rest.trim_start_matches(' ')
+}
+
+fn option_phrase<'a>(before: &str, after: &'a str) -> Found<'a> {
+    let (_, adjective) = split_last_word(before.trim_end_matches(' '));
+    let content = after_any(after.trim_start_matches(['*', ' ']), &["is", ":"])?;
+    is_any(adjective, &["correct", "right", "best", "closest", "final"])
+        .then(|| (Kind::Phrase, content.into()))
+}
+
+fn box_content(after: &str) -> Option<(&str, &str)> {
+    let group = after.trim_start();
+    if group.starts_with('{') {
+        return brace_group(group);
+    }
+    // `\boxed 5`
+    let word = after.strip_prefix(' ')?;
+    Some(word.split_at(word.find(['$', ' ', '\n'])?))
+}
+
+/// A box, with the boxes before it that are joined to it by "or", "and" or a comma.
+fn boxes<'a>(before: &'a str, after: &'a str) -> Found<'a> {
+    let mut content = Cow::Borrowed(box_content(after)?.0.trim());
+    let mut before = before;
+    while let Some((earlier, rest)) = before.rsplit_once("\\boxed") {
+        let Some((other, gap)) = box_content(rest) else { break };
+        let Some(joint) = joint(gap) else { break };
+        if other.trim() != content {
+            content = format!("{}{joint}{content}", other.trim()).into();
+        }
+        before = earlier;
+    }
+    (has_content(&content) || content.contains(['(', ')', '[', ']', '<', '>', '}', '∞', '∅']))
+        .then_some((Kind::Boxed, content))
+}
+
+fn joint(gap: &str) -> Option<&'static str> {
+    if gap.len() > 60 || gap.contains("\n\n") {
+        return None;
+    }
+    let gap = plain(gap);
+    // `x = \boxed{2} or x = \boxed{3}`
+    let gap = gap.strip_suffix('=').map_or(gap.as_str(), |named| split_last_word(named.trim_end()).0);
+    let rest = skip(gap, &[",", "(", "or", "and", "possibly", "maybe", "perhaps", "else"]);
+    match (rest.is_empty(), words(gap).any(|word| word == "or")) {
+        (true, true) => Some(" or "),
+        (true, false) if gap.contains(',') || gap.contains("and") => Some(", "),
+        _ => None,
+    }
+}

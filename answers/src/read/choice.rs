@@ -1,0 +1,177 @@
+//! An answer that is one of the question's options, named by its letter or by its text.
+
+use super::{ALTERNATIVES, Fit, QUALIFIERS, REASONS, Reading, hedge, number};
+use crate::markup::{plain, plain_line, unquoted};
+use crate::prose::{
+    after_any, before_any, first_sentence, has_content, head, is_any, opens_with, skip, split_word,
+    strip_prefix_ignoring_case, word_starts, words,
+};
+
+const LABEL_WORDS: &[&str] = &["option", "options", "choice", "letter", "the option", "answer"];
+
+/// The letter of the option that a whole text names, as `B`, `(b)`, `B. Ava` or `Ava`.
+pub fn option_letter(text: &str, options: &[String]) -> Option<char> {
+    let options = Options::new(options);
+    let text = plain(text);
+    let named = options.opening(&text).filter(|(_, rest)| !has_content(rest)).map(|(index, _)| index);
+    named.or_else(|| options.with_value(&text)).map(letter)
+}
+
+pub fn read(text: &str, options: &[String]) -> Option<Reading> {
+    let options = Options::new(options);
+    let line = plain_line(head(text, 1024));
+    let start = skip(&line, QUALIFIERS);
+    let Some((first, mut rest)) = options.opening(&line).or_else(|| options.opening(start)) else {
+        let sentence = first_sentence(start);
+        return match (options.mentioned(sentence), options.with_value(before_any(sentence, REASONS))) {
+            (None, Some(index)) => Some(Reading::new(letter(index), Fit::Whole)),
+            (Some(index), Some(_)) => Some(Reading::new(letter(index), Fit::Leading)),
+            (index, None) => Some(Reading::new(letter(index?), Fit::Within)),
+        };
+    };
+    let mut named = vec![letter(first).to_string()];
+    while let Some((other, later)) = options.alternative(rest) {
+        named.push(letter(other).into());
+        rest = later;
+    }
+    Some(Reading::opening(hedge(named), rest))
+}
+
+fn letter(index: usize) -> char {
+    ('A'..='Z').nth(index).unwrap_or('Z')
+}
+
+struct Options {
+    texts: Vec<String>,
+}
+
+impl Options {
+    fn new(options: &[String]) -> Self {
+        Self { texts: options.iter().take(26).map(|text| unquoted(&plain(text)).into()).collect() }
+    }
+
+    /// The option that opens the text, and what follows its letter and its words.
+    fn opening<'a>(&self, text: &'a str) -> Option<(usize, &'a str)> {
+        let by_text = self.by_text(text);
+        let Some((index, rest)) = self.by_letter(skip(text, LABEL_WORDS)) else { return by_text };
+        // "A Beautiful Mind" is a title, not option A.
+        if by_text.is_some_and(|(_, later)| later.len() + 1 < rest.len()) {
+            return by_text;
+        }
+        let described = skip(rest, &[".", ":", "- ", "(", "*", "\"", "'"]);
+        Some(match (self.after_text(described, index), self.by_text(described)) {
+            (Some(later), _) => (index, later),
+            // A model slips on a label more easily than on a name.
+            (None, Some((other, later)))
+                if !has_content(later) && self.texts[other].starts_with(char::is_alphabetic) =>
+            {
+                (other, later)
+            }
+            _ => (index, rest),
+        })
+    }
+
+    fn by_letter<'a>(&self, text: &'a str) -> Option<(usize, &'a str)> {
+        let inside = text.trim_start_matches(['(', '[', '{', '<', '*', ' ']);
+        let (word, rest) = split_word(inside);
+        let &[byte] = word.as_bytes() else { return None };
+        let index = usize::from(byte.to_ascii_uppercase() - b'A');
+        let rest = rest.trim_start_matches('*');
+        let closed = rest.strip_prefix([')', ']', '}', '>']);
+        let next_word = rest.strip_prefix(' ').map_or("", |rest| split_word(rest).0);
+        let links = is_any(next_word, &["or", "and", "because", "since", "as", "is", "which", "with"]);
+        // "A" and "I" are words too, and a small letter may be a variable.
+        let is_word = matches!(byte, b'A' | b'I') && next_word.starts_with(char::is_lowercase) && !links;
+        let is_variable = byte.is_ascii_lowercase() && has_content(rest) && !links && !rest.starts_with(". ");
+        let is_attached = rest.starts_with(|c: char| c.is_ascii_digit() || "'’^_".contains(c))
+            && has_content(rest)
+            || rest.trim_start().starts_with(['=', '+']);
+        let is_label = closed.is_some() || !(is_word || is_variable || is_attached);
+        (index < self.texts.len() && is_label).then(|| (index, closed.unwrap_or(rest)))
+    }
+
+    fn after_text<'a>(&self, text: &'a str, index: usize) -> Option<&'a str> {
+        let option = Some(&self.texts[index]).filter(|option| !option.is_empty())?;
+        let rest = strip_prefix_ignoring_case(text, option)?;
+        // Option "5" does not open "5.5" or "5/8".
+        let more_digits =
+            rest.trim_start_matches(['.', ',', '/', ':', '^']).starts_with(|c: char| c.is_ascii_digit());
+        (!rest.starts_with(char::is_alphanumeric) && !more_digits).then_some(rest)
+    }
+
+    /// The longest option whose words open the text, unless another has the same words.
+    fn by_text<'a>(&self, text: &'a str) -> Option<(usize, &'a str)> {
+        let fits = |text: &'a str| {
+            (0..self.texts.len()).filter_map(move |index| Some((index, self.after_text(text, index)?)))
+        };
+        let text = if fits(text).next().is_some() { text } else { skip(text, &["a", "an", "the"]) };
+        let (index, rest) = fits(text).min_by_key(|(_, rest)| rest.len())?;
+        let is_arithmetic =
+            rest.trim_start().starts_with(['+', '×', '=', '/', '÷']) || rest.starts_with(" * ");
+        (fits(text).filter(|(_, other)| other.len() == rest.len()).count() == 1 && !is_arithmetic)
+            .then_some((index, rest))
+    }
+
+    /// The one option with the same number, as "$60.00" has with "60 dollars".
+    fn with_value(&self, text: &str) -> Option<usize> {
+        let value = number::alone(before_any(unquoted(text), &["or"]).trim_end_matches(','))?;
+        let hedges = words(text).any(|word| word == "or")
+            && text.rsplit("or").next().and_then(number::alone).is_some();
+        only(
+            (0..self.texts.len())
+                .filter(|&index| !hedges && number::alone(&self.texts[index]).as_ref() == Some(&value)),
+        )
+    }
+
+    /// The next part of a hedge such as "(A) or (D)" or "A. Ava and also C. Mia".
+    fn alternative<'a>(&self, rest: &'a str) -> Option<(usize, &'a str)> {
+        let joint = skip(rest, &[")", "*", "\"", "'", ";"]);
+        let joint =
+            joint.strip_prefix('(').filter(|inside| opens_with(inside, ALTERNATIVES)).unwrap_or(joint);
+        after_any(joint, ALTERNATIVES)?;
+        let (index, later) =
+            self.opening(skip(skip(joint, ALTERNATIVES), &["correct is", "it could be", "*"]))?;
+        let is_dismissed = words(first_sentence(later))
+            .take(3)
+            .any(|word| is_any(word, &["wrong", "incorrect", "not", "fails"]));
+        (!is_dismissed).then_some((index, later))
+    }
+
+    /// The one option that a sentence names, by a clear label or else by its words.
+    fn mentioned(&self, sentence: &str) -> Option<usize> {
+        let labelled = word_starts(sentence).filter_map(|at| {
+            let (before, text) = sentence.split_at(at);
+            let (index, rest) = self.by_letter(text).filter(|_| text.starts_with(char::is_uppercase))?;
+            let previous = words(before).next_back().unwrap_or_default();
+            let is_clear = text[1..].starts_with(')')
+                || is_any(previous, LABEL_WORDS)
+                || (is_any(previous, &["is", "or", "choose", "pick", "select", "be", "with"])
+                    && !has_content(rest))
+                || self.after_text(skip(rest, &[".", ":"]), index).is_some()
+                || opens_with(rest.trim_start(), &["is correct", "is the correct", "is the answer", "or"]);
+            is_clear.then_some(index)
+        });
+        let labelled: Vec<_> = labelled.collect();
+        if !labelled.is_empty() {
+            let is_ruled_out = words(sentence)
+                .any(|word| is_any(word, &["incorrect", "wrong", "ruled", "eliminate", "eliminated"]));
+            return only(labelled.into_iter()).filter(|_| !is_ruled_out);
+        }
+        if words(sentence).any(|word| is_any(word, &["not", "cannot", "neither"])) {
+            return None;
+        }
+        only(word_starts(sentence).filter_map(|at| {
+            let (index, rest) = self.by_text(&sentence[at..])?;
+            // A number in the middle of a sentence is more often a step than a result.
+            let is_number = !self.texts[index].starts_with(char::is_alphabetic);
+            let is_part = sentence[..at].ends_with(['.', ',', '/', '-', ':']);
+            (!is_number || (!is_part && !rest.contains(|c: char| c.is_ascii_digit()))).then_some(index)
+        }))
+    }
+}
+
+/// The one value that all the items have.
+fn only(mut indices: impl Iterator<Item = usize>) -> Option<usize> {
+    let first = indices.next()?;
+    indices.all(|other| other == first).then_some(first)
+}

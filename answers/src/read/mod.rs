@@ -1,0 +1,157 @@
+//! Reading an answer of one format from the text behind a marker, or from the end of a reply that has none.
+
+mod choice;
+mod expression;
+mod formula;
+mod grid;
+pub mod number;
+mod numeral;
+pub mod sequence;
+pub mod text;
+mod word;
+
+use crate::markup::plain;
+use crate::prose::{first_line, has_content, head, opens_with, sentences, tail};
+use crate::{AnswerFormat, Extracted, Question};
+
+pub use choice::option_letter;
+pub use grid::grid_rows;
+
+/// How the answer sits in the text that it was read from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fit {
+    /// `45`
+    Whole,
+    /// `45 pages over the 3 days`
+    Leading,
+    /// `15 × 3 = 45`
+    Worked,
+    /// `that she reads 45 pages`
+    Within,
+}
+
+#[derive(Debug)]
+pub struct Reading {
+    pub answer: String,
+    pub fit: Fit,
+}
+
+impl Reading {
+    fn new(answer: impl Into<String>, fit: Fit) -> Self {
+        Self { answer: answer.into(), fit }
+    }
+
+    /// An answer that opens its line, where `rest` is what follows it.
+    fn opening(answer: impl Into<String>, rest: &str) -> Self {
+        Self::new(answer, if has_content(rest) { Fit::Leading } else { Fit::Whole })
+    }
+}
+
+/// Words that may stand between a marker and its answer.
+const QUALIFIERS: &[&str] = &[
+    "approximately",
+    "approx.",
+    "about",
+    "around",
+    "roughly",
+    "exactly",
+    "equal to",
+    "closest to",
+    "most likely",
+    "likely",
+    "probably",
+    "either",
+    "both",
+    "between",
+    "actually",
+    "just",
+    "only",
+    "≈",
+    "~",
+    "=",
+    "*",
+    "_",
+    "\"",
+    "'",
+    "“",
+    "‘",
+];
+
+/// Words that may stand between the parts of a hedge.
+const ALTERNATIVES: &[&str] =
+    &["or", "and", "/", "&", ",", "also", "possibly", "maybe", "perhaps", "else", "alternatively"];
+
+/// Words that end an answer and begin its reasons.
+const REASONS: &[&str] = &["because", "since", "which", "where", "as shown", "given that"];
+
+/// How much of a reply's end is searched for an answer that it never states, in bytes.
+const ENDING: usize = 4096;
+
+impl Question {
+    /// Reads the answer that opens `text`. If it is `enclosed`, as by a box, all of the text belongs to it.
+    pub(crate) fn read(&self, text: &str, enclosed: bool) -> Option<Reading> {
+        match &self.format {
+            AnswerFormat::Number => number::read(text, &self.text),
+            AnswerFormat::Choice { options } => choice::read(text, options),
+            AnswerFormat::Word { allowed } => word::read(text, allowed),
+            AnswerFormat::Sequence => sequence::read(text, enclosed),
+            AnswerFormat::Text => text::read(text, enclosed, &self.text),
+            AnswerFormat::Math => formula::read(text, enclosed),
+            AnswerFormat::Game24 { .. } => expression::read(text),
+            AnswerFormat::Grid { size } => grid::read(text, *size),
+            AnswerFormat::Open => has_content(text).then(|| Reading::new(text.trim(), Fit::Leading)),
+        }
+    }
+
+    /// The answer of a reply that states none.
+    pub(crate) fn infer(&self, reply: &str) -> Option<Extracted> {
+        let ending = tail(reply, ENDING);
+        let found = |rule: &'static str| move |answer: String| Extracted { answer, rule };
+        let read_whole = |text: &str| Some(self.read(text, false).filter(|it| it.fit == Fit::Whole)?.answer);
+        let last_line = || closing_lines(ending).next();
+        // "B\n\nThe others fail because ..."
+        let opening = || read_whole(first_line(head(reply, ENDING))).map(found("first_line"));
+        match &self.format {
+            AnswerFormat::Number => opening()
+                .filter(|_| reply.contains('\n'))
+                .or_else(|| number::last(ending, &self.text).map(found("last_number"))),
+            AnswerFormat::Choice { .. } | AnswerFormat::Word { .. } => {
+                let closing = || {
+                    let line = plain(last_line()?);
+                    let reading = self.read(sentences(&line).last()?, false)?;
+                    Some(found("last_sentence")(reading.answer))
+                };
+                let leading = || {
+                    let reading = self.read(head(reply, ENDING), false).filter(|it| it.fit != Fit::Within)?;
+                    // A reply that goes through the options in turn also begins with one.
+                    (!reply.contains('\n')).then(|| found("first_line")(reading.answer))
+                };
+                let alone = || read_whole(last_line()?).map(found("last_line"));
+                alone().or_else(opening).or_else(leading).or_else(closing)
+            }
+            AnswerFormat::Sequence => sequence::last(ending).map(found("last_line")),
+            AnswerFormat::Text => Some(found("last_line")(self.read(last_line()?, false)?.answer)),
+            AnswerFormat::Math => formula::last(ending).map(found("last_formula")),
+            AnswerFormat::Game24 { numbers } => {
+                expression::last(ending, numbers).map(found("last_expression"))
+            }
+            AnswerFormat::Grid { size } => grid::last(tail(reply, 4 * ENDING), *size).map(found("last_grid")),
+            AnswerFormat::Open => has_content(reply).then(|| found("whole_reply")(reply.into())),
+        }
+    }
+}
+
+/// The lines that say something, last first, less those that only sign off.
+fn closing_lines(text: &str) -> impl Iterator<Item = &str> {
+    const SIGN_OFFS: &[&str] = &["confidence", "i hope", "hope this", "let me know", "feel free"];
+    let says_something =
+        |line: &&str| has_content(line) && !opens_with(line.trim_start_matches(['*', '(']), SIGN_OFFS);
+    text.lines().rev().map(str::trim).filter(says_something)
+}
+
+/// One answer, or a hedge that names each of several once.
+fn hedge(mut answers: Vec<String>) -> String {
+    answers.sort();
+    answers.dedup();
+    answers.join(" or ")
+}

@@ -1,0 +1,157 @@
+//! An answer that is one number.
+
+use super::numeral::{self, Numeral};
+use super::{ALTERNATIVES, Fit, QUALIFIERS, REASONS, Reading, closing_lines, hedge};
+use crate::markup::{plain, plain_line, unquoted};
+use crate::math;
+use crate::prose::{
+    after_any, before_any, first_sentence, is_any, opens_with, sentences, skip, split_last_word, split_word,
+    words,
+};
+
+pub fn read(text: &str, question: &str) -> Option<Reading> {
+    let line = plain_line(text);
+    let sentence = skip(first_sentence(&line), QUALIFIERS);
+    if let Some(reading) = result_of_sum(sentence).or_else(|| opening(sentence)) {
+        return Some(reading);
+    }
+    Some(Reading::new(pick(sentence, question)?, Fit::Within))
+}
+
+/// The plain spelling of a text that is one number, perhaps with a unit.
+pub fn alone(text: &str) -> Option<String> {
+    let text = plain(text);
+    let text = skip(&text, &["rs.", "rs", "usd"]);
+    let Some(Numeral { value, rest }) = numeral::in_digits(text) else { return math::rational(text) };
+    if continues(rest) {
+        return math::rational(text);
+    }
+    numeral::all(rest).next().is_none().then_some(value)
+}
+
+/// The number that a reply ends on.
+pub fn last(reply: &str, question: &str) -> Option<String> {
+    let line = closing_lines(reply).find(|line| line.bytes().any(|byte| byte.is_ascii_digit()));
+    let Some(line) = line else { return Some(read(closing_lines(reply).next()?, question)?.answer) };
+    let mut bold = line.split("**").skip(1).step_by(2).filter_map(alone);
+    if let (Some(only), None) = (bold.next(), bold.next()) {
+        return Some(only);
+    }
+    let line = plain(line);
+    sentences(&line).collect::<Vec<_>>().into_iter().rev().find_map(|sentence| pick(sentence, question))
+}
+
+fn opening(text: &str) -> Option<Reading> {
+    let start = skip(text, &["(", "[", "{", "rs.", "rs", "usd"]);
+    let negated =
+        after_any(start, &["negative", "minus", "- "]).map(|rest| format!("-{}", rest.trim_start()));
+    let start = negated.as_deref().unwrap_or(start);
+    match numeral::in_digits(start).or_else(|| numeral::in_words(start)) {
+        Some(first) if !continues(first.rest) => {
+            let rest = first.rest;
+            Some(Reading::opening(with_alternatives(first), rest))
+        }
+        None if !start.trim_start_matches('-').starts_with(['\\', '√', 'π']) => None,
+        // All of `2\sqrt{3}` is the answer, not its 2.
+        _ => {
+            let written = unquoted(clause(text));
+            Some(Reading::new(math::rational(written).unwrap_or_else(|| written.into()), Fit::Leading))
+        }
+    }
+}
+
+/// The 15 of `9 + 6 = 15` and of `x = 15`, but not of `12 (as x = 15)`.
+fn result_of_sum(sentence: &str) -> Option<Reading> {
+    sentence.contains(['=', '≈']).then_some(())?;
+    let (sum, result) = clause(sentence).rsplit_once(['=', '≈'])?;
+    let is_aside = sum.matches('(').count() > sum.matches(')').count();
+    if is_aside || words(sum).any(|word| word == "or") {
+        return None;
+    }
+    let is_prose = words(sum).filter(|word| word.len() > 2).count() > 2
+        && !sum.starts_with(|c: char| c.is_ascii_digit());
+    let fit = match (is_prose, numeral::all(sum).next()) {
+        (true, _) => Fit::Within,
+        (false, Some(_)) => Fit::Worked,
+        (false, None) => Fit::Leading,
+    };
+    let result = &sentence[clause(sentence).len() - result.len()..];
+    Some(Reading::new(opening(skip(result, QUALIFIERS))?.answer, fit))
+}
+
+fn clause(sentence: &str) -> &str {
+    let clause = before_any(before_any(sentence, REASONS), &["when", "if", "for", "at", "with", "as", "so"]);
+    clause.split(", ").next().unwrap_or(clause)
+}
+
+/// Whether what follows a number makes it part of a longer expression.
+fn continues(rest: &str) -> bool {
+    let spaced = rest.trim_start();
+    let operand = spaced
+        .strip_prefix(['+', '-', '*', '×', '·', '÷', '/', 'x', '^'])
+        .map(|it| it.trim_start_matches([' ', '*']));
+    let is_time_or_ratio =
+        rest.strip_prefix(':').is_some_and(|it| it.starts_with(|c: char| c.is_ascii_digit()));
+    operand.is_some_and(|it| it.starts_with(|c: char| c.is_ascii_digit() || "({\\".contains(c)))
+        || opens_with(
+            spaced,
+            &["\\frac", "\\dfrac", "\\tfrac", "\\sqrt", "\\pi", "\\pm", "√", "π", "½", "¼", "¾"],
+        )
+        || rest.starts_with(['²', '³'])
+        || is_time_or_ratio
+}
+
+/// The word or sign that follows a number as its unit, and what follows that.
+fn split_unit(rest: &str) -> (&str, &str) {
+    let rest = rest.trim_start_matches([' ', '*', ')']);
+    let (word, later) = if rest.starts_with('%') { rest.split_at(1) } else { split_word(rest) };
+    if is_any(word, ALTERNATIVES) || word == "to" { ("", rest) } else { (word, later) }
+}
+
+/// A number, or the hedge that it begins: "84 or 96", but not "120 minutes, or 2 hours".
+fn with_alternatives(first: Numeral) -> String {
+    let (unit, rest) = split_unit(first.rest);
+    let joint = skip(rest, &[",", "("]);
+    let offers_another = opens_with(joint, &["or", "possibly", "maybe", "perhaps"]);
+    let is_list = unit.is_empty() && (opens_with(joint, &["and", "to"]) || rest.starts_with(", "));
+    if !offers_another && !is_list {
+        return first.value;
+    }
+    let next = skip(skip(skip(joint, ALTERNATIVES), &["to", "it could be", "it is"]), QUALIFIERS);
+    let next =
+        next.split_once('=').filter(|(name, _)| name.len() < 4).map_or(next, |(_, value)| value.trim());
+    let Some(second) = numeral::in_digits(next) else { return first.value };
+    let (second_unit, _) = split_unit(second.rest);
+    let restates = unit != second_unit
+        && (second_unit == "%" || unit == "%" || !(unit.is_empty() || second_unit.is_empty()));
+    let is_new_clause = !offers_another && rest.starts_with(',') && !second_unit.is_empty();
+    if restates || is_new_clause { first.value } else { hedge(vec![first.value, second.value]) }
+}
+
+/// The number that a sentence is about. In "she reads 45 pages in 3 days", the 3 only repeats the question.
+fn pick(sentence: &str, question: &str) -> Option<String> {
+    let result = sentence.rsplit_once('=').map(|(_, result)| skip(result, QUALIFIERS));
+    // GSM8K's calculator notes: `<<6*2=12>>12`.
+    if let Some(reading) = result.and_then(|result| opening(result.rsplit(">>").next()?)) {
+        return Some(reading.answer);
+    }
+    if let Some(at) =
+        ["\\frac", "\\dfrac", "\\sqrt"].iter().filter_map(|command| sentence.find(command)).min()
+    {
+        let start = sentence[..at].trim_end_matches(|c: char| c.is_ascii_digit() || c == '-').len();
+        return Some(opening(&sentence[start..])?.answer);
+    }
+    let mut found: Vec<_> = numeral::all(sentence).collect();
+    let is_given = |value: &str| numeral::all(question).any(|(_, given)| given.value == value);
+    let is_result = |(before, numeral): &(&str, Numeral)| {
+        let is_aside = before.rfind('(') > before.rfind(')');
+        let (_, verb) = split_last_word(before.trim_end());
+        !is_aside && (is_any(verb, &["is", "are", "be", "was", "equals"]) || !is_given(&numeral.value))
+    };
+    let last = found.len().checked_sub(1)?;
+    let mut chosen = if last == 0 { 0 } else { found.iter().rposition(is_result).unwrap_or(last) };
+    if chosen > 0 && words(found[chosen].0).next_back() == Some("or") {
+        chosen -= 1;
+    }
+    Some(with_alternatives(found.swap_remove(chosen).1))
+}

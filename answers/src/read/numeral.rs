@@ -1,0 +1,136 @@
+//! One number as people write it: `-$1,250.50`, `3/4`, `2 1/2`, `1.5 million`, `twenty-one`.
+
+use crate::math;
+use crate::prose::{after_any, split_word};
+
+const CURRENCIES: [char; 5] = ['€', '£', '¥', '₹', '¢'];
+
+#[derive(Debug)]
+pub struct Numeral<'a> {
+    /// With no separators and no needless zeros, so that equal decimals are equal strings.
+    pub value: String,
+    pub rest: &'a str,
+}
+
+fn split_digits(text: &str) -> (&str, &str) {
+    text.split_at(text.bytes().position(|byte| !byte.is_ascii_digit()).unwrap_or(text.len()))
+}
+
+/// The number that opens the text, in digits.
+pub fn in_digits(text: &str) -> Option<Numeral<'_>> {
+    let text = text.trim_start_matches(CURRENCIES);
+    let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text).trim_start_matches(CURRENCIES);
+    let (digits, mut rest) = split_digits(unsigned);
+    let mut whole = String::from(digits);
+    if let (1..=3, Some(separator @ (',' | ' '))) = (digits.len(), rest.chars().next()) {
+        while let Some((group, later)) = rest.strip_prefix(separator).map(split_digits)
+            && group.len() == 3
+        {
+            whole.push_str(group);
+            rest = later;
+        }
+    }
+    let mut decimals = "";
+    if let Some((digits, later)) =
+        rest.strip_prefix('.').map(split_digits).filter(|(digits, _)| !digits.is_empty())
+    {
+        (decimals, rest) = (digits, later);
+    }
+    if whole.is_empty() && decimals.is_empty() {
+        return None;
+    }
+    let (whole, decimals) = (whole.trim_start_matches('0'), decimals.trim_end_matches('0'));
+    let is_negative = text.starts_with('-') && whole.len() + decimals.len() > 0;
+    let parts = [
+        if is_negative { "-" } else { "" },
+        if whole.is_empty() { "0" } else { whole },
+        if decimals.is_empty() { "" } else { "." },
+        decimals,
+    ];
+    let numeral = Numeral { value: parts.concat(), rest };
+    Some(extended(&numeral).unwrap_or(numeral))
+}
+
+/// The numeral with the fraction, exponent or word such as "million" that follows it.
+fn extended<'a>(numeral: &Numeral<'a>) -> Option<Numeral<'a>> {
+    let Numeral { value, rest } = numeral;
+    let denominator = |text: &'a str| {
+        let (digits, rest) = split_digits(text.strip_prefix('/')?);
+        (!digits.is_empty() && !rest.starts_with('/')).then_some(rest)
+    };
+    let mixed = || denominator(Some(split_digits(rest.strip_prefix(' ')?)).filter(|it| !it.0.is_empty())?.1);
+    let exponent = || {
+        let power = rest.strip_prefix(['e', 'E'])?;
+        let (digits, rest) = split_digits(power.strip_prefix(['-', '+']).unwrap_or(power));
+        (!digits.is_empty()).then_some(rest)
+    };
+    let scale = || after_any(rest.strip_prefix(' ')?, &["thousand", "million", "billion", "trillion"]);
+    let later = denominator(rest).or_else(mixed).or_else(exponent).or_else(scale)?;
+    let value = math::rational(&format!("{value}{}", &rest[..rest.len() - later.len()]))?;
+    Some(Numeral { value, rest: later })
+}
+
+/// The number below a hundred that opens the text, in English.
+pub fn in_words(text: &str) -> Option<Numeral<'_>> {
+    const SMALL: [&str; 20] = [
+        "zero",
+        "one",
+        "two",
+        "three",
+        "four",
+        "five",
+        "six",
+        "seven",
+        "eight",
+        "nine",
+        "ten",
+        "eleven",
+        "twelve",
+        "thirteen",
+        "fourteen",
+        "fifteen",
+        "sixteen",
+        "seventeen",
+        "eighteen",
+        "nineteen",
+    ];
+    const TENS: [&str; 8] = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"];
+    const LONGER: &[&str] =
+        &["hundred", "thousand", "million", "half", "third", "thirds", "quarter", "quarters", "of"];
+    let place = |word: &str, names: &[&str]| names.iter().position(|name| name.eq_ignore_ascii_case(word));
+    let (word, mut rest) = split_word(text);
+    let mut value = place(word, &SMALL).or_else(|| Some(20 + 10 * place(word, &TENS)?))?;
+    if let Some((word, later)) = rest.strip_prefix(['-', ' ']).map(split_word)
+        && let (20.., Some(units @ 1..)) = (value, place(word, &SMALL[..10]))
+    {
+        (value, rest) = (value + units, later);
+    }
+    let goes_on = after_any(rest.trim_start_matches(['-', ' ']), LONGER).is_some();
+    (!goes_on).then(|| Numeral { value: value.to_string(), rest })
+}
+
+/// Every number written in digits, with the text before it.
+pub fn all(text: &str) -> impl Iterator<Item = (&str, Numeral<'_>)> {
+    let mut from = 0;
+    std::iter::from_fn(move || {
+        loop {
+            let digit = from + text[from..].bytes().position(|byte| byte.is_ascii_digit())?;
+            let mut before = &text[..digit];
+            // The 2 of "m^2" and of "CO2" is not a number of its own.
+            if before.ends_with(|c: char| c.is_ascii_alphabetic() || c == '^' || c == '_')
+                || before.ends_with("^{")
+            {
+                from = text.len() - split_digits(&text[digit..]).1.len();
+                continue;
+            }
+            for mark in ['.', '-'] {
+                let joins =
+                    |earlier: &&str| !earlier.ends_with(|c: char| c.is_alphanumeric() || ").%".contains(c));
+                before = before.strip_suffix(mark).filter(joins).unwrap_or(before);
+            }
+            let numeral = in_digits(&text[before.len()..])?;
+            from = text.len() - numeral.rest.len();
+            return Some((before, numeral));
+        }
+    })
+}
