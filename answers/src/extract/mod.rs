@@ -154,7 +154,7 @@ impl Question {
         // A heading opens its line and has a body.
         let may_be_heading = opens_line && has_content(rest);
         let counts = match fit {
-            _ if is_placeholder(content) => false,
+            _ if is_placeholder(content) || after_item_number(&plain(line)).is_some() => false,
             Fit::Whole if !self.format.takes_any_words() => true,
             Fit::Within => false,
             _ => !may_be_heading && !is_title(&plain(line), &self.format),
@@ -329,7 +329,6 @@ fn is_title(line: &str, format: &AnswerFormat) -> bool {
     let is_lettered_title = matches!(format, AnswerFormat::Choice { .. }) && line.get(1..3) == Some(". ");
     let is_one_of_a_list = *format == AnswerFormat::Sequence && line.starts_with(char::is_lowercase);
     line.ends_with(':')
-        || after_item_number(line).is_some()
         || (is_numbered_title && *format != AnswerFormat::Text)
         || is_lettered_title
         || (opens_with(line, SECTIONS) && !is_one_of_a_list)

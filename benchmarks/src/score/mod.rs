@@ -1,13 +1,17 @@
 //! Whether a reply gives the gold answer.
 
+mod bbeh;
 mod describe;
 mod grader;
+mod puzzles;
+mod row;
 mod scorer;
 
-use evalmill_answers::Question;
+use evalmill_answers::{AnswerFormat, Question, grid_rows, math, option_letter, plain_number};
 
 pub use describe::describe;
 pub use grader::{grading_prompt, read_grade};
+pub use row::{BadRow, Row};
 pub use scorer::{Scorer, UnknownScorer};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,15 +37,63 @@ pub fn score(scorer: Scorer, question: &Question, target: &str, reply: &str, cut
     let Some(found) = found else {
         return Score { verdict: Verdict::NoAnswer, answer: None, rule: "none" };
     };
-    let verdict = match scorer {
-        Scorer::Model => Verdict::NeedsGrader,
-        _ if question.format.same(&found.answer, target) => Verdict::Correct,
-        _ => Verdict::Wrong,
+    let (answer, target) = (found.answer.as_str(), target.trim());
+    let is_right = match scorer {
+        Scorer::Model => {
+            return Score { verdict: Verdict::NeedsGrader, answer: Some(found.answer), rule: found.rule };
+        }
+        Scorer::Number => AnswerFormat::Number.same(answer, target),
+        Scorer::Choice => question.format.same(answer, target),
+        Scorer::Exact if matches!(question.format, AnswerFormat::Choice { .. }) => {
+            // The gold is no single option, so only its own words can give it.
+            let free = Question { text: String::new(), format: AnswerFormat::Text };
+            let written = free.stated_answer(reply);
+            question.format.same(answer, target)
+                || written.is_some_and(|it| free.format.same(&it.answer, target))
+        }
+        Scorer::Word | Scorer::Exact => AnswerFormat::Text.same(answer, target),
+        Scorer::Sequence => AnswerFormat::Sequence.same(answer, target),
+        Scorer::Math => math::equivalent(answer, target),
+        Scorer::Game24 => puzzles::makes_24(answer, &question.format),
+        Scorer::Sudoku => puzzles::solves_sudoku(answer, target),
+        Scorer::Bbeh => bbeh::matches(answer, target),
     };
-    Score { verdict, answer: Some(found.answer), rule: found.rule }
+    Score {
+        verdict: if is_right { Verdict::Correct } else { Verdict::Wrong },
+        answer: Some(found.answer),
+        rule: found.rule,
+    }
 }
 
-/// Whether a gold answer can be scored at all.
-pub fn check_target(_scorer: Scorer, _question: &Question, target: &str) -> Result<(), String> {
-    if target.trim().is_empty() { Err("the gold answer is empty".into()) } else { Ok(()) }
+/// Whether a gold answer can be scored at all. The error says why not.
+pub fn check_target(scorer: Scorer, question: &Question, target: &str) -> Result<(), String> {
+    let target = target.trim();
+    if target.is_empty() {
+        return Err("the gold answer is empty".into());
+    }
+    let fault = match (scorer, &question.format) {
+        (Scorer::Number, _) if plain_number(target).is_none() => "is not a number".into(),
+        (Scorer::Choice, AnswerFormat::Choice { options }) if option_letter(target, options).is_some() => {
+            return Ok(());
+        }
+        (Scorer::Choice, _) => "is not the letter or the text of exactly one option".into(),
+        (Scorer::Word, AnswerFormat::Word { allowed }) if !allowed.is_empty() => {
+            if allowed.iter().any(|word| question.format.same(word, target)) {
+                return Ok(());
+            }
+            format!("is not one of {}", allowed.join(", "))
+        }
+        (Scorer::Word, _) if target.contains(char::is_whitespace) => "is more than one word".into(),
+        (Scorer::Math, _) if target.len() > math::LONGEST => {
+            format!("is longer than {} bytes", math::LONGEST)
+        }
+        (Scorer::Game24, AnswerFormat::Game24 { numbers }) if numbers.len() > 1 => return Ok(()),
+        (Scorer::Game24, _) => "has no numbers to make 24 from".into(),
+        (Scorer::Sudoku, _) if grid_rows(target).is_none() => {
+            "is not a square puzzle such as [[1, *], [*, 1]]".into()
+        }
+        _ => return Ok(()),
+    };
+    let shown: String = target.chars().take(60).collect();
+    Err(format!("the gold answer `{shown}` {fault}"))
 }

@@ -1,9 +1,158 @@
+//! `evalmill score`: scores replies from anywhere, one line out for each row in.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{BufRead, BufReader, BufWriter, Read, Write};
+use std::path::PathBuf;
+
+use evalmill_benchmarks::score::{Row, Score, Verdict};
+use evalmill_shared::problem::Problem;
+use serde::Serialize;
+use serde_json::{Map, Value};
+
 use crate::exit::Exit;
 use crate::settings::Settings;
+use crate::text::{counted, grouped};
+
+const LONGEST_ROW_MIB: u64 = 16;
+const ROW_SHAPE: &str = "write one JSON object a line, with `benchmark`, `input`, `target` and `output`";
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// JSON lines of `benchmark` (or a scorer's name), optional `task`, `input`, `target` and `output`;
+    /// `-` for standard input
+    file: PathBuf,
+}
 
-pub async fn run(_args: Args, _settings: &Settings) -> anyhow::Result<Exit> {
-    anyhow::bail!("`score` is not built yet")
+#[derive(Serialize)]
+struct Scored<'a> {
+    correct: bool,
+    answer: Option<&'a str>,
+    rule: &'a str,
+}
+
+pub async fn run(args: Args, _settings: &Settings) -> anyhow::Result<Exit> {
+    let (name, source): (String, Box<dyn Read>) = if args.file.as_os_str() == "-" {
+        ("standard input".into(), Box::new(std::io::stdin()))
+    } else {
+        let name = args.file.display().to_string();
+        let file = File::open(&args.file).map_err(|error| unreadable(&name, &error))?;
+        (name, Box::new(file))
+    };
+    let (correct, rows) = score_all(&name, source, BufWriter::new(std::io::stdout().lock()))?;
+    writeln!(std::io::stderr(), "{} of {} correct", grouped(correct), counted(rows, "row"))?;
+    Ok(Exit::Finished)
+}
+
+fn unreadable(name: &str, error: &std::io::Error) -> Problem {
+    Problem::new(format!("cannot read {name}: {error}"), "name a JSON lines file, or `-` for standard input")
+}
+
+/// Returns how many rows were correct, and how many there were.
+fn score_all(name: &str, source: impl Read, mut out: impl Write) -> anyhow::Result<(u64, u64)> {
+    let mut source = BufReader::with_capacity(1 << 16, source);
+    let (mut line, mut correct, mut rows) = (Vec::new(), 0, 0);
+    for number in 1_u64.. {
+        // A program that writes one row and waits for its score must get it.
+        if source.buffer().is_empty() {
+            out.flush()?;
+        }
+        line.clear();
+        let read = source.by_ref().take((LONGEST_ROW_MIB << 20) + 1).read_until(b'\n', &mut line);
+        if read.map_err(|error| unreadable(name, &error))? == 0 {
+            break;
+        }
+        let Some(score) = score_line(&line).map_err(|problem| problem.at(format!("{name}:{number}")))? else {
+            continue;
+        };
+        let scored = Scored {
+            correct: score.verdict == Verdict::Correct,
+            answer: score.answer.as_deref(),
+            rule: score.rule,
+        };
+        serde_json::to_writer(&mut out, &scored)?;
+        writeln!(out)?;
+        correct += u64::from(scored.correct);
+        rows += 1;
+    }
+    out.flush()?;
+    Ok((correct, rows))
+}
+
+/// `None` for a blank line.
+fn score_line(line: &[u8]) -> Result<Option<Score>, Problem> {
+    if line.len() as u64 > LONGEST_ROW_MIB << 20 {
+        return Err(Problem::new(format!("the row is longer than {LONGEST_ROW_MIB} MiB"), ROW_SHAPE));
+    }
+    let line =
+        str::from_utf8(line).map_err(|_| Problem::new("the text is not UTF-8", "save the file as UTF-8"))?;
+    let line = line.trim_start_matches('\u{feff}').trim();
+    if line.is_empty() {
+        return Ok(None);
+    }
+    let fields: Map<String, Value> = serde_json::from_str(line).map_err(|error| {
+        let cause = error.to_string().replace(" at line 1 column ", " at column ");
+        Problem::new(format!("not a JSON object: {}", cause.chars().take(200).collect::<String>()), ROW_SHAPE)
+    })?;
+    let required = |key: &str| {
+        text(&fields, key)?.ok_or_else(|| {
+            let present: Vec<_> = fields.keys().take(20).map(String::as_str).collect();
+            Problem::new(format!("no `{key}` among the row's fields ({})", present.join(", ")), ROW_SHAPE)
+        })
+    };
+    let task = text(&fields, "task")?;
+    let row = Row {
+        benchmark: &required("benchmark")?,
+        task: task.as_deref().map(str::trim).filter(|task| !task.is_empty()),
+        input: &text(&fields, "input")?.unwrap_or_default(),
+        target: &required("target")?,
+        output: &required("output")?,
+        cut_off: fields.get("cut_off") == Some(&Value::Bool(true)),
+    };
+    row.score().map(Some).map_err(|bad| Problem::new(bad.cause, bad.remedy))
+}
+
+fn text<'a>(fields: &'a Map<String, Value>, key: &str) -> Result<Option<Cow<'a, str>>, Problem> {
+    let loosely = || Some(fields.iter().find(|(name, _)| name.trim().eq_ignore_ascii_case(key))?.1);
+    match fields.get(key).or_else(loosely) {
+        None => Ok(None),
+        Some(Value::String(text)) => Ok(Some(text.into())),
+        // A reply that was all reasoning has no text.
+        Some(Value::Null) => Ok(Some("".into())),
+        Some(value @ (Value::Number(_) | Value::Bool(_))) => Ok(Some(value.to_string().into())),
+        Some(_) => Err(Problem::new(format!("`{key}` is a list or an object"), "write it as a string")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ROW: &str =
+        r#"{"benchmark": "gsm8k", "input": "6 * 7?", "target": 42, "output": "The answer is 42."}"#;
+    const SCORED: &str = "{\"correct\":true,\"answer\":\"42\",\"rule\":\"phrase\"}\n";
+
+    fn scored(file: &str) -> (String, Option<String>) {
+        let mut out = Vec::new();
+        let error = score_all("f.jsonl", file.as_bytes(), &mut out).err();
+        (String::from_utf8(out).unwrap(), error.map(|error| error.downcast::<Problem>().unwrap().cause))
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_reads_as_a_clean_one() {
+        assert_eq!(scored(&format!("\u{feff}{ROW}\r\n\r\n{ROW}")), (SCORED.repeat(2), None));
+    }
+
+    #[test]
+    fn a_bad_row_is_named_after_the_rows_before_it_are_printed() {
+        let (out, error) = scored(&format!("{ROW}\n\n{}", ROW.replace("output", "reply")));
+        assert_eq!(out, SCORED);
+        assert!(error.unwrap().starts_with("f.jsonl:3: no `output`"));
+    }
+
+    #[test]
+    fn an_endless_row_is_refused() {
+        let error = score_all("f", std::io::repeat(b'x'), Vec::new()).unwrap_err();
+        assert_eq!(error.to_string(), "f:1: the row is longer than 16 MiB");
+    }
 }

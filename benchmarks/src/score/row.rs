@@ -1,0 +1,93 @@
+//! A reply from elsewhere, with its gold as the benchmark publishes it.
+
+use evalmill_answers::{AnswerFormat, Question, math};
+
+use super::describe::{options_in, puzzle_in};
+use super::scorer::nearest;
+use super::{Score, Scorer, check_target, describe, score};
+
+const BENCHMARKS: [&str; 9] = ["gsm8k", "aqua", "bbeh", "game24", "sudoku", "aime", "bbh", "t4d", "math"];
+
+#[derive(Clone, Copy, Debug)]
+pub struct Row<'a> {
+    /// A built-in benchmark, or a scorer for the user's own questions.
+    pub benchmark: &'a str,
+    pub task: Option<&'a str>,
+    pub input: &'a str,
+    pub target: &'a str,
+    pub output: &'a str,
+    pub cut_off: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{cause}")]
+pub struct BadRow {
+    pub cause: String,
+    pub remedy: String,
+}
+
+impl Row<'_> {
+    pub fn score(&self) -> Result<Score, BadRow> {
+        let name = self.benchmark.trim().to_lowercase();
+        let gold = self.gold(&name);
+        let (format, scorer) = self.format_and_scorer(&name, gold)?;
+        let question = Question { text: self.input.into(), format };
+        check_target(scorer, &question, gold).map_err(|cause| BadRow {
+            cause,
+            remedy: "correct `target`, or name a benchmark or scorer that fits it".into(),
+        })?;
+        Ok(score(scorer, &question, gold, self.output, self.cut_off))
+    }
+
+    fn gold(&self, name: &str) -> &str {
+        match name {
+            "gsm8k" => self.target.rsplit_once("####").map_or(self.target, |(_, number)| number),
+            "math" => math::last_box(self.target).unwrap_or(self.target),
+            "sudoku" => puzzle_in(self.input).unwrap_or(self.target),
+            "game24" if self.target.trim().is_empty() => self.input,
+            _ => self.target,
+        }
+    }
+
+    fn format_and_scorer(&self, name: &str, gold: &str) -> Result<(AnswerFormat, Scorer), BadRow> {
+        let lacks = || {
+            let (part, example) = match name {
+                "game24" => ("four numbers", "4 5 6 10"),
+                "sudoku" => ("puzzle", "[[1, *], [*, 1]]"),
+                _ => ("options", "(A) red (B) blue"),
+            };
+            let or_task = if name == "bbh" { ", or correct `task`" } else { "" };
+            BadRow {
+                cause: format!("`input` has no {part}, which `{name}` needs"),
+                remedy: format!("end it with something like `{example}`{or_task}"),
+            }
+        };
+        if BENCHMARKS.contains(&name) {
+            return describe(name, self.task, self.input, gold).ok_or_else(lacks);
+        }
+        let scorer = name.parse().map_err(|_| unknown(name))?;
+        let format = match scorer {
+            Scorer::Number => AnswerFormat::Number,
+            Scorer::Choice => AnswerFormat::Choice { options: options_in(self.input).ok_or_else(lacks)? },
+            Scorer::Word => AnswerFormat::Word { allowed: Vec::new() },
+            Scorer::Sequence => AnswerFormat::Sequence,
+            Scorer::Model => {
+                return Err(BadRow {
+                    cause: "the `model` scorer needs a judge, and `score` calls no model".into(),
+                    remedy: "use it in a sweep, or name another scorer".into(),
+                });
+            }
+            _ => AnswerFormat::Text,
+        };
+        Ok((format, scorer))
+    }
+}
+
+fn unknown(name: &str) -> BadRow {
+    let scorers = ["number", "choice", "word", "sequence", "exact"];
+    let remedy = match nearest(name, BENCHMARKS.into_iter().chain(scorers)) {
+        Some(nearest) => format!("did you mean `{nearest}`?"),
+        None => format!("name a benchmark ({}) or a scorer ({})", BENCHMARKS.join(", "), scorers.join(", ")),
+    };
+    BadRow { cause: format!("unknown benchmark `{}`", name.chars().take(60).collect::<String>()), remedy }
+}
