@@ -1,7 +1,7 @@
 //! Turns the archive into summaries, tables and files.
 
 mod comparison;
-mod document;
+pub mod document;
 mod export;
 mod html;
 mod latex;

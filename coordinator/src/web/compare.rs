@@ -15,7 +15,9 @@ use super::links;
 use super::reader::Reader;
 use super::render::{self, Page};
 use crate::archive::{Archive, Cell, Sweep};
-use crate::report::pick_cell;
+use crate::report::{Comparison, pick_cell, shown};
+use crate::stats::p_shown;
+use crate::stats::paired::Test;
 
 /// The instances that both cells have scored. A failed one is no evidence either way.
 const PAIRS: &str = "results a JOIN results b ON b.cell = ?2 AND b.position = a.position AND b.run = a.run \
@@ -71,6 +73,27 @@ fn values(reader: &Reader, name: &str, wanted: &Wanted) -> Result<Value> {
     })
 }
 
+fn test(comparison: &Comparison) -> Value {
+    let Comparison { a, b, paired, .. } = comparison;
+    let points = |share: f64| format!("{:+.1}", share * 100.0);
+    context! {
+        sides => [a, b]
+            .map(|side| context! { accuracy => side.accuracy, cost => shown::unit_price(side.cost_per_instance_usd) })
+            .to_vec(),
+        difference => points(paired.difference),
+        low => points(paired.interval.low),
+        high => points(paired.interval.high),
+        items => paired.items,
+        name => match paired.test {
+            Test::Mcnemar => "exact McNemar test",
+            Test::Clustered => "paired t-test, clustered by item",
+            Test::AnytimeValid => "anytime-valid test, since a cell stopped early",
+        },
+        p_value => p_shown(paired.p_value),
+        better => comparison.significant.then_some(if paired.difference > 0.0 { "A" } else { "B" }),
+    }
+}
+
 fn pairs(archive: &Archive, sweep: &Sweep, [a, b]: [&Cell; 2], wanted: &Wanted) -> Result<Value> {
     let mut counts = [0; 4];
     let mut query =
@@ -114,7 +137,10 @@ fn pairs(archive: &Archive, sweep: &Sweep, [a, b]: [&Cell; 2], wanted: &Wanted) 
         context! { word, count, link => link(word, ""), listed => (first as usize..=last as usize).contains(&index) }
     };
     let correct = wanted.correct.map_or("", |correct| QUARTERS[correct as usize]);
+    let scored = counts.iter().any(|&count| count > 0);
+    let comparison = scored.then(|| Comparison::of(archive, (sweep, a), (sweep, b))).transpose()?;
     Ok(context! {
+        test => comparison.as_ref().map(test),
         quarters => QUARTERS.into_iter().zip(counts).enumerate().map(quarter).collect::<Value>(),
         disagreements_link => link("", ""),
         pager => pager.values(|page| link(correct, page)),

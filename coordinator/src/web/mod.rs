@@ -27,14 +27,16 @@ use self::access::Access;
 use self::reader::Reader;
 use self::render::Failure;
 use crate::metrics::Books;
+use crate::report::plot;
 
 /// No inline script or style and nothing from elsewhere, so that markup from a model could do nothing even if
 /// it slipped past escaping.
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
-const ASSETS: [(&str, &str, &str); 3] = [
+const ASSETS: [(&str, &str, &str); 4] = [
     ("/assets/page.css", "text/css; charset=utf-8", include_str!("assets/page.css")),
+    ("/assets/plot.css", "text/css; charset=utf-8", plot::STYLE),
     ("/assets/live.js", "text/javascript; charset=utf-8", include_str!("assets/live.js")),
     ("/assets/icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
 ];

@@ -16,7 +16,10 @@ use super::links;
 use super::reader::Reader;
 use super::render::{self, Failure, Page};
 use crate::archive::{Live, LiveBatch, Outcome, Sweep, Word};
+use crate::report::document::{Document, Entry, Room, Row, Table};
+use crate::report::plot::{self, Axis};
 use crate::report::{CellSummary, Savings, Summary, shown};
+use crate::text::Align;
 
 pub async fn sweeps(State(reader): State<Arc<Reader>>) -> Page {
     let values = |reader: &Reader| {
@@ -50,12 +53,8 @@ pub async fn summary(
 fn values(reader: &Reader, name: &str) -> Result<Value> {
     let (archive, sweep) = reader.sweep(name)?;
     let summary = reader.summary(&archive, &sweep)?;
-    let mut names = Vec::new();
-    for cell in &summary.cells {
-        if !names.contains(&&cell.benchmark) {
-            names.push(&cell.benchmark);
-        }
-    }
+    let Document { tables, .. } = Document::of(&summary, Room::Page);
+    let (results, details): (Vec<_>, Vec<_>) = tables.iter().partition(|table| table.title == "Results");
     Ok(context! {
         sweep => totals(&sweep, &summary),
         refresh => render::refresh_seconds([&sweep]),
@@ -66,8 +65,9 @@ fn values(reader: &Reader, name: &str) -> Result<Value> {
         unconfirmed => (summary.unconfirmed_usd != Usd::ZERO).then(|| summary.unconfirmed_usd.to_string()),
         savings => summary.savings.map(savings),
         live => sweep.live.as_ref().map(|now| live(now, sweep.budget)),
-        benchmarks => names.into_iter().map(|name| benchmark(&sweep, &summary, name)).collect::<Value>(),
-        record => serde_json::to_string_pretty(&summary.record)?,
+        benchmarks => summary.benchmarks().into_iter().map(|name| benchmark(&sweep, &summary, name)).collect::<Value>(),
+        notes => results.iter().flat_map(|table| table.notes.clone()).collect::<Value>(),
+        tables => details.into_iter().map(table).collect::<Value>(),
     })
 }
 
@@ -142,21 +142,30 @@ fn live(live: &Live, budget: Option<Usd>) -> Value {
 }
 
 fn benchmark(sweep: &Sweep, summary: &Summary, name: &str) -> Value {
-    let cells: Vec<_> = summary.cells.iter().filter(|cell| cell.benchmark == name).collect();
-    let mut tasks: Vec<_> = cells.iter().flat_map(|cell| &cell.tasks).map(|task| &*task.task).collect();
-    tasks.sort_unstable();
-    tasks.dedup();
-    let task_row = |task: &str| {
-        let score = |cell: &&CellSummary| {
-            let link = links::page(sweep, "instances", &[("cell", &cell.id), ("task", task)]);
-            context! { link, accuracy => cell.tasks.iter().find(|own| own.task == task).and_then(|own| own.accuracy) }
-        };
-        context! { task, scores => cells.iter().map(score).collect::<Value>() }
-    };
+    let cells = summary.cells.iter().filter(|cell| cell.benchmark == name);
+    // A plot escapes the text in it.
+    let plot = |axis| plot::accuracy_against(summary, name, axis).map(Value::from_safe_string);
     context! {
         name,
-        cells => cells.iter().map(|one| cell(sweep, one)).collect::<Value>(),
-        tasks => tasks.into_iter().map(task_row).collect::<Value>(),
+        plots => [Axis::Cost, Axis::Tokens].into_iter().filter_map(plot).collect::<Value>(),
+        cells => cells.map(|one| cell(sweep, one)).collect::<Value>(),
+    }
+}
+
+fn table(table: &Table) -> Value {
+    let right = |align: &Align| *align == Align::Right;
+    let entry = |(entry, (_, align)): (&Entry, &(String, Align))| {
+        context! { text => entry.text.as_str(), detail => entry.detail.clone(), best => entry.best, right => right(align) }
+    };
+    let row = |row: &Row| {
+        context! { heading => row.heading.clone(), entries => row.entries.iter().zip(&table.columns).map(entry).collect::<Value>() }
+    };
+    let column = |(name, align): &(String, Align)| context! { name => name.as_str(), right => right(align) };
+    context! {
+        title => table.title.as_str(),
+        columns => table.columns.iter().map(column).collect::<Value>(),
+        rows => table.rows.iter().map(row).collect::<Value>(),
+        notes => table.notes.clone(),
     }
 }
 
@@ -178,9 +187,8 @@ fn cell(sweep: &Sweep, cell: &CellSummary) -> Value {
         ends => Serde(cell.interval),
         misses => Outcome::WORDS.iter().filter_map(miss).collect::<Value>(),
         calls_each => cell.per_instance.map(|mean| format!("{:.1}", mean.calls)),
-        cost_each => cell.per_instance.map(|mean| shown::money(mean.cost_usd)),
+        cost_each => cell.per_instance.map(|mean| shown::unit_price(mean.cost_usd)),
         cost => shown::money(cell.cost_usd),
-        mean_over_tasks => cell.mean_over_tasks,
-        judge => Serde(cell.judge),
+        stop => cell.stop.as_ref().map(ToString::to_string),
     }
 }

@@ -18,15 +18,23 @@ function patch(shown, fresh) {
     if (value === null) shown.removeAttribute(name);
     else shown.setAttribute(name, value);
   }
+  const [oldIds, freshIds] = [shown, fresh].map((parent) => new Set([...parent.children].map(idOf)));
+  for (const child of [...shown.children]) {
+    if (child.id && !freshIds.has(child.id)) child.remove();
+  }
   const old = [...shown.childNodes];
-  const wanted = [...fresh.childNodes];
-  wanted.forEach((node, index) => {
-    const place = old[index];
-    if (!place) shown.append(node);
+  for (const node of [...fresh.childNodes]) {
+    const place = idOf(node) && !oldIds.has(idOf(node)) ? undefined : old.shift();
+    if (!place) shown.insertBefore(node, old[0] ?? null);
     else if (place.nodeName === node.nodeName) patch(place, node);
     else place.replaceWith(node);
-  });
-  old.slice(wanted.length).forEach((node) => node.remove());
+  }
+  old.forEach((node) => node.remove());
+}
+
+/** @param {Node} node */
+function idOf(node) {
+  return node instanceof Element ? node.id : "";
 }
 
 /** @param {HTMLElement} main */
