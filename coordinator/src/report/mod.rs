@@ -14,6 +14,8 @@ mod spreadsheet;
 mod summary;
 mod tally;
 mod terminal;
+#[cfg(test)]
+mod tests;
 
 pub use comparison::Comparison;
 pub use export::{Export, ExportFormat};

@@ -5,6 +5,8 @@ pub mod paired;
 pub mod projection;
 pub mod sequential;
 pub mod stopping;
+#[cfg(test)]
+mod tests;
 
 use serde::{Deserialize, Serialize};
 use statrs::distribution::{ContinuousCDF, StudentsT};

@@ -47,14 +47,14 @@ pub fn project(cells: &[PilotCell]) -> Projection {
         return Projection { expected, low: expected, high: expected };
     }
     // Costs have a long upper tail that a small sample mostly misses, so its own skew is too low just when its mean
-    // is. The skew of a log-normal with the same spread does not have that fault.
+    // is. The skew of a log-normal with the same spread serves as a floor.
     let root = (size as f64).sqrt();
     let variation = deviation * root / expected;
     let seen = errors.iter().map(|error| (error / deviation).powi(3)).sum::<f64>();
     let skew = seen.max(variation * (3.0 + variation * variation) / root).min(1.0);
     let t = t_quantile(size, 0.95);
-    // Johnson's correction of the t interval for skew.
-    let shift = skew * (2.0 * t * t + 1.0).min(10.0) / 6.0;
+    // Johnson's correction of the t interval for skew. It is of first order, and simulation calls for half as much again.
+    let shift = 1.5 * skew * (2.0 * t * t + 1.0).min(10.0) / 6.0;
     Projection {
         expected,
         low: expected * (-t * deviation / expected).exp(),
