@@ -63,7 +63,8 @@ fn only_a_complete_reply_with_no_answer_gets_a_closing_call() {
 
 #[test]
 fn self_consistency_votes_over_normalised_answers_in_one_wave() {
-    let replies = [answer("17"), answer("18"), ended("17", Finish::Truncated), say("No idea."), answer("18.0")];
+    let replies =
+        [answer("17"), answer("18"), ended("17", Finish::Truncated), say("No idea."), answer("18.0")];
     let trace = play(&method("self-consistency", json!({"samples": 5})), in_turn(replies));
     assert_eq!((trace.answer.as_deref(), trace.waves), (Some("18"), 1));
     let samples: Vec<_> =
