@@ -115,7 +115,7 @@ fn ranked(scores: &[Score]) -> Vec<Entry> {
 /// BBH is published as the mean over its tasks.
 fn by_task_mean(summary: &Summary, cell: &CellSummary) -> bool {
     let entry = summary.record.manifest.benchmarks.get(&cell.benchmark);
-    let name = entry.and_then(|entry| entry.get("name").or(entry.pointer("/entry/name"))?.as_str());
+    let name = entry.and_then(|entry| entry.pointer("/entry/name")?.as_str());
     cell.tasks.len() > 1 && name.unwrap_or(&cell.benchmark) == "bbh"
 }
 
