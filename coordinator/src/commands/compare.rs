@@ -1,6 +1,6 @@
 use std::io::Write;
 
-use crate::archive::Archive;
+use crate::archive::{Archive, Cell};
 use crate::exit::Exit;
 use crate::report::{Comparison, pick_cell};
 use crate::settings::Settings;
@@ -26,11 +26,9 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     let other = archive.find(args.with.as_deref().unwrap_or(&sweep.name))?;
     let (cells, other_cells) = (archive.cells(sweep.id)?, archive.cells(other.id)?);
     let (a, b) = (pick_cell(&cells, &args.cell_a), pick_cell(&other_cells, &args.cell_b));
-    // Where one name is clear, the other is looked for on its benchmark.
-    let beside = |cells, words: &str, benchmark: &str| pick_cell(cells, &format!("{words} {benchmark}"));
     let (a, b) = match (a, b) {
-        (Ok(a), Err(problem)) => (a, beside(&other_cells, &args.cell_b, &a.info.benchmark).or(Err(problem))?),
-        (Err(problem), Ok(b)) => (beside(&cells, &args.cell_a, &b.info.benchmark).or(Err(problem))?, b),
+        (Ok(a), Err(problem)) => (a, pick_beside(&other_cells, &args.cell_b, a).ok_or(problem)?),
+        (Err(problem), Ok(b)) => (pick_beside(&cells, &args.cell_a, b).ok_or(problem)?, b),
         (a, b) => (a?, b?),
     };
     let comparison = Comparison::of(&archive, (&sweep, a), (&other, b))?;
@@ -40,4 +38,12 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
         false => write!(out, "{comparison}")?,
     }
     Ok(Exit::Finished)
+}
+
+/// Where one name is clear, the other is looked for on its benchmark, and then with its model or its method too.
+fn pick_beside<'a>(cells: &'a [Cell], words: &str, clear: &Cell) -> Option<&'a Cell> {
+    let info = &clear.info;
+    let picks = ["", info.model_name(), &info.strategy_name()]
+        .map(|more| pick_cell(cells, &format!("{words} {} {more}", info.benchmark)));
+    picks.into_iter().flatten().find(|cell| cell.row != clear.row)
 }

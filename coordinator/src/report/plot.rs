@@ -85,7 +85,9 @@ pub fn accuracy_against(summary: &Summary, benchmark: &str, axis: Axis) -> Optio
     let (models, methods) = (summary.models(), summary.methods());
     let mut taken: Vec<Area> =
         points.iter().map(|point| Area::around(x(point.cost), y(point.accuracy))).collect();
-    let mut names = String::new();
+    // Where both vary, a colour stands for the model and the name beside a point is its method's.
+    let keyed = (2..=SERIES).contains(&models.len()) && methods.len() > 1;
+    let mut names = if keyed { key(&models, &mut taken) } else { String::new() };
     for (point, on_front) in points.iter().zip(on_front) {
         let (cell, across, up) = (point.cell, x(point.cost), y(point.accuracy));
         let (series, name) =
@@ -100,16 +102,33 @@ pub fn accuracy_against(summary: &Summary, benchmark: &str, axis: Axis) -> Optio
             escaped(&point.described(axis)),
             if on_front { " class=\"on-front\"" } else { "" },
         );
-        let name = summary.short_name(cell);
+        let name = if keyed { cell.strategy_name.clone() } else { summary.short_name(cell) };
         // A point with no room for its name still has its tooltip.
         if let Some(place) = Area::free_beside(across, up, name.width() as f64 * CHARACTER_WIDTH, &taken) {
             let (edge, anchor) =
                 if place.left > across { (place.left, "start") } else { (place.right, "end") };
-            names += &text("name", edge, place.bottom - 2.5, anchor, &name);
+            names += &text(&format!("name series-{series}"), edge, place.bottom - 2.5, anchor, &name);
             taken.push(place);
         }
     }
     Some(svg + &names + "</svg>")
+}
+
+/// In the corner of dear and wrong, which is mostly empty.
+fn key(models: &[&str], taken: &mut Vec<Area>) -> String {
+    let line = |(series, model): (usize, &&str)| {
+        let (right, bottom) =
+            (FRAME.right - 6.0, FRAME.bottom - 6.0 - 15.0 * (models.len() - 1 - series) as f64);
+        let words = format!("{model} ●");
+        taken.push(Area {
+            left: right - words.width() as f64 * CHARACTER_WIDTH,
+            right,
+            top: bottom - 13.0,
+            bottom,
+        });
+        text(&format!("name series-{series}"), right, bottom - 2.5, "end", &words)
+    };
+    models.iter().enumerate().map(line).collect()
 }
 
 impl<'a> Point<'a> {

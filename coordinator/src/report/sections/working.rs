@@ -33,9 +33,12 @@ pub fn parsing(summary: &Summary) -> Table {
         ("failed programs", Counter::FailedPrograms),
     ];
     let count = |cell: &CellSummary, counter| cell.counters.get(&counter).copied().unwrap_or(0);
+    // A judged cell's closing calls are in the table of judges, and alone do not earn it a row here.
+    let news = |cell: &CellSummary, counter| {
+        count(cell, counter) > 0 && (counter != Counter::ClosingCalls || cell.judge.is_none())
+    };
     let mut rows = CellTable::new("Parsing", summary, |cell| {
-        count(cell, Counter::StructuredPlans) > 0
-            || COLUMNS.iter().any(|&(_, counter)| count(cell, counter) > 0)
+        count(cell, Counter::StructuredPlans) > 0 || COLUMNS.iter().any(|&(_, counter)| news(cell, counter))
     });
     for (name, counter) in COLUMNS {
         rows.count(name, |cell| count(cell, counter));
