@@ -2,4 +2,10 @@
 
 mod harness;
 
+mod bad_input;
+mod budget;
+mod edits;
+mod methods;
+mod providers;
+mod savings;
 mod sweeps;

@@ -181,6 +181,13 @@ impl Archive {
         Ok(rows.collect::<Result<_, _>>()?)
     }
 
+    /// For a model that turned out to refuse a temperature only when it was called.
+    pub fn note_temperature_left_out(&self, cell: CellRow) -> Result<()> {
+        let update = "UPDATE cells SET info = json_set(info, '$.temperature_sent', json('false')) WHERE row = ?";
+        self.connection.execute(update, [cell.0])?;
+        Ok(())
+    }
+
     pub fn set_stop(&self, cell: CellRow, stop: &Value) -> Result<()> {
         self.connection.execute("UPDATE cells SET stop = ? WHERE row = ?", params![json(stop), cell.0])?;
         Ok(())

@@ -10,6 +10,7 @@ use evalmill_shared::job::{
 };
 use evalmill_shared::member::Posting;
 use evalmill_shared::money::Usd;
+use evalmill_strategies::Role;
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
@@ -23,7 +24,7 @@ use super::flights::{Flights, Stage};
 use super::links::{DeadLetter, Event, Survey};
 use super::progress::Progress;
 use super::{Ending, live};
-use crate::archive::{Archive, CellRow, Live, Sweep};
+use crate::archive::{Archive, CellRow, Live, Sweep, TracedCall};
 use crate::sweep::Plan;
 
 const TICK: Duration = Duration::from_millis(250);
@@ -64,6 +65,7 @@ pub struct State {
     dead_letters: u64,
     dead_calls: HashMap<CallKey, u32>,
     served: HashSet<(String, String)>,
+    unsampled: HashSet<CellRow>,
     unserved: HashSet<LaneId>,
     live: Live,
 }
@@ -171,7 +173,7 @@ impl<'a> Conductor<'a> {
     }
 
     async fn keep(&mut self, results: Vec<Assessed>) -> Result<()> {
-        let mut served = Vec::new();
+        let (mut served, mut unsampled) = (Vec::new(), Vec::new());
         for Assessed { id, place, result, trace, .. } in &results {
             self.progress.record(*place, result);
             self.flights.out.remove(id);
@@ -181,6 +183,13 @@ impl<'a> Conductor<'a> {
                 Content::Program { .. } => None,
             });
             served.extend(names.filter(|name| self.state.served.insert(name.clone())));
+            let left_out = |call: &TracedCall| {
+                call.role == Role::Solver
+                    && matches!(&call.content, Content::Model { prompt, .. } if prompt.temperature.is_none())
+            };
+            if trace.calls.iter().any(left_out) && self.state.unsampled.insert(result.cell) {
+                unsampled.push(result.cell);
+            }
         }
         let stops = std::mem::take(&mut self.progress.new_stops);
         if results.is_empty() && stops.is_empty() {
@@ -193,6 +202,7 @@ impl<'a> Conductor<'a> {
             stops.iter().try_for_each(|(cell, stop)| {
                 archive.set_stop(self.rows[*cell], &serde_json::to_value(stop)?)
             })?;
+            unsampled.iter().try_for_each(|&cell| archive.note_temperature_left_out(cell))?;
             archive.touch(sweep)
         };
         write(archive, change).await

@@ -110,6 +110,9 @@ pub fn reconcile(
     let rows = archive.set_cells(sweep.id, plan.cells.iter().map(|cell| (cell.job.id, &cell.info)))?;
     for (index, (cell, &row)) in plan.cells.iter().zip(&rows).enumerate() {
         let Some(earlier) = earlier.get(&cell.job.id) else { continue };
+        if !earlier.temperature_sent {
+            archive.note_temperature_left_out(row)?;
+        }
         let repriced = earlier.prices != cell.info.prices;
         let counts = |result: &InstanceResult| !(retry_failed && result.outcome == Outcome::Failed);
         let mut stale = Vec::new();

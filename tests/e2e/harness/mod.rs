@@ -2,6 +2,7 @@
 
 mod process;
 mod provider;
+mod scripted;
 mod services;
 
 use std::path::{Path, PathBuf};
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 
 pub use process::{Finished, Process};
 pub use provider::Provider;
+pub use scripted::Scripted;
 use serde_json::Value;
 pub use services::{Cluster, Server};
 

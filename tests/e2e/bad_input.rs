@@ -1,0 +1,130 @@
+//! Whatever is wrong gets one short message with the cause and the remedy, and exit 2, before any paid call.
+
+use crate::harness::{Desk, Finished};
+
+const REST: &str = "strategies = ['cot']\nbenchmarks = [{ name = 'game24', limit = 2 }]";
+
+#[track_caller]
+fn refused(finished: Finished, words: &[&str]) -> Finished {
+    let finished = words.iter().fold(finished.exited(2), |finished, words| finished.said(words));
+    let lines: Vec<_> = finished.stderr.lines().filter(|line| !line.starts_with("sweep `")).collect();
+    assert!(
+        matches!(lines[..], [error, hint] if error.starts_with("error: ") && hint.starts_with(" hint: ")),
+        "{lines:#?}"
+    );
+    assert_eq!(finished.stdout, "");
+    finished
+}
+
+/// A port on which nothing listens.
+fn closed_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+#[test]
+fn a_bad_sweep_file_names_its_line_and_leaves_nothing_behind() {
+    let sim = "models = ['sim/small']";
+    let lab = "[providers.lab]\nbase_url = 'http://127.0.0.1:1/v1'";
+    let cases: [(String, &[&str]); 19] = [
+        (format!("{sim}\nbudget = 5\n{REST}"), &["sweep.toml:2", "unknown key `budget`", "`budget_usd`"]),
+        (format!("{sim}\nruns = 'three'\n{REST}"), &["sweep.toml:2", "a whole number"]),
+        (format!("{sim}\nruns = 0\n{REST}"), &["sweep.toml:2", "`runs`"]),
+        (format!("{sim}\nbudget_usd = nan\n{REST}"), &["sweep.toml:2", "`budget_usd`"]),
+        (format!("models = ['sim/small'\n{REST}"), &["sweep.toml:"]),
+        (format!("models = ['gpt-6']\n{REST}"), &["sweep.toml:1", "provider, a slash"]),
+        (format!("models = ['opnai/gpt-6']\n{REST}"), &["sweep.toml:1", "openai"]),
+        (format!("models = ['sim/a', 'sim/a']\n{REST}"), &["listed twice", "`label`"]),
+        (format!("models = ['sim/a', 'lab/b']\n{REST}\n{lab}"), &["simulated and real"]),
+        (
+            format!("models = ['lab/b']\nbudget_usd = 1\n{REST}\n{lab}"),
+            &["`lab/b` has no price", "price = {"],
+        ),
+        (
+            format!("models = [{{ id = 'sim/a', extra_body = {{ n = 4 }} }}]\n{REST}"),
+            &["sweep.toml:1", "extra_body"],
+        ),
+        (format!("{sim}\nstrategies = ['acra']\nbenchmarks = ['game24']"), &["sweep.toml:2", "`arca`"]),
+        (
+            format!("{sim}\nbenchmarks = ['game24']\n[[strategies]]\nname = 'arca'\ndirection = 4"),
+            &["sweep.toml:5", "`directions`"],
+        ),
+        (format!("{sim}\nstrategies = ['cot', 'cot']\nbenchmarks = ['game24']"), &["the same cell"]),
+        (format!("{sim}\nstrategies = ['cot']\nbenchmarks = ['gsm8']"), &["sweep.toml:3", "gsm8k"]),
+        (
+            format!("{sim}\nstrategies = [{{ name = 'cot', shots = 3 }}]\nbenchmarks = ['game24']"),
+            &["worked examples"],
+        ),
+        (format!("{sim}\nstop_when = 'decided'\n{REST}"), &["nothing to compare"]),
+        (format!("{sim}\nstrategies = ['cot']"), &["no benchmarks"]),
+        ("#".repeat(2 << 20), &["above the limit of 1 MiB"]),
+    ];
+    let desk = Desk::new();
+    for (text, words) in cases {
+        refused(desk.write("sweep.toml", text).evalmill(&["run", "sweep.toml"]), words);
+    }
+    refused(desk.evalmill(&["run", "absent.toml"]), &["cannot read absent.toml"]);
+    refused(
+        desk.write("sweep.toml", b"# caf\xe9\n").evalmill(&["plan", "sweep.toml"]),
+        &["sweep.toml:1", "not UTF-8"],
+    );
+    assert!(!desk.path(".evalmill").exists());
+}
+
+#[test]
+fn a_sweep_file_as_people_save_it_plans_the_same() {
+    let (desk, text) = (Desk::new(), format!("# café\nmodels = ['sim/small']\n{REST}\n"));
+    let plan = |bytes: &[u8]| {
+        desk.write("sweep.toml", bytes).evalmill(&["plan", "sweep.toml", "--json"]).exited(0).stdout
+    };
+    let marked = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    assert_eq!(plan(marked.as_bytes()), plan(text.as_bytes()));
+    assert_eq!(
+        plan(&marked.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()),
+        plan(text.as_bytes())
+    );
+}
+
+#[test]
+fn a_missing_key_names_its_variable() {
+    let desk = Desk::new();
+    let provider = format!(
+        "[providers.lab]\nbase_url = 'http://127.0.0.1:{}/v1'\napi_key_env = 'LAB_KEY'",
+        closed_port()
+    );
+    desk.write(
+        "sweep.toml",
+        format!("models = [{{ id = 'lab/m', price = {{ input = 1, output = 1 }} }}]\n{REST}\n{provider}"),
+    );
+    refused(desk.evalmill(&["run", "sweep.toml"]), &["LAB_KEY"]);
+    assert!(!desk.path(".evalmill").exists());
+    desk.evalmill(&["plan", "sweep.toml"]).exited(0).said("LAB_KEY");
+    assert!(desk.evalmill(&["doctor", "sweep.toml"]).exited(2).stdout.contains("LAB_KEY"));
+    refused(desk.with("LAB_KEY", "secret").evalmill(&["run", "sweep.toml"]), &["lab/m", "`base_url`"]);
+}
+
+#[test]
+fn a_service_that_cannot_be_reached_is_named_without_its_password() {
+    let (desk, port) = (Desk::new(), closed_port());
+    desk.write("sweep.toml", format!("models = ['sim/small']\n{REST}"));
+    let (amqp, redis) =
+        (format!("amqp://me:hunter2@127.0.0.1:{port}"), format!("redis://:hunter2@127.0.0.1:{port}"));
+    for command in [&["run", "sweep.toml"][..], &["worker"]] {
+        let both = refused(
+            desk.evalmill(&[command, &["--amqp", &amqp, "--redis", &redis]].concat()),
+            &[&format!("127.0.0.1:{port}")],
+        );
+        assert!(!both.stderr.contains("hunter2"));
+        refused(desk.evalmill(&[command, &["--amqp", &amqp]].concat()), &["EVALMILL_REDIS_URL", "set both"]);
+    }
+    refused(desk.evalmill(&["worker"]), &["a worker needs RabbitMQ and Redis"]);
+}
+
+#[test]
+fn an_unknown_sweep_lists_the_known_ones() {
+    let desk = Desk::new();
+    refused(desk.evalmill(&["report", "march"]), &["nothing was run"]);
+    desk.write("sweep.toml", format!("models = ['sim/small']\n{REST}")).run(&[], 0);
+    for command in ["report", "export", "status", "pause", "rescore", "delete"] {
+        refused(desk.evalmill(&[command, "march"]), &["no sweep `march`", "sweep-sim"]);
+    }
+}

@@ -1,0 +1,147 @@
+//! The cache, and what is run again when a sweep is edited.
+
+use serde_json::{Value, json};
+
+use crate::harness::{Desk, Provider, Scripted, total};
+
+#[test]
+fn samples_stay_apart_in_the_cache_and_more_of_them_cost_only_the_new() {
+    let provider = Scripted::start(|_, before| Scripted::answer([9, 9, 7, 7, 7][before]));
+    let desk = Desk::new();
+    let answer_with = |name: &str, samples: u32| {
+        let top =
+            format!("name = '{name}'\nstrategies = [{{ name = 'self-consistency', samples = {samples} }}]");
+        let summary = desk.write("sweep.toml", provider.sweep(&top, "", "", desk.sums(1))).run(&[], 0);
+        (summary["cells"][0]["correct"].as_u64().unwrap(), provider.requests().len())
+    };
+    assert_eq!(answer_with("first", 3), (1, 3));
+    assert_eq!(answer_with("second", 3), (1, 3), "the votes are 9, 9 and 7 again");
+    assert_eq!(answer_with("second", 5), (0, 5));
+}
+
+#[test]
+fn each_setting_that_shapes_a_reply_is_a_miss_and_no_other_is() {
+    let (desk, provider) = (Desk::new(), Scripted::start(|_, _| Scripted::answer(9)));
+    let new_calls = |top: &str, table: &str, model: &str| {
+        let before = provider.requests().len();
+        desk.write(
+            "sweep.toml",
+            provider.sweep(&format!("strategies = ['cot']\n{top}"), table, model, desk.sums(1)),
+        )
+        .run(&[], 0);
+        provider.requests().len() - before
+    };
+    assert_eq!(new_calls("", "", ""), 1);
+    for model in [
+        "temperature = 0.3",
+        "top_p = 0.5",
+        "max_tokens = 900",
+        "reasoning_effort = 'low'",
+        "extra_body = { stop = ['x'] }",
+    ] {
+        assert_eq!(new_calls("", "", model), 1, "{model}");
+    }
+    assert_eq!(new_calls("seed = 1", "", ""), 1);
+    assert_eq!(new_calls("", "identity = 'another-endpoint'", ""), 1);
+    assert_eq!(new_calls("runs = 3", "", ""), 2, "runs are independent, even at temperature 0");
+    assert_eq!(
+        new_calls(
+            "name = 'other'\nbudget_usd = 9",
+            "max_retries = 1\nrequests_per_minute = 600",
+            "label = 'mine'"
+        ),
+        0
+    );
+}
+
+#[test]
+fn an_edit_runs_only_what_is_new_and_never_mixes_in_the_old() {
+    let (desk, provider) = (Desk::new(), Provider::start(json!({ "latency_ms": 0 })));
+    let sums = desk.sums(40);
+    let run = |strategies: &str, limit: &str| {
+        let summary = desk
+            .write("sweep.toml", provider.sweep(&format!("strategies = {strategies}"), "", "", sums))
+            .run(&["--limit", limit], 0);
+        provider.assert_billed_exactly(&summary);
+        let scored = total(&summary, "correct") + total(&summary, "wrong");
+        (summary["cells"][0]["id"].clone(), scored, provider.ledger().calls_billed)
+    };
+    let (id, ..) = run("['cot']", "10");
+    assert_eq!(run("['cot']", "25"), (id.clone(), 25, 25));
+    assert_eq!(run("['cot']", "5"), (id.clone(), 5, 25));
+    assert_eq!(run("['cot', 'direct']", "25"), (id.clone(), 50, 50));
+
+    desk.evalmill(&["init", "unused.toml", "--prompts", "mine"]).exited(0);
+    let templates = std::fs::read_dir(desk.path("mine")).unwrap().map(|file| file.unwrap().path());
+    let cot = templates.filter(|path| path.file_stem().is_some_and(|stem| stem == "cot")).last().unwrap();
+    assert_eq!(
+        run("[{ name = 'cot', prompts = 'mine' }]", "25"),
+        (id.clone(), 25, 50),
+        "the same templates are the same cell"
+    );
+    std::fs::write(&cot, format!("Take care.\n{}", std::fs::read_to_string(&cot).unwrap())).unwrap();
+    let (edited, scored, billed) = run("[{ name = 'cot', prompts = 'mine' }]", "10");
+    assert_eq!((edited == id, scored, billed), (false, 10, 60));
+    assert_eq!(run("['cot']", "25"), (id, 25, 60), "undoing the edit brings the old results back");
+}
+
+#[test]
+fn edits_to_questions_golds_and_prices_reach_the_stored_results() {
+    let (desk, provider) =
+        (Desk::new(), Scripted::start(|request, _| Scripted::answer(Scripted::sum_in(request).1)));
+    let sweep = provider.sweep(
+        "strategies = ['cot']",
+        "",
+        "",
+        "[[benchmarks]]\nname = 'q'\npath = 'q.csv'\nscorer = 'number'",
+    );
+    let run = |sweep: &str, rows: &str| {
+        let summary =
+            desk.write("sweep.toml", sweep).write("q.csv", format!("question,answer\n{rows}")).run(&[], 0);
+        let cell = &summary["cells"][0];
+        json!([cell["correct"], cell["wrong"], cell["cost_usd"], summary["calls_paid"]])
+    };
+    assert_eq!(run(&sweep, "What is 1 + 8?,9\nWhat is 2 + 9?,99\n"), json!([1, 1, 0.0104, 2]));
+    assert_eq!(
+        run(&sweep, "What is 1 + 8?,9\nWhat is 2 + 9?,11\n"),
+        json!([2, 0, 0.0104, 2]),
+        "a corrected gold"
+    );
+    let rows = "What is 3 + 10?,0\nWhat is 1 + 8?,9\nWhat is 2 + 9?,11\n";
+    assert_eq!(run(&sweep, rows), json!([2, 1, 0.0156, 3]), "a row on top shifts every id");
+    assert_eq!(
+        run(&sweep.replace("output = 10.0", "output = 20.0"), rows),
+        json!([2, 1, 0.0306, 3]),
+        "a new price"
+    );
+}
+
+#[test]
+fn a_fresh_sweep_takes_nothing_from_the_cache_and_keeps_the_old_one() {
+    let (desk, provider) = (Desk::new(), Provider::start(json!({ "latency_ms": 0 })));
+    desk.write("sweep.toml", provider.sweep("strategies = ['cot']", "", "max_tokens = 100", desk.sums(20)))
+        .run(&[], 0);
+    let paused = desk.run(&["--fresh", "--budget", "0.004"], 3);
+    assert!((1..20).contains(&paused["calls_paid"].as_u64().unwrap()), "{paused}");
+    let resumed = desk.run(&["--fresh"], 0);
+    assert_eq!(
+        (&resumed["calls_paid"], provider.ledger().calls_billed),
+        (&json!(20), 40),
+        "the same command resumes it"
+    );
+    assert_eq!(desk.evalmill(&["report", "sweep.1", "--format", "json"]).exited(0).json()["calls_paid"], 20);
+}
+
+#[test]
+fn rescore_replaces_an_outcome_that_an_older_scorer_got_wrong() {
+    let (desk, provider) =
+        (Desk::new(), Scripted::start(|request, _| Scripted::answer(Scripted::sum_in(request).1)));
+    desk.write("sweep.toml", provider.sweep("strategies = ['cot']", "", "", desk.sums(5))).run(&[], 0);
+    let archive = rusqlite::Connection::open(desk.path(".evalmill/archive.db")).unwrap();
+    archive
+        .execute("UPDATE results SET outcome = 'no_answer', answer = NULL WHERE position < 2", [])
+        .unwrap();
+    let summary: Value =
+        desk.evalmill(&["rescore", "sweep", "--json"]).exited(0).said("the outcome of 2 changed").json();
+    assert_eq!((&summary["cells"][0]["correct"], provider.requests().len()), (&json!(5), 5));
+}
