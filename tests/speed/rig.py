@@ -1,0 +1,196 @@
+"""What the scenarios are built from: the simulator, a private cluster and sweeps."""
+
+import itertools
+import json
+import os
+import subprocess
+import urllib.request
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from processes import Process, Usage, require
+
+ROOT = Path(__file__).resolve().parents[2]
+TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
+
+Table = Mapping[str, str | int | float | bool]
+
+
+class Rig:
+    """Owns one scenario's files and processes. `cleanup` stops them, newest first."""
+
+    def __init__(
+        self, binary: Path, scale: float, folder: Path, cleanup: ExitStack
+    ) -> None:
+        self.binary, self.scale, self.folder = binary, scale, folder
+        self.cleanup = cleanup
+        self.numbers = itertools.count(1)
+        # Nothing here may reach a cluster, an account or a proxy that the developer uses.
+        self.environment = {"PATH": os.environ["PATH"], "HOME": str(folder)}
+
+    def scaled(self, count: int) -> int:
+        return max(1, round(count * self.scale))
+
+    def path(self, name: str) -> Path:
+        return self.folder / f"{name}-{next(self.numbers)}"
+
+    def spawn(self, name: str, command: Sequence[object], **variables: str) -> Process:
+        words = [str(word) for word in command]
+        process = Process(words, self.path(name), self.environment | variables)
+        self.cleanup.callback(process.stop)
+        return process
+
+    def evalmill(self, command: str, *arguments: object) -> Process:
+        return self.spawn(command.lstrip("-"), [self.binary, command, *arguments])
+
+    def sums(self, count: int) -> Table:
+        """A benchmark of distinct questions that the simulator can work out."""
+        path = self.path("sums").with_suffix(".jsonl")
+        with path.open("w") as file:
+            for number in range(count):
+                left, right = (100 + part for part in divmod(number, 1000))
+                question = f"What is {left} + {right}?"
+                print(
+                    json.dumps({"question": question, "answer": str(left + right)}),
+                    file=file,
+                )
+        return {"name": "sums", "path": str(path), "scorer": "number"}
+
+
+class Simulator:
+    """A provider in a process of its own, whose CPU and memory are never counted."""
+
+    def __init__(self, rig: Rig, **settings: str | float | bool) -> None:
+        flags = [
+            f"--{name.replace('_', '-')}={str(value).lower()}"
+            for name, value in settings.items()
+        ]
+        process = rig.evalmill("simulate", "--listen=127.0.0.1:0", *flags)
+        process.wait_until(lambda: "\n" in process.output.read_text())
+        self.url = process.output.read_text().splitlines()[0]
+        self.opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def ledger(self) -> Any:
+        with self.opener.open(f"{self.url}/ledger", timeout=60) as response:
+            return json.load(response)
+
+    def calls(self) -> int:
+        return int(self.ledger()["calls_billed"])
+
+    def provider(self, limits: Table) -> str:
+        table = {"kind": "openai", "base_url": f"{self.url}/v1", **limits}
+        return toml("[providers.bench]", table)
+
+
+class Cluster:
+    """A RabbitMQ and a Redis of its own, with their data on disk."""
+
+    def __init__(self, rig: Rig) -> None:
+        self.rig, self.folder = rig, rig.path("services")
+        self.workers: list[Process] = []
+        services("install", "rabbitmq", "redis")
+        rig.cleanup.callback(services, "stop", self.folder)
+        self.redis = services("start-redis", self.folder)
+        amqp = services("start-rabbitmq", self.folder)
+        self.flags = [f"--amqp={amqp}", f"--redis={self.redis}"]
+
+    def staff(self, simulator: Simulator, count: int, *flags: str) -> None:
+        """Replaces the workers with `count` that serve this simulator."""
+        for worker in self.workers:
+            worker.stop()
+        file = self.rig.path("providers").with_suffix(".toml")
+        file.write_text(simulator.provider({}))
+        arguments = [f"--providers={file}", *self.flags, *flags]
+        self.workers = [self.rig.evalmill("worker", *arguments) for _ in range(count)]
+        for worker in self.workers:
+            wait_for_log(worker, "is ready")
+
+    def pid(self, service: str) -> int:
+        return int((self.folder / f"{service}.pid").read_text())
+
+    def redis_bytes(self) -> int:
+        path = os.pathsep.join([os.environ["PATH"], services("path")])
+        port = str(urlsplit(self.redis).port)
+        command = ["redis-cli", "-h", "127.0.0.1", "-p", port, "info", "memory"]
+        report = subprocess.check_output(command, text=True, env={"PATH": path})
+        return int(report.partition("used_memory:")[2].split()[0])
+
+
+@dataclass(frozen=True)
+class Finished:
+    usage: Usage
+    calls: int
+
+
+@dataclass
+class Sweep:
+    """One cell, in a state folder of its own, with a seed that shares no cached reply."""
+
+    rig: Rig
+    simulator: Simulator
+    benchmark: Table
+    strategy: str = "cot"
+    limits: Table = field(default_factory=dict)
+    cluster: Cluster | None = None
+
+    def __post_init__(self) -> None:
+        self.state = self.rig.path("sweep")
+        self.file = self.state.with_suffix(".toml")
+        self.file.write_text(
+            f"seed = {next(self.rig.numbers)}\n"
+            + self.simulator.provider(self.limits)
+            + toml("[[models]]", {"id": "bench/model", "max_tokens": 1024})
+            + "price = { input = 2.0, output = 10.0 }\n"
+            + toml("[[strategies]]", {"name": self.strategy})
+            + toml("[[benchmarks]]", self.benchmark)
+        )
+
+    def start(self) -> Process:
+        flags = self.cluster.flags if self.cluster else []
+        return self.rig.evalmill(
+            "run", self.file, "--json", f"--state={self.state}", *flags
+        )
+
+    def finish(self, process: Process) -> Finished:
+        usage = process.finish()
+        summary = json.loads(process.output.read_bytes())
+        (cell,) = summary["cells"]
+        scored = ("correct", "wrong", "no_answer", "truncated", "refused")
+        done = sum(cell[outcome] for outcome in scored)
+        require(done == cell["planned"], f"{done} of {cell['planned']} were scored")
+        return Finished(usage, summary["calls_paid"])
+
+    def run(self) -> Finished:
+        """Runs it as the simulator's only client, and holds its books to the ledger."""
+        before = self.simulator.calls()
+        finished = self.finish(self.start())
+        billed = self.simulator.calls() - before
+        require(billed == finished.calls, f"{billed} billed, {finished.calls} booked")
+        return finished
+
+    def export(self) -> list[Any]:
+        flags = ["--traces", "--provenance", f"--state={self.state}"]
+        process = self.rig.evalmill("export", self.file.stem, *flags)
+        process.finish()
+        return [json.loads(line) for line in process.output.read_bytes().splitlines()]
+
+    def bytes_of(self, database: str) -> int:
+        return sum(file.stat().st_size for file in self.state.glob(f"{database}.db*"))
+
+
+def wait_for_log(process: Process, words: str) -> None:
+    process.wait_until(lambda: words.encode() in process.log.read_bytes())
+
+
+def services(*arguments: str | Path) -> str:
+    command = [ROOT / "tests/services.sh", *arguments]
+    return subprocess.check_output(command, text=True).strip()
+
+
+def toml(header: str, table: Table) -> str:
+    lines = (f"{k} = {json.dumps(v, ensure_ascii=False)}" for k, v in table.items())
+    return "\n".join(["", header, *lines, ""])
