@@ -75,7 +75,12 @@ fn start(cli: Cli) -> anyhow::Result<Exit> {
     // The work is waiting on sockets. One thread does that with the least CPU; more machines add workers.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let exit = runtime.block_on(dispatch(cli.command, &settings));
-    runtime.shutdown_background();
+    match settings.is_cluster() {
+        // The broker's client has a thread of its own, which panics if it finds the runtime gone.
+        Ok(true) => std::mem::forget(runtime),
+        // This closes the embedded store, which folds its log back into its file.
+        _ => runtime.shutdown_background(),
+    }
     exit
 }
 

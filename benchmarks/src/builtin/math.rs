@@ -64,7 +64,7 @@ impl Row {
     fn gold(&self) -> Option<&str> {
         self.answer
             .as_deref()
-            .or_else(|| last_boxed(&self.solution))
+            .or_else(|| evalmill_answers::math::last_box(&self.solution))
             .map(str::trim)
             .filter(|gold| !gold.is_empty())
     }
@@ -140,21 +140,4 @@ fn sorted_entries(folder: &Path) -> Result<Vec<PathBuf>, Problem> {
     entries.retain(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
     entries.sort_by_key(std::fs::DirEntry::file_name);
     Ok(entries.iter().map(std::fs::DirEntry::path).collect())
-}
-
-/// The content of the last `\boxed{...}`.
-fn last_boxed(solution: &str) -> Option<&str> {
-    let content = solution.rsplit_once("\\boxed")?.1.trim_start().strip_prefix('{')?;
-    let (mut depth, mut bytes) = (0_usize, content.bytes().enumerate());
-    while let Some((offset, byte)) = bytes.next() {
-        match byte {
-            // An escaped brace, as in `\left\{`, need not have a partner.
-            b'\\' => drop(bytes.next()),
-            b'{' => depth += 1,
-            b'}' if depth == 0 => return Some(&content[..offset]),
-            b'}' => depth -= 1,
-            _ => {}
-        }
-    }
-    None
 }
