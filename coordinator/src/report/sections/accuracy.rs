@@ -92,6 +92,8 @@ pub fn runs(summary: &Summary) -> Table {
     rows.table
 }
 
+type Estimate = (Option<f64>, Option<Interval>);
+
 /// A figure in a table whose best is marked.
 #[derive(Clone, Copy, Default)]
 struct Score {
@@ -187,7 +189,7 @@ pub fn tasks(summary: &Summary, benchmark: &str, room: Room) -> Vec<Table> {
         let header = |cell| if room == Room::Page { summary.short_name(cell) } else { cell.id.clone() };
         table.columns.push(("task".into(), Align::Left));
         table.columns.extend(cells.iter().map(|&cell| (header(cell), Align::Right)));
-        let mut push = |name: &str, score: &dyn Fn(&CellSummary) -> (Option<f64>, Option<Interval>)| {
+        let mut push = |name: &str, score: &dyn Fn(&CellSummary) -> Estimate| {
             let scores = cells.iter().map(|cell| {
                 let (accuracy, interval) = score(cell);
                 Score { accuracy, interval, mark: "" }
