@@ -16,7 +16,9 @@ pub fn watch() -> std::io::Result<CancellationToken> {
                 _ = terminate.recv() => {}
             }
             if asked.is_cancelled() {
-                tracing::info!("stopped at once: calls that were in flight will be booked as unconfirmed");
+                tracing::info!(
+                    "stopped at once: a call whose reply is lost will be booked as unconfirmed\n hint: run the same command again to go on"
+                );
                 std::process::exit(Exit::Interrupted as i32);
             }
             tracing::info!("letting the calls in flight land; press Ctrl-C again to stop at once");

@@ -1,10 +1,17 @@
 //! What the back ends have in common: their error, retrying it, and showing their address.
 
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use redis::aio::{ConnectionManager, ConnectionManagerConfig};
+use futures::FutureExt;
+use redis::aio::{ConnectionLike, ConnectionManager, ConnectionManagerConfig};
+use redis::{Cmd, Pipeline, RedisFuture, RedisResult, Value};
 
+use crate::locks::lock;
 use crate::problem::Problem;
+
+/// The library's own half second is too short for a busy server.
+pub(crate) const REDIS_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Starts every Redis key. It changes with the format of what is stored.
 pub const REDIS_PREFIX: &str = "evalmill:1:";
@@ -19,7 +26,13 @@ pub struct Unavailable {
 
 impl From<redis::RedisError> for Unavailable {
     fn from(error: redis::RedisError) -> Self {
-        Self { service: "Redis", reason: error.to_string() }
+        let reason = match error.code() {
+            Some("OOM") => {
+                "it is full; raise its `maxmemory`, or make room with `evalmill cache prune`".into()
+            }
+            _ => error.to_string(),
+        };
+        Self { service: "Redis", reason }
     }
 }
 
@@ -84,7 +97,7 @@ pub fn use_write_ahead_log(connection: &rusqlite::Connection) -> rusqlite::Resul
 #[derive(Clone)]
 pub struct RedisLink {
     pub client: redis::Client,
-    pub connection: ConnectionManager,
+    pub connection: RedisConnection,
 }
 
 impl RedisLink {
@@ -96,13 +109,8 @@ impl RedisLink {
             )
         };
         let client = redis::Client::open(address).map_err(unreachable)?;
-        // The library's own half second is too short for a busy server, and retrying is the caller's job.
-        let config = ConnectionManagerConfig::new()
-            .set_response_timeout(Some(Duration::from_secs(5)))
-            .set_connection_timeout(Some(Duration::from_secs(5)))
-            .set_number_of_retries(0);
-        let mut connection =
-            ConnectionManager::new_with_config(client.clone(), config).await.map_err(unreachable)?;
+        let manager = Arc::new(Mutex::new(Arc::new(manager(&client).map_err(unreachable)?)));
+        let mut connection = RedisConnection { client: Arc::new(client.clone()), manager };
         redis::cmd("PING").exec_async(&mut connection).await.map_err(unreachable)?;
         Ok(Self { client, connection })
     }
@@ -111,6 +119,62 @@ impl RedisLink {
     pub async fn info(&self) -> Result<String, Unavailable> {
         Ok(redis::cmd("INFO").query_async(&mut self.connection.clone()).await?)
     }
+}
+
+/// The library replaces a connection that breaks. This also replaces one that falls silent, as it does when
+/// a firewall forgets it or the server's machine vanishes.
+#[derive(Clone)]
+pub struct RedisConnection {
+    client: Arc<redis::Client>,
+    manager: Arc<Mutex<Arc<ConnectionManager>>>,
+}
+
+impl RedisConnection {
+    async fn attempt<T, F>(&self, request: impl FnOnce(ConnectionManager) -> F) -> RedisResult<T>
+    where
+        F: Future<Output = RedisResult<T>>,
+    {
+        let used = lock(&self.manager).clone();
+        let outcome = request(ConnectionManager::clone(&used)).await;
+        if outcome.as_ref().is_err_and(redis::RedisError::is_timeout) {
+            let mut current = lock(&self.manager);
+            if Arc::ptr_eq(&current, &used) {
+                *current = Arc::new(manager(&self.client)?);
+            }
+        }
+        outcome
+    }
+}
+
+impl ConnectionLike for RedisConnection {
+    fn req_packed_command<'a>(&'a mut self, command: &'a Cmd) -> RedisFuture<'a, Value> {
+        self.attempt(move |mut manager| async move { manager.send_packed_command(command).await }).boxed()
+    }
+
+    fn req_packed_commands<'a>(
+        &'a mut self,
+        commands: &'a Pipeline,
+        offset: usize,
+        count: usize,
+    ) -> RedisFuture<'a, Vec<Value>> {
+        self.attempt(
+            move |mut manager| async move { manager.send_packed_commands(commands, offset, count).await },
+        )
+        .boxed()
+    }
+
+    fn get_db(&self) -> i64 {
+        lock(&self.manager).get_db()
+    }
+}
+
+/// It connects when it is first used. Retrying is the caller's job.
+fn manager(client: &redis::Client) -> RedisResult<ConnectionManager> {
+    let config = ConnectionManagerConfig::new()
+        .set_response_timeout(Some(REDIS_PATIENCE))
+        .set_connection_timeout(Some(REDIS_PATIENCE))
+        .set_number_of_retries(0);
+    ConnectionManager::new_lazy_with_config(client.clone(), config)
 }
 
 #[cfg(test)]

@@ -164,7 +164,10 @@ impl Caller {
             }
         }
         for (queue, calls) in free {
-            self.publish_the_lost(&queue, &calls).await?;
+            // One sweep's missing queue must not hold up another's calls.
+            if let Err(error) = self.publish_the_lost(&queue, &calls).await {
+                warn_now_and_then(&error);
+            }
         }
         Ok(())
     }
@@ -174,7 +177,8 @@ impl Caller {
         queue: &QueueSpec,
         calls: &[(MemberId, CallKey)],
     ) -> Result<(), Unavailable> {
-        let queue_is_empty = self.services.queue.declare(queue).await? == 0;
+        // Declaring it would bring back the queue of a run that has ended.
+        let queue_is_empty = self.services.queue.ready(&queue.name).await? == 0;
         let generation = self.services.queue.generation();
         let lost = |id| {
             let mut waiting = lock(&self.waiting);

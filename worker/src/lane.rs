@@ -125,13 +125,13 @@ impl LaneServer {
         };
         let (lane, id) = (self.clone(), job.id);
         self.tasks.spawn(async move {
-            let report = async {
-                let message = [fitted(lane.instances.run(job).await)];
-                let reports = lane.teller.posting.reports();
-                persist(|| lane.queue.publish(&reports.name, &message)).await;
-            };
-            let reported = lane.ended.run_until_cancelled(report).await.is_some();
+            let report = lane.ended.run_until_cancelled(lane.instances.run(job)).await;
+            // Before the report goes: a parked instance can be sent again at once, and must then run again.
             let receipts = lock(&lane.running).remove(&id).unwrap_or_default();
+            let Some(message) = report.map(|report| [fitted(report)]) else { return };
+            let reports = lane.teller.posting.reports();
+            let publish = persist(|| lane.queue.publish(&reports.name, &message));
+            let reported = lane.ended.run_until_cancelled(publish).await.is_some();
             for receipt in receipts.into_iter().filter(|_| reported) {
                 receipt.acknowledge().await;
             }

@@ -20,7 +20,10 @@ use tokio_util::sync::CancellationToken;
 use crate::provider::{Billing, CallError};
 
 /// How long a bill is held for a ledger that is missing. A live `run` makes it anew within a second.
-const LEDGER_PATIENCE: u32 = 240;
+const LEDGER_PATIENCE: Duration = Duration::from_secs(60);
+/// An emptied store has lost the posting too, so the run seems to have ended until it has posted again.
+const LEDGER_PATIENCE_WHILE_CLOSING: Duration = Duration::from_secs(5);
+const LEDGER_PAUSE: Duration = Duration::from_millis(250);
 
 /// What a job's asker is told where the job makes no new record.
 pub type Word = Result<Answer, Halt>;
@@ -119,14 +122,16 @@ impl Teller {
     ) {
         let settlement =
             Settlement { lease, epoch, bill, record, tell: tell.map(|waiter| (waiter, self.posting.run)) };
-        for _ in 0..LEDGER_PATIENCE {
+        for waited in (0..).map(|tries| LEDGER_PAUSE * tries) {
             if persist(|| self.store.settle(&settlement)).await {
                 return self.settled.notify_waiters();
             }
-            if self.closing.is_cancelled() {
+            if waited
+                >= if self.closing.is_cancelled() { LEDGER_PATIENCE_WHILE_CLOSING } else { LEDGER_PATIENCE }
+            {
                 break;
             }
-            sleep(Duration::from_millis(250)).await;
+            sleep(LEDGER_PAUSE).await;
         }
         tracing::warn!("a reply for sweep `{}` came after its books were closed", self.posting.name);
     }

@@ -86,9 +86,21 @@ impl<'a> Bookkeeper<'a> {
                 self.take_over().await?;
                 continue;
             };
-            if !statement.charges.is_empty() {
+            if self.booked.is_some_and(|(epoch, booked)| epoch == self.epoch && statement.first < booked) {
+                // Its counters are too low, and it would give new charges numbers that the archive already has.
+                tracing::warn!(
+                    "the store lost its last writes; the budget goes on from the archive's figures"
+                );
+                persist(|| store.forget_sweep(sweep)).await;
+                self.take_over().await?;
+                continue;
+            }
+            if !statement.charges.is_empty() || self.booked.is_none() {
                 let booked = write(self.archive, || self.archive.book(sweep, &statement)).await?;
                 self.booked = Some((self.epoch, booked));
+                if booked > statement.first + statement.charges.len() as u64 {
+                    continue;
+                }
             }
             if statement.charges.len() >= STATEMENT_CHARGES {
                 continue;

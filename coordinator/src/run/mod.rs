@@ -126,11 +126,8 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
     let (ending, opening, closing) = session.conduct(rows, progress, caller, interrupted).await?;
     session.tidy().await?;
     let verdict = Verdict::new(plan, ending, &opening, &closing);
-    archive.set_state(
-        sweep.id,
-        verdict.state,
-        verdict.problem.as_ref().map(|problem| problem.cause.as_str()),
-    )?;
+    let reason = verdict.problem.as_ref().map(|problem| problem.cause.as_str());
+    books::write(&archive, || archive.set_state(sweep.id, verdict.state, reason)).await?;
     Ok((archive, verdict))
 }
 
@@ -262,7 +259,7 @@ impl Session<'_> {
         // If the store is away, the posting's lifetime runs out instead.
         let _ = self.services.store.leave(self.posting.run).await;
         if self.delete_queues(&self.archive.queues(self.sweep.id)?).await {
-            self.archive.set_queues(self.sweep.id, &[])?;
+            books::write(self.archive, || self.archive.set_queues(self.sweep.id, &[])).await?;
         }
         Ok(())
     }

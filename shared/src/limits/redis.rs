@@ -4,17 +4,16 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use redis::Script;
-use redis::aio::ConnectionManager;
 use serde::Serialize;
 
 use super::{
     CLAIM_LEASE, LimitStore, MARK_INTERVAL, MEMORY, MOST_MARKS, Mark, PLACE_LEASE, Reading, Tally, Visit,
 };
 use crate::ids::MemberId;
-use crate::service::{REDIS_PREFIX, RedisLink, Unavailable};
+use crate::service::{REDIS_PREFIX, RedisConnection, RedisLink, Unavailable};
 
 pub struct RedisLimits {
-    connection: ConnectionManager,
+    connection: RedisConnection,
     script: Script,
     pub(super) place_lease: Duration,
 }

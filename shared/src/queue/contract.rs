@@ -90,6 +90,8 @@ pub(super) async fn take(deliveries: &mut Deliveries, count: u32) -> Vec<u32> {
 async fn messages_are_counted_and_arrive_in_order(fixture: &Fixture) {
     fixture.publish(0..2500).await.unwrap();
     fixture.wait_until_ready(2500).await;
+    assert_eq!(fixture.queue.ready(&fixture.spec.name).await, Ok(2500));
+    assert!(fixture.queue.ready("contract.missing").await.is_err());
     assert_eq!(take(&mut fixture.consume(500).await, 2500).await, Vec::from_iter(0..2500));
 }
 

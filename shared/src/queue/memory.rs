@@ -66,6 +66,11 @@ impl Queue for MemoryQueue {
         Ok(lock(&line.ready).len().try_into().unwrap_or(u32::MAX))
     }
 
+    async fn ready(&self, name: &str) -> Result<u32, Unavailable> {
+        let line = self.line(name)?;
+        Ok(lock(&line.ready).len().try_into().unwrap_or(u32::MAX))
+    }
+
     async fn delete(&self, name: &str) -> Result<(), Unavailable> {
         let deleted = lock(&self.lines).remove(name);
         if let Some(line) = deleted {

@@ -31,6 +31,9 @@ pub trait Queue: Send + Sync {
     /// Creates the queue if it is missing, and returns how many messages are ready in it.
     async fn declare(&self, queue: &QueueSpec) -> Result<u32, Unavailable>;
 
+    /// How many messages are ready in it. A missing queue is an error, and stays missing.
+    async fn ready(&self, name: &str) -> Result<u32, Unavailable>;
+
     /// Ends its consumers and drops its messages. A missing queue is no error.
     async fn delete(&self, name: &str) -> Result<(), Unavailable>;
 

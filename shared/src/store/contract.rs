@@ -232,6 +232,7 @@ async fn charges_are_numbered_and_kept_until_booked(desk: Desk<'_>) {
     assert_eq!(after((desk.epoch, 2)).await, (2, vec![3]));
     assert_eq!(after((desk.epoch, 2)).await, (2, vec![3]));
     assert_eq!(after((desk.epoch, 3)).await, (3, vec![]));
+    assert_eq!(after((desk.epoch, 9)).await, (3, vec![]), "a store that is behind the archive shows it");
 }
 
 async fn a_batch_keeps_its_leases_and_reservations(desk: Desk<'_>) {

@@ -58,6 +58,7 @@ pub trait Store: Send + Sync {
     async fn close_ledger(&self, sweep: SweepId) -> Result<()>;
 
     /// Books the leases of dead holders, forgets the charges that the archive has (`booked`), and gives the rest.
+    /// If the rest begins before `booked`, the store has lost charges that it once had.
     async fn statement(&self, sweep: SweepId, booked: Option<(Epoch, u64)>) -> Result<Option<Statement>>;
 
     /// Removes all that the sweep has here, apart from its replies.

@@ -1,7 +1,8 @@
 //! The store of a cluster. Each step is one script, so it is atomic for the whole fleet.
 
-use std::sync::LazyLock;
-use std::time::Duration;
+use std::collections::{HashMap, HashSet};
+use std::sync::{LazyLock, Mutex};
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use futures::StreamExt;
@@ -12,15 +13,18 @@ use super::{
     BATCH_HOLDER, CacheSize, Claim, OUTAGE, Result, STATEMENT_CHARGES, Settlement, Shelf, Standing, Store,
     kind_name,
 };
-use crate::ids::{CallKey, Epoch, MemberId, SweepId};
+use crate::ids::{CallKey, Epoch, LeaseId, MemberId, SweepId};
 use crate::job::{Announcement, Answer, Record, decode, encode};
 use crate::ledger::{Bill, Entry, Lease, Statement};
+use crate::locks::lock;
 use crate::member::{LIFETIME, MemberKind};
 use crate::money::Usd;
-use crate::service::{REDIS_PREFIX, RedisLink, Unavailable};
+use crate::service::{REDIS_PATIENCE, REDIS_PREFIX, RedisLink, Unavailable};
 
 /// A stored reply starts with its time, so that pruning need not parse it.
 const TIME_DIGITS: usize = 12;
+const AUDIT_EVERY: Duration = Duration::from_secs(5);
+const PING_EVERY: Duration = Duration::from_secs(2);
 
 macro_rules! script {
     ($name:literal) => {{
@@ -42,11 +46,39 @@ fn with_prelude(body: &str) -> Script {
 pub struct RedisStore {
     link: RedisLink,
     keep_replies: Duration,
+    /// The leases that this process has asked for and not yet ended, by sweep and holder.
+    in_hand: Mutex<HashMap<(SweepId, MemberId), HashSet<LeaseId>>>,
+    audited: Mutex<Instant>,
 }
 
 impl RedisStore {
     pub fn new(link: RedisLink, keep_replies: Duration) -> Self {
-        Self { link, keep_replies }
+        Self { link, keep_replies, in_hand: Mutex::default(), audited: Mutex::new(Instant::now()) }
+    }
+
+    fn let_go(&self, lease: &Lease) {
+        if let Some(ids) = lock(&self.in_hand).get_mut(&(lease.sweep, lease.holder)) {
+            ids.remove(&lease.id);
+        }
+    }
+
+    /// A Redis that has lost its last writes brings back leases that were ended. Their holder lives, so they
+    /// would never lapse, and their calls would wait for ever.
+    async fn lapse_strays(&self, holder: MemberId) -> Result<()> {
+        let sweeps: Vec<_> = lock(&self.in_hand).keys().filter(|(_, own)| *own == holder).copied().collect();
+        for (sweep, holder) in sweeps {
+            let name = format!("{REDIS_PREFIX}sweep:{sweep}:leases:{holder}");
+            let mut strays: Vec<String> = self.query(redis::cmd("HKEYS").arg(name)).await?;
+            if let Some(ids) = lock(&self.in_hand).get(&(sweep, holder)) {
+                strays.retain(|id| id.parse().is_ok_and(|id: LeaseId| !ids.contains(&id)));
+            }
+            let mut script = script!("lapse_strays");
+            script.arg(sweep.to_string()).arg(holder.to_string()).arg(strays);
+            if !self.invoke::<bool>(&script).await? {
+                lock(&self.in_hand).retain(|own, ids| *own != (sweep, holder) || !ids.is_empty());
+            }
+        }
+        Ok(())
     }
 
     async fn invoke<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T> {
@@ -120,7 +152,8 @@ impl Store for RedisStore {
     async fn claim(&self, lease: &Lease, sent: bool) -> Result<Claim> {
         let mut script = script!("claim");
         name_lease(&mut script, lease).arg(lease.reservation.nanos()).arg(kept_lease(lease, sent));
-        Ok(match self.invoke::<String>(&script).await?.as_str() {
+        lock(&self.in_hand).entry((lease.sweep, lease.holder)).or_default().insert(lease.id);
+        let claim = match self.invoke::<String>(&script).await?.as_str() {
             "stored" => Claim::Stored,
             "held" => Claim::Held,
             "in batch" => Claim::InBatch,
@@ -128,8 +161,10 @@ impl Store for RedisStore {
             "no room" => Claim::NoRoom,
             "closed" => Claim::Closed,
             "no ledger" => Claim::NoLedger,
-            epoch => Claim::Granted(epoch.parse().map_err(garbled)?),
-        })
+            epoch => return Ok(Claim::Granted(epoch.parse().map_err(garbled)?)),
+        };
+        self.let_go(lease);
+        Ok(claim)
     }
 
     async fn mark_sent(&self, lease: &Lease) -> Result<bool> {
@@ -154,7 +189,7 @@ impl Store for RedisStore {
             }
             None => script.arg(""),
         };
-        self.invoke(&script).await
+        self.invoke(&script).await.inspect(|_| self.let_go(lease))
     }
 
     async fn hand_to_batch(&self, sweep: SweepId, leases: &[Lease], restore: bool) -> Result<bool> {
@@ -163,7 +198,9 @@ impl Store for RedisStore {
         for lease in leases {
             script.arg(lease.holder.to_string()).arg(lease.id.to_string()).arg(kept_lease(lease, true));
         }
-        self.invoke(&script).await
+        let handed: bool = self.invoke(&script).await?;
+        leases.iter().filter(|_| handed).for_each(|lease| self.let_go(lease));
+        Ok(handed)
     }
 
     async fn start_ledger(&self, sweep: SweepId, run: MemberId) -> Result<Epoch> {
@@ -230,8 +267,14 @@ impl Store for RedisStore {
         lifetime: Duration,
     ) -> Result<()> {
         let lifetime = lifetime.as_millis() as u64;
-        self.invoke(script!("heartbeat").arg(kind_name(kind)).arg(member.to_string()).arg(card).arg(lifetime))
-            .await
+        let mut script = script!("heartbeat");
+        self.invoke::<()>(script.arg(kind_name(kind)).arg(member.to_string()).arg(card).arg(lifetime))
+            .await?;
+        if lock(&self.audited).elapsed() >= AUDIT_EVERY {
+            *lock(&self.audited) = Instant::now();
+            self.lapse_strays(member).await?;
+        }
+        Ok(())
     }
 
     async fn leave(&self, member: MemberId) -> Result<()> {
@@ -254,11 +297,19 @@ impl Store for RedisStore {
         let subscribe = async {
             let mut subscriber = self.link.client.get_async_pubsub().await?;
             subscriber.subscribe(channel(member)).await?;
-            Ok::<_, Unavailable>(subscriber.into_on_message())
+            Ok::<_, Unavailable>(subscriber.split())
         };
         let silent = |_| Unavailable { service: "Redis", reason: "it did not answer a subscription".into() };
-        let messages = tokio::time::timeout(Duration::from_secs(5), subscribe).await.map_err(silent)??;
+        let (mut sink, messages) =
+            tokio::time::timeout(REDIS_PATIENCE, subscribe).await.map_err(silent)??;
+        // A subscriber only reads, so it would never find out that its connection has fallen silent.
+        let fallen_silent = async move {
+            while let Ok(Ok(_)) = tokio::time::timeout(REDIS_PATIENCE, sink.ping::<redis::Value>()).await {
+                tokio::time::sleep(PING_EVERY).await;
+            }
+        };
         Ok(messages
+            .take_until(fallen_silent)
             .filter_map(|message| std::future::ready(decode(message.get_payload_bytes()).ok()))
             .boxed())
     }

@@ -54,6 +54,15 @@ impl Queue for RabbitQueue {
         .await
     }
 
+    async fn ready(&self, name: &str) -> Result<u32, Unavailable> {
+        in_time(async {
+            let channel = self.broker.link().await?.channel().await?;
+            let options = QueueDeclareOptions { passive: true, ..QueueDeclareOptions::default() };
+            Ok(channel.queue_declare(short(name)?, options, FieldTable::default()).await?.message_count())
+        })
+        .await
+    }
+
     async fn delete(&self, name: &str) -> Result<(), Unavailable> {
         in_time(async {
             let link = self.broker.link().await?;

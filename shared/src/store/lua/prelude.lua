@@ -48,3 +48,13 @@ local function book(sweep, entry, committed)
   call('RPUSH', of(sweep, 'charges'), entry)
   call('HINCRBY', of(sweep, 'ledger'), 'committed', committed)
 end
+
+local function lapse(sweep, holder, id, lease)
+  local sent, key, reservation, entry = read_lease(lease)
+  release(key, holder, id)
+  call('HINCRBY', of(sweep, 'ledger'), 'reserved', minus(reservation))
+  if sent then
+    book(sweep, 'n' .. entry, reservation)
+    call('SADD', of(sweep, 'lapsed'), id)
+  end
+end

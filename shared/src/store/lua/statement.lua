@@ -5,9 +5,10 @@ if not books[1] then return false end
 
 local first = tonumber(books[2])
 if books[1] == epoch and tonumber(booked) > first then
-  call('LTRIM', charges, whole(booked - first), -1)
-  call('HSET', ledger, 'first', booked)
-  first = tonumber(booked)
+  local count = math.min(booked - first, call('LLEN', charges))
+  first = first + count
+  call('LTRIM', charges, whole(count), -1)
+  call('HSET', ledger, 'first', whole(first))
 end
 
 local live = 0
@@ -15,15 +16,7 @@ for _, holder in ipairs(call('SMEMBERS', of(sweep, 'holders'))) do
   local leases = of(sweep, 'leases:' .. holder)
   if not lives(holder) then
     local lapsed = call('HGETALL', leases)
-    for i = 1, #lapsed, 2 do
-      local sent, key, reservation, entry = read_lease(lapsed[i + 1])
-      release(key, holder, lapsed[i])
-      call('HINCRBY', ledger, 'reserved', minus(reservation))
-      if sent then
-        book(sweep, 'n' .. entry, reservation)
-        call('SADD', of(sweep, 'lapsed'), lapsed[i])
-      end
-    end
+    for i = 1, #lapsed, 2 do lapse(sweep, holder, lapsed[i], lapsed[i + 1]) end
     call('DEL', leases)
     call('SREM', of(sweep, 'holders'), holder)
   elseif holder ~= BATCH_HOLDER then

@@ -139,7 +139,8 @@ impl Group<'_> {
         if let Some((_, booked)) =
             booked.filter(|&(epoch, booked)| epoch == books.epoch && booked as i64 > books.first)
         {
-            books.first = booked as i64;
+            let next = self.one("SELECT next FROM ledgers WHERE sweep = ?", [sweep], |row| row.get(0))?;
+            books.first = (booked as i64).min(next.unwrap_or(0));
             self.execute("DELETE FROM charges WHERE sweep = ? AND number < ?", params![sweep, books.first])?;
             self.execute("UPDATE ledgers SET first = ? WHERE sweep = ?", params![books.first, sweep])?;
         }
