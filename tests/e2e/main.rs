@@ -5,6 +5,7 @@ mod harness;
 mod bad_input;
 mod budget;
 mod edits;
+mod faults;
 mod methods;
 mod providers;
 mod savings;

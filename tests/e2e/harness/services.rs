@@ -18,6 +18,10 @@ impl Server {
         server
     }
 
+    pub fn data(&self) -> std::path::PathBuf {
+        self.folder.path().join(self.kind).join("data")
+    }
+
     pub fn kill(&self) {
         let process_id =
             std::fs::read_to_string(self.folder.path().join(format!("{}.pid", self.kind))).unwrap();

@@ -1,0 +1,77 @@
+//! Nothing grows without bound.
+
+use serde_json::Value;
+
+use super::trial::{Trial, keys, on_shared_broker, posting, queues_left, redis};
+use crate::harness::Desk;
+
+const DAY: i64 = 86_400;
+
+fn cache(desk: &Desk, arguments: &[&str]) -> Value {
+    desk.evalmill(&[&["cache", "--json"], arguments].concat()).exited(0).json()["replies"].clone()
+}
+
+/// The sweep is finished, and was the only one to use this cache.
+fn the_cache_outlives_its_sweep_until_it_is_pruned(trial: &Trial) {
+    let (desk, calls) = (&trial.desk, trial.provider.ledger().calls_billed);
+    assert_eq!(cache(desk, &[]), calls);
+    assert_eq!(cache(desk, &["prune", "--older-than", "1"]), 0);
+
+    desk.evalmill(&["delete", "sweep"]).exited(2).said("--yes");
+    desk.evalmill(&["delete", "sweep", "--yes"]).exited(0);
+    assert_eq!(desk.status(), Value::Null);
+    assert_eq!(trial.resume()["calls_paid"], 0);
+
+    assert_eq!(cache(desk, &["prune", "--older-than", "0"]), calls);
+    assert_eq!(cache(desk, &[]), 0);
+    trial.resume();
+    assert_eq!(trial.provider.ledger().calls_billed, calls, "results and traces are in the archive");
+}
+
+#[test]
+fn the_embedded_cache_can_be_seen_and_pruned() {
+    let trial = Trial::new(Desk::new());
+    trial.resume();
+    the_cache_outlives_its_sweep_until_it_is_pruned(&trial);
+}
+
+#[test]
+#[ignore = "needs RabbitMQ and Redis"]
+fn a_finished_sweep_leaves_only_what_expires() {
+    let cluster = on_shared_broker();
+    let trial = Trial::new(Desk::new().on(&cluster));
+    let _workers = trial.workers(1);
+    let run = trial.run_until_held(1);
+    let posting = posting(&cluster);
+    assert_eq!(queues_left(&cluster, &posting), posting.queues().len());
+    trial.finish(run);
+    assert_eq!(queues_left(&cluster, &posting), 0);
+
+    let lives = "local lives = {} for i, key in ipairs(redis.call('KEYS', '*')) do \
+                 lives[i] = key .. ' ' .. redis.call('TTL', key) end return lives";
+    for line in redis(&cluster, &["EVAL", lives, "0"]).lines() {
+        let (key, seconds) = line.strip_prefix("evalmill:1:").unwrap().rsplit_once(' ').unwrap();
+        let seconds: i64 = seconds.parse().unwrap();
+        match key.split(':').next().unwrap() {
+            "reply" => assert!((29 * DAY..=30 * DAY).contains(&seconds), "{line}"),
+            "limits" => assert!(seconds >= 0, "{line}"),
+            _ => assert!(["alive", "clock", "workers"].contains(&key), "{key} is left"),
+        }
+    }
+    the_cache_outlives_its_sweep_until_it_is_pruned(&trial);
+}
+
+#[test]
+#[ignore = "needs RabbitMQ and Redis"]
+fn deleting_a_killed_sweep_removes_its_keys_and_queues() {
+    let cluster = on_shared_broker();
+    let trial = Trial::new(Desk::new().on(&cluster));
+    let workers = trial.workers(1);
+    let run = trial.run_until_held(1);
+    let posting = posting(&cluster);
+    drop((run, workers));
+    assert!(!keys(&cluster, "sweep:*").is_empty() && !keys(&cluster, "held:*").is_empty());
+    trial.desk.evalmill(&["delete", "sweep", "--yes"]).exited(0);
+    assert_eq!([keys(&cluster, "sweep:*"), keys(&cluster, "held:*")].concat(), [""; 0]);
+    assert_eq!(queues_left(&cluster, &posting), 0);
+}

@@ -1,0 +1,240 @@
+//! Faults in a seeded random order, each before the last has quite healed. `tests/fault-run.sh` makes it long.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use rand::seq::SliceRandom;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use serde_json::json;
+
+use super::relay::Relay;
+use super::trial::{
+    RUN, SLOTS, Trial, assert_running, assert_same_results, cluster, count, empty, redis, undisturbed,
+};
+use crate::harness::{Cluster, Desk, Process, Server, nanos, wait_until};
+
+const METHODS: &str =
+    "strategies = ['cot', 'self-refine', { name = 'self-consistency', samples = 5 }, 'arca']";
+const WORKERS: usize = 3;
+/// The gate lets no more through for each fault, so the sweep cannot end before the last.
+const REPLIES_PER_FAULT: u64 = 24;
+/// Longer than a lease.
+const FREEZE: Duration = Duration::from_secs(15);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Fault {
+    KillWorker,
+    KillAllWorkers,
+    StopWorker,
+    FreezeWorker,
+    KillCoordinator,
+    StopCoordinator,
+    KillBroker,
+    EmptyBroker,
+    KillRedis,
+    FillRedis,
+    EmptyRedis,
+    CutBroker,
+    CutRedis,
+    CutProvider,
+    ProviderStorm,
+}
+
+/// Dealt like cards, so that a run of some length meets every kind. A broker is slow to start, so it dies less often.
+#[rustfmt::skip]
+const DECK: [Fault; 25] = {
+    use Fault::*;
+    [
+        KillWorker, KillWorker, KillWorker, KillAllWorkers, StopWorker, StopWorker, FreezeWorker, FreezeWorker,
+        KillCoordinator, KillCoordinator, StopCoordinator, KillBroker, EmptyBroker, KillRedis, KillRedis,
+        KillRedis, FillRedis, CutBroker, CutBroker, CutRedis, CutRedis, CutProvider, CutProvider, ProviderStorm,
+        ProviderStorm,
+    ]
+};
+
+struct Fleet<'a> {
+    broker: &'a Server,
+    cluster: Cluster,
+    /// Before the broker, and before Redis.
+    relays: [Relay; 2],
+    trial: Trial,
+    run: Option<Process>,
+    workers: Vec<Process>,
+    frozen: Vec<(Process, Instant)>,
+    /// Processes that were asked to stop, and wait for their calls to land.
+    leaving: Vec<Process>,
+}
+
+impl<'a> Fleet<'a> {
+    fn start(broker: &'a Server, items: usize) -> Self {
+        let cluster = cluster(&broker.url);
+        let relays = [Relay::before(&broker.url), Relay::before(&cluster.redis.url)];
+        let desk = Desk::new()
+            .with("EVALMILL_AMQP_URL", &relays[0].instead(&broker.url))
+            .with("EVALMILL_REDIS_URL", &relays[1].instead(&cluster.redis.url));
+        let trial = Trial::of(desk, METHODS, items, "max_retries = 20");
+        trial.provider.set(json!({ "latency_ms": 30, "latency_sigma": 0.8, "hang_ms": 1000 }));
+        let (workers, run) = (trial.workers(WORKERS), Some(trial.run_until_held(1)));
+        Self { broker, cluster, relays, trial, run, workers, frozen: Vec::new(), leaving: Vec::new() }
+    }
+
+    fn strike(&mut self, fault: Fault, rng: &mut ChaCha8Rng) {
+        let victim = rng.random_range(0..WORKERS);
+        match fault {
+            Fault::KillWorker => drop(self.workers.remove(victim)),
+            Fault::KillAllWorkers => self.workers.clear(),
+            Fault::StopWorker => {
+                self.workers[victim].signal("TERM");
+                self.leaving.push(self.workers.remove(victim));
+            }
+            Fault::FreezeWorker => {
+                self.workers[victim].signal("STOP");
+                self.frozen.push((self.workers.remove(victim), Instant::now()));
+            }
+            Fault::KillCoordinator => self.run = None,
+            Fault::StopCoordinator => self.stop_coordinator(),
+            Fault::KillBroker => restart(self.broker),
+            Fault::EmptyBroker => empty(self.broker),
+            Fault::KillRedis => restart(&self.cluster.redis),
+            Fault::EmptyRedis => empty(&self.cluster.redis),
+            Fault::FillRedis => {
+                redis(&self.cluster, &["CONFIG", "SET", "maxmemory", "1"]);
+                wait_until("a write is refused", || {
+                    redis(&self.cluster, &["INFO", "errorstats"]).contains("OOM")
+                });
+                redis(&self.cluster, &["CONFIG", "SET", "maxmemory", "0"]);
+                redis(&self.cluster, &["CONFIG", "RESETSTAT"]);
+            }
+            Fault::CutBroker => self.relays[0].cut(),
+            Fault::CutRedis => self.relays[1].cut(),
+            Fault::CutProvider => self.trial.gate.cut(),
+            Fault::ProviderStorm => self.set_storm(true),
+        }
+        self.workers.extend(self.trial.workers(WORKERS - self.workers.len()));
+        self.run.get_or_insert_with(|| {
+            let run = self.trial.desk.spawn(&RUN);
+            // By now it has reached both services, without which it would refuse to start.
+            run.wait_for_log("to run, on the cluster");
+            run
+        });
+    }
+
+    fn stop_coordinator(&mut self) {
+        let mut run = self.run.take().unwrap();
+        run.signal("INT");
+        run.wait_for_log("letting the calls in flight land");
+        wait_until("its calls have landed", || {
+            self.trial.gate.allow(1);
+            !run.is_running()
+        });
+        run.wait().exited(130);
+    }
+
+    fn set_storm(&self, raging: bool) {
+        let rates =
+            [("server_error_rate", 0.4), ("reset_rate", 0.1), ("billed_reset_rate", 0.1), ("hang_rate", 0.1)];
+        let rates = BTreeMap::from(rates.map(|(name, rate)| (name, if raging { rate } else { 0.0 })));
+        self.trial.provider.set(json!(rates));
+    }
+
+    /// A woken worker takes the place of the newest, so that it meets later faults too.
+    fn wake_the_frozen(&mut self) {
+        for (worker, _) in self.frozen.extract_if(.., |(_, since)| since.elapsed() >= FREEZE) {
+            worker.signal("CONT");
+            let newest = std::mem::replace(self.workers.last_mut().unwrap(), worker);
+            newest.signal("TERM");
+            self.leaving.push(newest);
+        }
+    }
+
+    /// Returns while replies are arriving.
+    fn wait_for_progress(&mut self, replies: u64) {
+        let goal = self.trial.gate.passed() + replies;
+        self.trial.gate.allow(REPLIES_PER_FAULT);
+        wait_until("the sweep moves on", || {
+            self.wake_the_frozen();
+            assert_running(&mut self.workers);
+            assert_running(self.run.as_mut_slice());
+            self.trial.gate.passed() >= goal
+        });
+        self.set_storm(false);
+    }
+}
+
+fn restart(server: &Server) {
+    server.kill();
+    server.restart();
+}
+
+fn one_sweep(broker: &Server, faults: &[Fault], rng: &mut ChaCha8Rng) {
+    let (started, items) = (Instant::now(), faults.len() + 4);
+    let mut fleet = Fleet::start(broker, items);
+    for &fault in faults {
+        fleet.wait_for_progress(rng.random_range(REPLIES_PER_FAULT / 2..REPLIES_PER_FAULT));
+        eprintln!("{:>5} s  {fault:?}", started.elapsed().as_secs());
+        fleet.strike(fault, rng);
+    }
+    fleet.wait_for_progress(REPLIES_PER_FAULT / 2);
+    while fleet.run.as_mut().unwrap().is_running() {
+        let passed = fleet.trial.gate.passed();
+        fleet.trial.gate.open();
+        wait_until("the sweep moves on or ends", || {
+            fleet.wake_the_frozen();
+            fleet.trial.gate.passed() > passed || !fleet.run.as_mut().unwrap().is_running()
+        });
+    }
+    let summary = fleet.run.take().unwrap().wait().exited(0).json();
+    assert_running(&mut fleet.workers);
+    fleet.leaving.drain(..).for_each(|worker| drop(worker.wait().exited(0)));
+
+    let (ledger, unconfirmed) = (fleet.trial.provider.ledger(), count(&summary, "calls_unconfirmed"));
+    let mut kinds = BTreeMap::<Fault, u64>::new();
+    faults.iter().for_each(|&fault| *kinds.entry(fault).or_default() += 1);
+    eprintln!(
+        "{} faults in {} s: {kinds:?}\n{} instances; {} calls billed, {} of them twice; {} booked as paid and \
+         {unconfirmed} as unconfirmed\nspent ${} and unconfirmed ${}, against a bill of ${}",
+        faults.len(),
+        started.elapsed().as_secs(),
+        items * 4,
+        ledger.calls_billed,
+        ledger.billed_again,
+        summary["calls_paid"],
+        summary["spent_usd"],
+        summary["unconfirmed_usd"],
+        ledger.usd,
+    );
+    assert_same_results(&fleet.trial.desk, &summary, &undisturbed(METHODS, items));
+    if kinds.contains_key(&Fault::EmptyRedis) {
+        assert!(nanos(&summary["spent_usd"]) <= ledger.nano_usd);
+    } else {
+        fleet.trial.provider.assert_bill_is_covered(&summary);
+        // A reconnected worker may briefly hold twice its slots.
+        let late = kinds.get(&Fault::FreezeWorker).unwrap_or(&0) * 2 * SLOTS as u64;
+        assert!(ledger.billed_again <= unconfirmed + late, "a call whose reply arrived was paid for again");
+    }
+}
+
+#[test]
+#[ignore = "needs RabbitMQ and Redis"]
+fn a_seeded_mix_of_faults_changes_no_result() {
+    let setting =
+        |name, default| std::env::var(name).map_or(default, |value: String| value.parse().expect(name));
+    let (length, seed) = (setting("EVALMILL_TEST_FAULTS", 8), setting("EVALMILL_TEST_SEED", 1));
+    let mut rng = ChaCha8Rng::seed_from_u64(seed as u64);
+    let mut deal = |length: usize| {
+        let shuffled = |_| {
+            let mut deck = DECK;
+            deck.shuffle(&mut rng);
+            deck
+        };
+        (0..).flat_map(shuffled).take(length).collect::<Vec<_>>()
+    };
+    // An emptied Redis voids the promises about money, so it gets a sweep of its own.
+    let first = deal(length);
+    let second: Vec<_> =
+        deal(length.div_ceil(20)).into_iter().flat_map(|fault| [fault, Fault::EmptyRedis]).collect();
+    let broker = Server::start("rabbitmq", &[]);
+    one_sweep(&broker, &first, &mut rng);
+    one_sweep(&broker, &second, &mut rng);
+}

@@ -1,0 +1,10 @@
+//! Crashes, outages and stops, each at a moment when calls are billed and their replies are still on the way.
+
+mod housekeeping;
+mod kills;
+mod mixed;
+mod providers;
+mod relay;
+mod services;
+mod stops;
+mod trial;

@@ -1,0 +1,239 @@
+//! RabbitMQ, Redis, the network and the disk.
+
+use std::process::Command;
+
+use evalmill_shared::queue::Queue;
+
+use super::relay::Relay;
+use super::trial::{
+    ITEMS, METHODS, RUN, Trial, assert_running, cluster, count, empty, keys, on_shared_broker, posting,
+    redis, with_broker,
+};
+use crate::harness::{Cluster, Desk, Process, Server, nanos, variable, wait_until};
+
+/// Two workers and the coordinator live through `fault`, and nothing is paid for twice.
+fn costs_nothing(cluster: &Cluster, fault: impl FnOnce(&Trial, &Process, &[Process])) {
+    let trial = Trial::new(Desk::new().on(cluster));
+    let mut workers = trial.workers(2);
+    let run = trial.run_until_held(2);
+    fault(&trial, &run, &workers);
+    trial.provider.assert_billed_exactly(&trial.finish(run));
+    assert_running(&mut workers);
+}
+
+/// The cases share a broker, since starting one is most of their time.
+#[test]
+#[ignore = "needs RabbitMQ and Redis"]
+fn a_broker_that_is_killed_emptied_or_impatient_costs_nothing() {
+    let broker = Server::start("rabbitmq", &[]);
+    costs_nothing(&cluster(&broker.url), |trial, _, _| {
+        broker.kill();
+        trial.gate.allow(20);
+        broker.restart();
+        trial.gate.wait_until_holding(1);
+        empty(&broker);
+    });
+
+    let hurry = "application:set_env(rabbit, consumer_timeout, 2000), \
+                 application:set_env(rabbit, channel_tick_interval, 500).";
+    broker.script("rabbitmqctl", &["eval", hurry]);
+    let timeouts = || {
+        let logs = std::fs::read_dir(broker.data().with_file_name("log")).unwrap();
+        let log: String = logs.filter_map(|file| std::fs::read_to_string(file.ok()?.path()).ok()).collect();
+        log.matches("delivery acknowledgement on channel").count()
+    };
+    costs_nothing(&cluster(&broker.url), |_, _, _| {
+        wait_until("the four consumers have timed out twice", || timeouts() >= 8);
+    });
+}
+
+#[test]
+#[ignore = "needs RabbitMQ and Redis"]
+fn replies_are_kept_while_redis_is_away_for_longer_than_a_lease() {
+    let cluster = on_shared_broker();
+    costs_nothing(&cluster, |trial, run, _| {
+        cluster.redis.kill();
+        trial.gate.open();
+        // It says so every ten seconds.
+        wait_until("the leases have run out", || run.log().matches("waiting for Redis").count() >= 3);
+        cluster.redis.restart();
+    });
+}
+
+#[test]
+#[ignore = "needs RabbitMQ and Redis"]
+fn an_emptied_redis_keeps_results_spend_and_the_budget() {
+    let cluster = on_shared_broker();
+    let trial = Trial::new(Desk::new().on(&cluster));
+    let mut workers = trial.workers(2);
+    let run = trial.run_until_held(2);
+    trial.wait_for_status("the replies are booked", |status| status["calls_paid"] == trial.gate.passed());
+    let before = trial.desk.status();
+    empty(&cluster.redis);
+    run.wait_for_log("the store lost this sweep's ledger");
+    let summary = trial.finish(run);
+    assert!(count(&before, "calls_paid") > 0);
+    assert_eq!(nanos(&summary["spent_usd"]), trial.provider.ledger().nano_usd, "calls in flight are booked");
+
+    empty(&cluster.redis);
+    trial.desk.sums(ITEMS + 5);
+    let requests = trial.provider.ledger().requests;
+    let paused = trial.desk.run(&["--budget", &summary["spent_usd"].to_string()], 3);
+    assert_eq!((&paused["spent_usd"], trial.provider.ledger().requests), (&summary["spent_usd"], requests));
+    assert_running(&mut workers);
+}
+
+/// As a Redis does that has only snapshots, which is how it comes.
+#[test]
+#[ignore = "needs RabbitMQ and Redis"]
+fn a_redis_that_goes_back_to_a_snapshot_strands_no_call_and_hides_no_charge() {
+    let cluster = Cluster {
+        amqp_url: variable("EVALMILL_TEST_AMQP_URL"),
+        redis: Server::start("redis", &["appendonly no"]),
+    };
+    let trial = Trial::new(Desk::new().on(&cluster));
+    let mut workers = trial.workers(2);
+    let run = trial.run_until_held(2);
+    redis(&cluster, &["SAVE"]);
+    trial.gate.allow(40);
+    trial.gate.wait_until_holding(1);
+    trial.wait_for_status("the replies are booked", |status| status["calls_paid"] == trial.gate.passed());
+    cluster.redis.kill();
+    cluster.redis.restart();
+    run.wait_for_log("the store lost its last writes");
+    assert_eq!(nanos(&trial.finish(run)["spent_usd"]), trial.provider.ledger().nano_usd);
+    assert_running(&mut workers);
+}
+
+/// The charges are lost before the coordinator has seen them, so only the worker can tell.
+#[test]
+#[ignore = "needs RabbitMQ and Redis"]
+fn leases_that_a_snapshot_brings_back_lapse_as_unconfirmed() {
+    let cluster = Cluster {
+        amqp_url: variable("EVALMILL_TEST_AMQP_URL"),
+        redis: Server::start("redis", &["appendonly no"]),
+    };
+    let trial = Trial::of(Desk::new().on(&cluster), "strategies = ['cot']", 2, "");
+    trial.gate.allow(0);
+    let _workers = trial.workers(1);
+    let run = trial.desk.spawn(&RUN);
+    trial.gate.wait_until_holding(2);
+    redis(&cluster, &["SAVE"]);
+    run.signal("STOP");
+    trial.gate.open();
+    wait_until("the replies are stored", || keys(&cluster, "reply:*").len() == 2);
+    cluster.redis.kill();
+    cluster.redis.restart();
+    run.signal("CONT");
+    trial.assert_lost_at_most(2, &run.wait().exited(0).json());
+}
+
+#[test]
+#[ignore = "needs RabbitMQ and Redis"]
+fn a_full_redis_is_waited_out() {
+    let cluster = on_shared_broker();
+    costs_nothing(&cluster, |trial, run, _| {
+        redis(&cluster, &["CONFIG", "SET", "maxmemory", "1"]);
+        trial.gate.open();
+        run.wait_for_log("it is full; raise its `maxmemory`");
+        trial.desk.evalmill(&["cache", "prune", "--older-than", "1"]).exited(0);
+        redis(&cluster, &["CONFIG", "SET", "maxmemory", "0"]);
+    });
+}
+
+#[test]
+#[ignore = "needs RabbitMQ and Redis"]
+fn a_redis_that_drops_idle_clients_loses_no_charge() {
+    let cluster = Cluster {
+        amqp_url: variable("EVALMILL_TEST_AMQP_URL"),
+        redis: Server::start("redis", &["timeout 1"]),
+    };
+    costs_nothing(&cluster, |trial, _, workers| {
+        // A worker is never idle of its own accord.
+        workers.iter().for_each(|worker| worker.signal("STOP"));
+        let ordinary = || redis(&cluster, &["CLIENT", "LIST", "TYPE", "normal"]).lines().count();
+        wait_until("only the coordinator and this client are left", || ordinary() <= 2);
+        trial.gate.open();
+        workers.iter().for_each(|worker| worker.signal("CONT"));
+    });
+}
+
+#[test]
+#[ignore = "needs RabbitMQ and Redis"]
+fn connections_that_are_cut_or_fall_silent_are_made_anew() {
+    let mut cluster = on_shared_broker();
+    let relays = [Relay::before(&cluster.amqp_url), Relay::before(&cluster.redis.url)];
+    cluster.amqp_url = relays[0].instead(&cluster.amqp_url);
+    cluster.redis.url = relays[1].instead(&cluster.redis.url);
+    costs_nothing(&cluster, |trial, _, _| {
+        for relay in relays.iter().cycle().take(6) {
+            let passed = trial.gate.passed();
+            trial.gate.allow(8);
+            wait_until("replies are arriving", || trial.gate.passed() >= passed + 4);
+            relay.cut();
+        }
+        trial.gate.wait_until_holding(1);
+        relays.iter().for_each(Relay::silence);
+    });
+}
+
+#[test]
+#[ignore = "needs RabbitMQ and Redis"]
+fn poison_messages_are_set_aside() {
+    let cluster = on_shared_broker();
+    costs_nothing(&cluster, |trial, _, _| {
+        let poison =
+            [&b"\xff\x00 junk"[..], b"", br#"[1,{"id":7}]"#, br#"[99,{"newer":true}]"#].map(Vec::from);
+        let queues = posting(&cluster).queues();
+        with_broker(&cluster, async |broker| {
+            for queue in &queues {
+                broker.publish(&queue.name, &poison).await.unwrap();
+            }
+        });
+        // Those behind waiting jobs need a free slot, while the held calls keep the sweep from ending.
+        let third = trial.direct_worker();
+        let all = poison.len() * queues.len();
+        trial.wait_for_status("all are set aside", |status| status["dead_letters"] == all);
+        third.signal("TERM");
+        third.wait().exited(0);
+    });
+}
+
+#[test]
+#[ignore = "needs bubblewrap"]
+fn a_full_disk_is_waited_out() {
+    // The state folder is on a small disk that only this script and its run can see.
+    const SCRIPT: &str = r#"
+        "$@" --state disk/state &
+        until [ -e fill ]; do sleep 0.05; done
+        cat /dev/zero >disk/ballast 2>/dev/null
+        touch full
+        until [ -e free ]; do sleep 0.05; done
+        rm disk/ballast
+        wait $! && cp -r disk/state .evalmill"#;
+    let trial = Trial::of(Desk::new(), METHODS, ITEMS, "max_in_flight = 4");
+    let (desk, inner) = (&trial.desk, trial.desk.command(&RUN));
+    std::fs::create_dir(desk.path("disk")).unwrap();
+    let mut command = Command::new("bwrap");
+    command.args([
+        "--dev-bind",
+        "/",
+        "/",
+        "--unshare-pid",
+        "--die-with-parent",
+        "--size",
+        "64000000",
+        "--tmpfs",
+    ]);
+    command.arg(desk.path("disk")).args(["sh", "-c", SCRIPT, "sh"]).arg(inner.get_program()).args(RUN);
+    command.current_dir(desk.path("")).env_clear();
+    command.envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let run = Process::spawn(command);
+    trial.gate.wait_until_holding(1);
+    desk.write("fill", "");
+    wait_until("the disk is full", || desk.path("full").exists());
+    trial.gate.open();
+    run.wait_for_log("disk is full");
+    desk.write("free", "");
+    trial.provider.assert_billed_exactly(&trial.finish(run));
+}
