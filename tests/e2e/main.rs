@@ -4,9 +4,12 @@ mod harness;
 
 mod bad_input;
 mod budget;
+mod deploy;
 mod edits;
 mod faults;
 mod methods;
+mod monitoring;
 mod providers;
 mod savings;
 mod sweeps;
+mod web;
