@@ -1,15 +1,18 @@
 //! RabbitMQ, Redis, the network and the disk.
 
 use std::process::Command;
+use std::time::Duration;
 
-use evalmill_shared::queue::Queue;
+use evalmill_shared::job::LaneId;
+use evalmill_shared::queue::{DELIVERY_LIMIT, Queue};
+use futures::StreamExt;
 
 use super::relay::Relay;
 use super::trial::{
-    ITEMS, METHODS, RUN, Trial, assert_running, cluster, count, empty, keys, on_shared_broker, posting,
-    redis, with_broker,
+    ITEMS, METHODS, RUN, SLOTS, Trial, assert_running, assert_same_results, cluster, count, empty, keys,
+    on_shared_broker, posting, redis, undisturbed, with_broker, with_redis,
 };
-use crate::harness::{Cluster, Desk, Process, Server, nanos, variable, wait_until};
+use crate::harness::{Cluster, Desk, Process, Server, nanos, total, wait_until};
 
 /// Two workers and the coordinator live through `fault`, and nothing is paid for twice.
 fn costs_nothing(cluster: &Cluster, fault: impl FnOnce(&Trial, &Process, &[Process])) {
@@ -87,10 +90,7 @@ fn an_emptied_redis_keeps_results_spend_and_the_budget() {
 #[test]
 #[ignore = "needs RabbitMQ and Redis"]
 fn a_redis_that_goes_back_to_a_snapshot_strands_no_call_and_hides_no_charge() {
-    let cluster = Cluster {
-        amqp_url: variable("EVALMILL_TEST_AMQP_URL"),
-        redis: Server::start("redis", &["appendonly no"]),
-    };
+    let cluster = with_redis("appendonly no");
     let trial = Trial::new(Desk::new().on(&cluster));
     let mut workers = trial.workers(2);
     let run = trial.run_until_held(2);
@@ -109,10 +109,7 @@ fn a_redis_that_goes_back_to_a_snapshot_strands_no_call_and_hides_no_charge() {
 #[test]
 #[ignore = "needs RabbitMQ and Redis"]
 fn leases_that_a_snapshot_brings_back_lapse_as_unconfirmed() {
-    let cluster = Cluster {
-        amqp_url: variable("EVALMILL_TEST_AMQP_URL"),
-        redis: Server::start("redis", &["appendonly no"]),
-    };
+    let cluster = with_redis("appendonly no");
     let trial = Trial::of(Desk::new().on(&cluster), "strategies = ['cot']", 2, "");
     trial.gate.allow(0);
     let _workers = trial.workers(1);
@@ -144,10 +141,7 @@ fn a_full_redis_is_waited_out() {
 #[test]
 #[ignore = "needs RabbitMQ and Redis"]
 fn a_redis_that_drops_idle_clients_loses_no_charge() {
-    let cluster = Cluster {
-        amqp_url: variable("EVALMILL_TEST_AMQP_URL"),
-        redis: Server::start("redis", &["timeout 1"]),
-    };
+    let cluster = with_redis("timeout 1");
     costs_nothing(&cluster, |trial, _, workers| {
         // A worker is never idle of its own accord.
         workers.iter().for_each(|worker| worker.signal("STOP"));
@@ -197,6 +191,36 @@ fn poison_messages_are_set_aside() {
         third.signal("TERM");
         third.wait().exited(0);
     });
+}
+
+/// The test stands in for workers that die of one job.
+#[test]
+#[ignore = "needs RabbitMQ and Redis"]
+fn a_job_that_no_worker_finishes_fails_alone_and_can_be_retried() {
+    const COT: &str = "strategies = ['cot']";
+    let cluster = on_shared_broker();
+    let trial = Trial::of(Desk::new().on(&cluster), COT, SLOTS + 1, "");
+    trial.gate.allow(0);
+    let _worker = trial.workers(1);
+    let run = trial.desk.spawn(&RUN);
+    trial.gate.wait_until_holding(SLOTS);
+    let queue = posting(&cluster).instances(LaneId(0));
+    with_broker(&cluster, async |broker| {
+        let deliveries = broker.consume(&queue.name, 1).await.unwrap().take(3 * DELIVERY_LIMIT as usize);
+        // The last is handed back by a task, which needs the runtime for a moment.
+        let hand_back = async {
+            deliveries.for_each(async |delivery| drop(delivery)).await;
+            while trial.desk.status()["failed"] != 1 {
+                tokio::time::sleep(Duration::from_millis(200)).await;
+            }
+        };
+        tokio::time::timeout(Duration::from_secs(240), hand_back).await.expect("it was never given up");
+    });
+    trial.gate.open();
+    assert_eq!(total(&run.wait().exited(4).json(), "failed"), 1);
+    let summary = trial.desk.run(&["--retry-failed"], 0);
+    assert_same_results(&trial.desk, &summary, &undisturbed(COT, SLOTS + 1));
+    trial.provider.assert_billed_exactly(&summary);
 }
 
 #[test]

@@ -130,6 +130,11 @@ pub fn on_shared_broker() -> Cluster {
     cluster(&variable("EVALMILL_TEST_AMQP_URL"))
 }
 
+/// On the shared broker, with this line in its Redis's configuration.
+pub fn with_redis(setting: &str) -> Cluster {
+    Cluster { amqp_url: variable("EVALMILL_TEST_AMQP_URL"), redis: Server::start("redis", &[setting]) }
+}
+
 /// Kills a server, and starts it again without its data.
 pub fn empty(server: &Server) {
     server.kill();
