@@ -44,7 +44,7 @@ impl Written {
             runs: 1,
             ..CellInfo::default()
         });
-        let ids = infos.each_ref().map(CellId::of);
+        let ids = [[0xc0; 8], [0xa1; 8]].map(CellId::from_bytes);
         let rows = archive.set_cells(id, ids.into_iter().zip(&infos)).unwrap();
         Self { archive, id, flavour: flavour.into(), cells: ids.into_iter().zip(rows).collect(), lock }
     }
