@@ -7,6 +7,7 @@ mod budget;
 mod deploy;
 mod edits;
 mod faults;
+mod formats;
 mod methods;
 mod monitoring;
 mod providers;

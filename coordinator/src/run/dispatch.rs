@@ -61,6 +61,8 @@ struct CellState {
     left: u64,
     out: u64,
     measured: (Usd, u64),
+    /// How the guesses for this model's other cells turned out, which is all there is until it has results.
+    correction: f64,
     stopped: bool,
     blocked: bool,
 }
@@ -84,7 +86,7 @@ struct LaneState {
 impl CellState {
     fn expected(&self) -> Usd {
         match self.measured {
-            (_, 0) => self.shape.guess,
+            (_, 0) => self.shape.guess.times(self.correction),
             (sum, count) => sum.times(1.0 / count as f64),
         }
     }
@@ -111,7 +113,7 @@ impl Dispatcher {
         let state = |shape: CellShape| {
             let instances = shape.items * rules.runs as usize;
             let (done, left) = (vec![false; instances], instances as u64);
-            CellState { shape, done, left, out: 0, measured: (Usd::ZERO, 0), stopped: false, blocked: false }
+            CellState { shape, done, left, out: 0, measured: (Usd::ZERO, 0), correction: 1.0, stopped: false, blocked: false }
         };
         Self { rules, cells: shapes.into_iter().map(state).collect(), lanes }
     }
@@ -127,6 +129,12 @@ impl Dispatcher {
         }
         if let Some(cost) = cost {
             cell.measured = (cell.measured.0 + cost, cell.measured.1 + 1);
+            if cell.measured.1 == MEASURED_ENOUGH && cell.shape.guess > Usd::ZERO {
+                let (lane, correction) = (cell.shape.lane, cell.expected().dollars() / cell.shape.guess.dollars());
+                for &other in &self.lanes[&lane].cells {
+                    self.cells[other].correction = correction.clamp(0.1, 10.0);
+                }
+            }
         }
     }
 

@@ -63,6 +63,13 @@ fn no_more_is_begun_than_the_budget_can_finish() {
 }
 
 #[test]
+fn a_cell_with_no_results_is_projected_by_how_the_others_guesses_turned_out() {
+    let mut dispatcher = served(vec![cell(0, 4), cell(0, 10)], Rules::default());
+    (0..4).for_each(|position| dispatcher.done(Place { cell: 0, position, run: 0 }, Some(CENT.times(0.2))));
+    assert_eq!(dispatcher.cost_left(), CENT.times(2.0));
+}
+
+#[test]
 fn a_cell_that_may_stop_stays_near_its_baseline() {
     let shapes = vec![CellShape { baseline: Some(LaneId(1)), ..cell(0, 1_000) }, cell(1, 1_000)];
     assert_eq!(race_ahead(&mut served(shapes, Rules { stops_early: true, ..Rules::default() })), LOOKAHEAD);

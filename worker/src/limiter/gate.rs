@@ -74,8 +74,10 @@ impl Gate {
     pub async fn enter(&self, ask: TokenAsk) -> Permit {
         let _queued = {
             let (mut state, now) = (self.line.state(), Instant::now());
-            let is_clear = state.in_line == 0 && state.reading_age(now) < STALE_AFTER;
-            if is_clear && self.is_open_in(&state, now) && state.ramp.has_room(now) {
+            // An open gate has no order to keep. Joining a line that the ramp left would keep it alive for ever
+            // on a busy worker, which moves it by one call at a time.
+            let is_current = state.reading_age(now) < STALE_AFTER;
+            if is_current && self.is_open_in(&state, now) && state.ramp.has_room(now) {
                 return self.admit(&mut state, ask, &mut Progress::default(), now);
             }
             state.in_line += 1;
