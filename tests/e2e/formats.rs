@@ -33,7 +33,8 @@ fn a_format_1_archive_reads_as_it_did() {
     let stored = |name| std::fs::read_to_string(desk.path(name)).unwrap();
     let report = desk.evalmill(&["report", "sweep", "--format", "json"]).exited(0).json();
     assert_holds(&report, &serde_json::from_str(&stored("report.json")).unwrap());
-    let rows: Vec<Value> = stored("export.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let rows: Vec<Value> =
+        stored("export.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert!(!rows.is_empty());
     assert_holds(&json!(desk.rows(&["--traces"])), &json!(rows));
 }
@@ -43,12 +44,16 @@ fn a_format_1_sweep_resumes_without_paying_for_any_call_again() {
     let run = |desk: Desk| {
         let provider = Provider::start(json!({ "latency_ms": 0 }));
         let top = "strategies = ['cot', { name = 'arca', directions = 3, max_depth = 2 }]";
-        let summary = desk.write("sweep.toml", provider.sweep(top, "", "max_tokens = 100", desk.sums(3))).run(&[], 0);
+        let summary =
+            desk.write("sweep.toml", provider.sweep(top, "", "max_tokens = 100", desk.sums(3))).run(&[], 0);
         (summary, provider.ledger().calls_billed)
     };
     let ((resumed, new_calls), (whole, all_calls)) = (run(format_1()), run(Desk::new()));
     assert!(0 < new_calls && new_calls < all_calls);
-    assert_eq!((resumed["calls_paid"].as_u64(), total(&resumed, "calls")), (Some(all_calls), total(&whole, "calls")));
+    assert_eq!(
+        (resumed["calls_paid"].as_u64(), total(&resumed, "calls")),
+        (Some(all_calls), total(&whole, "calls"))
+    );
 }
 
 #[test]

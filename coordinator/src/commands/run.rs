@@ -1,12 +1,12 @@
 use std::io::Write;
 use std::path::PathBuf;
 
+use crate::archive::Word;
 use crate::exit::Exit;
 use crate::report::{self, Summary};
 use crate::run::Options;
 use crate::settings::Settings;
 use crate::sweep::{Overrides, Plan};
-use crate::text::printable;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -45,11 +45,8 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     printed
         .or_else(|error| if error.kind() == std::io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
     if let Some(problem) = &verdict.problem {
-        tracing::info!(
-            "{}\n hint: its results are saved; {}",
-            printable(&problem.cause),
-            printable(&problem.remedy)
-        );
+        let (name, state) = (&plan.name, verdict.state.word());
+        tracing::info!("sweep `{name}` {state}: {problem}\n hint: its results are saved; {}", problem.remedy);
     }
     let failed = summary.cells.iter().any(|cell| cell.outcomes.failed > 0);
     Ok(if verdict.exit == Exit::Finished && failed { Exit::SomeFailed } else { verdict.exit })

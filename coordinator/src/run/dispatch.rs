@@ -113,7 +113,16 @@ impl Dispatcher {
         let state = |shape: CellShape| {
             let instances = shape.items * rules.runs as usize;
             let (done, left) = (vec![false; instances], instances as u64);
-            CellState { shape, done, left, out: 0, measured: (Usd::ZERO, 0), correction: 1.0, stopped: false, blocked: false }
+            CellState {
+                shape,
+                done,
+                left,
+                out: 0,
+                measured: (Usd::ZERO, 0),
+                correction: 1.0,
+                stopped: false,
+                blocked: false,
+            }
         };
         Self { rules, cells: shapes.into_iter().map(state).collect(), lanes }
     }
@@ -130,7 +139,8 @@ impl Dispatcher {
         if let Some(cost) = cost {
             cell.measured = (cell.measured.0 + cost, cell.measured.1 + 1);
             if cell.measured.1 == MEASURED_ENOUGH && cell.shape.guess > Usd::ZERO {
-                let (lane, correction) = (cell.shape.lane, cell.expected().dollars() / cell.shape.guess.dollars());
+                let (lane, correction) =
+                    (cell.shape.lane, cell.expected().dollars() / cell.shape.guess.dollars());
                 for &other in &self.lanes[&lane].cells {
                     self.cells[other].correction = correction.clamp(0.1, 10.0);
                 }

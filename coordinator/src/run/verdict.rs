@@ -32,7 +32,6 @@ pub struct Verdict {
 impl Verdict {
     pub fn new(plan: &Plan, ending: Ending, opening: &Balance, closing: &Balance) -> Self {
         const AGAIN: &str = "run the same command again to go on";
-        let name = &plan.name;
         let paused =
             |why: String, remedy: String| (State::Paused, Exit::Paused, Some(Problem::new(why, remedy)));
         let (state, exit, problem) = match &ending {
@@ -42,14 +41,10 @@ impl Verdict {
                 Exit::Finished,
                 Some(Problem::new("only a pilot has been run", "`evalmill run` does the rest")),
             ),
-            Ending::Paused => {
-                paused(format!("sweep `{name}` was paused with `evalmill pause`"), AGAIN.into())
+            Ending::Paused => paused("`evalmill pause` asked for it".into(), AGAIN.into()),
+            Ending::Interrupted => {
+                (State::Interrupted, Exit::Interrupted, Some(Problem::new("a signal stopped it", AGAIN)))
             }
-            Ending::Interrupted => (
-                State::Interrupted,
-                Exit::Interrupted,
-                Some(Problem::new(format!("sweep `{name}` was interrupted"), AGAIN)),
-            ),
             Ending::Budget { needed } => {
                 let (budget, Balance { spent, unconfirmed, .. }) = (plan.budget.unwrap_or_default(), closing);
                 let doubtful = if *unconfirmed > Usd::ZERO {
@@ -60,7 +55,7 @@ impl Verdict {
                 let lower = if *spent == Usd::ZERO { ", or lower `max_tokens`" } else { "" };
                 paused(
                     format!(
-                        "sweep `{name}` paused: {spent} of its {budget} budget is spent{doubtful} and the next call may cost {needed}"
+                        "{spent} of its {budget} budget is spent{doubtful} and the next call may cost {needed}"
                     ),
                     format!("to go on, run it again with a higher `--budget`{lower}"),
                 )
@@ -76,7 +71,7 @@ impl Verdict {
                     && blocks.iter().all(|block| block.kind == BlockKind::Setup)
                 {
                     true => (State::Paused, Exit::BadInput, Some(Problem::new(causes, remedy))),
-                    false => paused(format!("sweep `{name}` paused: {causes}"), remedy),
+                    false => paused(causes, remedy),
                 }
             }
         };
