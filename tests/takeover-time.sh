@@ -11,7 +11,7 @@ readonly calls=8
 
 folder=$(mktemp -d)
 clean_up() {
-  jobs -p | xargs -r kill -KILL 2>/dev/null || true
+  { jobs -p | xargs -r kill -KILL; wait; } 2>/dev/null || true
   "$services" stop "$folder"
   rm -rf "$folder"
 }
