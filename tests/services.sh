@@ -25,7 +25,7 @@ tools=${CARGO_TARGET_DIR:-$root/target}/tools
 PATH=$PATH:$tools/bin
 
 # A broker takes over a minute to start on a busy machine.
-readonly start_seconds=180
+readonly start_seconds=420
 
 say() { echo "services: $*" >&2; }
 fail() { say "$*"; exit 1; }

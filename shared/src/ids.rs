@@ -1,13 +1,30 @@
 //! Names for things, each a type of its own so that two cannot be mixed up.
 
 use std::fmt;
+use std::marker::PhantomData;
 use std::str::FromStr;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 #[derive(Debug, thiserror::Error)]
 #[error("`{0}` is not an id")]
 pub struct BadId(String);
+
+/// Reads an id without first copying its text.
+struct Digits<T>(PhantomData<T>);
+
+impl<T: FromStr<Err = BadId>> serde::de::Visitor<'_> for Digits<T> {
+    type Value = T;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("an id")
+    }
+
+    fn visit_str<E: serde::de::Error>(self, text: &str) -> Result<T, E> {
+        text.parse().map_err(E::custom)
+    }
+}
 
 macro_rules! hex_id {
     ($(#[$doc:meta])* $name:ident, $bytes:literal) => {
@@ -18,7 +35,7 @@ macro_rules! hex_id {
         impl $name {
             /// The hash of a value's JSON, whose maps must keep their keys in order.
             pub fn of(content: &impl Serialize) -> Self {
-                let json = serde_json::to_vec(content).expect("ids are made of plain data");
+                let json = crate::job::to_json(content);
                 let mut bytes = [0; $bytes];
                 bytes.copy_from_slice(&blake3::hash(&json).as_bytes()[..$bytes]);
                 Self(bytes)
@@ -70,7 +87,7 @@ macro_rules! hex_id {
 
         impl<'de> Deserialize<'de> for $name {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+                deserializer.deserialize_str(Digits(PhantomData))
             }
         }
 
@@ -129,5 +146,14 @@ impl CellId {
     /// As people see and type it.
     pub fn short(&self) -> String {
         format!("{self:.6}")
+    }
+}
+
+impl LeaseId {
+    /// Unique without asking the system for randomness at every call.
+    pub fn next(holder: MemberId) -> Self {
+        static TAKEN: AtomicU64 = AtomicU64::new(0);
+        let number = TAKEN.fetch_add(1, Ordering::Relaxed);
+        Self((u128::from(u64::from_be_bytes(holder.0)) << 64 | u128::from(number)).to_be_bytes())
     }
 }

@@ -24,7 +24,14 @@ pub enum Unreadable {
 
 /// A JSON pair of the format and the message.
 pub fn encode(message: &impl Serialize) -> Vec<u8> {
-    serde_json::to_vec(&(FORMAT, message)).expect("messages are plain data")
+    to_json(&(FORMAT, message))
+}
+
+/// With room for a usual message, so that it is not moved as it grows.
+pub fn to_json(value: &impl Serialize) -> Vec<u8> {
+    let mut json = Vec::with_capacity(1_024);
+    serde_json::to_writer(&mut json, value).expect("messages and records are plain data");
+    json
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Unreadable> {

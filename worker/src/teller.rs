@@ -69,7 +69,7 @@ impl Teller {
             priced: model.is_none_or(|model| model.price.is_some()),
         };
         Lease {
-            id: LeaseId::random(),
+            id: LeaseId::next(self.me),
             key: job.key,
             sweep: self.posting.sweep,
             holder: self.me,

@@ -95,7 +95,7 @@ impl Archive {
             (!result.counters.is_empty()).then(|| json(&result.counters)),
         ])?;
         // The prompts of one instance repeat each other, so a trace shrinks several times over.
-        let packed = lz4_flex::compress_prepend_size(&serde_json::to_vec(trace)?);
+        let packed = lz4_flex::compress_prepend_size(&evalmill_shared::job::to_json(trace));
         self.connection.prepare_cached("INSERT INTO traces VALUES (?, ?)")?.execute(params![row, packed])?;
         Ok(())
     }

@@ -183,7 +183,8 @@ impl Archive {
 
     /// For a model that turned out to refuse a temperature only when it was called.
     pub fn note_temperature_left_out(&self, cell: CellRow) -> Result<()> {
-        let update = "UPDATE cells SET info = json_set(info, '$.temperature_sent', json('false')) WHERE row = ?";
+        let update =
+            "UPDATE cells SET info = json_set(info, '$.temperature_sent', json('false')) WHERE row = ?";
         self.connection.execute(update, [cell.0])?;
         Ok(())
     }

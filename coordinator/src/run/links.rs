@@ -19,7 +19,7 @@ use super::books::Balance;
 
 const REPORT_PREFETCH: u16 = 512;
 /// Reports gather for this long, so that many share one write to the archive.
-const GATHER: Duration = Duration::from_millis(10);
+const GATHER: Duration = Duration::from_millis(25);
 /// Bounds the traces that are in memory at once.
 const MOST_CALLS_AT_ONCE: usize = 2_000;
 

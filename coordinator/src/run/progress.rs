@@ -82,7 +82,7 @@ impl Progress {
         }
     }
 
-    /// Call it about once a second. `None` until some work has been seen to finish.
+    /// Call it about once a second. `None` until some work has been seen to finish, and in a long stall.
     pub fn seconds_left(&mut self) -> Option<f64> {
         let left = self
             .weights
@@ -98,7 +98,8 @@ impl Progress {
         if self.pace.len() > 2 && self.pace[self.pace.len() - 2].1 == left {
             self.pace.pop_back();
         }
-        let &(since, then) = self.pace.front()?;
-        (then > left).then(|| left * since.elapsed().as_secs_f64() / (then - left))
+        let (&(since, then), &(moved, _)) = (self.pace.front()?, self.pace.back()?);
+        (then > left && moved.elapsed() < PACE_WINDOW)
+            .then(|| left * since.elapsed().as_secs_f64() / (then - left))
     }
 }
