@@ -326,7 +326,7 @@ fn is_title(line: &str, format: &AnswerFormat) -> bool {
         && word.starts_with(char::is_uppercase)
         && word.ends_with(char::is_lowercase);
     // An option's own text would have made the line a whole answer, so this is "A. Setup".
-    let is_lettered_title = matches!(format, AnswerFormat::Choice { .. }) && line.get(1..3) == Some(". ");
+    let is_lettered_title = line.starts_with(char::is_uppercase) && line.get(1..3) == Some(". ");
     let is_one_of_a_list = *format == AnswerFormat::Sequence && line.starts_with(char::is_lowercase);
     line.ends_with(':')
         || (is_numbered_title && *format != AnswerFormat::Text)
