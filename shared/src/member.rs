@@ -32,6 +32,7 @@ pub struct Posting {
     pub lanes: Vec<Lane>,
     /// The settings of the simulator that a worker starts for this sweep's `sim/` models.
     pub simulator: Option<Value>,
+    pub has_budget: bool,
     /// The sweep is stopping: calls that are on the wire land, and those that wait are given up.
     pub closing: bool,
 }

@@ -112,6 +112,7 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
         name: sweep.name.clone(),
         lanes: plan.lanes.clone(),
         simulator: plan.simulation.as_ref().map(serde_json::to_value).transpose()?,
+        has_budget: plan.budget.is_some(),
         closing: false,
     };
     let session = Session {

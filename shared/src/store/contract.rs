@@ -155,17 +155,21 @@ async fn repeating_a_step_changes_nothing(desk: Desk<'_>) {
 }
 
 async fn racing_claims_stay_within_the_budget(desk: Desk<'_>) {
-    let leases: Vec<_> = (0..64).map(|_| desk.lease(CallKey::random())).collect();
-    let claims = join_all(leases.iter().map(|lease| desk.claim(lease))).await;
-    let granted: Vec<_> =
-        leases.iter().zip(&claims).filter(|(_, claim)| **claim != Claim::NoRoomYet).collect();
-    assert_eq!(granted.len(), 10);
-    for (lease, _) in granted {
-        desk.pay(lease, CENT.nanos(), "").await;
+    desk.store.open_ledger(desk.sweep, desk.epoch, Some(CENT.times(13.0))).await.unwrap();
+    for in_flight in [3, 3, 3, 3, 1] {
+        let leases: Vec<_> = (0..64).map(|_| desk.lease(CallKey::random())).collect();
+        let claims = join_all(leases.iter().map(|lease| desk.claim(lease))).await;
+        let granted: Vec<_> =
+            leases.iter().zip(&claims).filter(|(_, claim)| **claim != Claim::NoRoomYet).collect();
+        assert_eq!(granted.len(), in_flight, "a quarter of the budget, or what is left of it");
+        for (lease, _) in granted {
+            desk.pay(lease, CENT.nanos(), "").await;
+        }
     }
     assert_eq!(desk.claim(&desk.lease(CallKey::random())).await, Claim::NoRoom);
-    desk.store.open_ledger(desk.sweep, desk.epoch, Some(CENT.times(11.0))).await.unwrap();
-    desk.granted().await;
+    desk.store.open_ledger(desk.sweep, desk.epoch, Some(CENT.times(20.0))).await.unwrap();
+    let alone = Lease { reservation: CENT.times(7.0), ..desk.lease(CallKey::random()) };
+    assert_eq!(desk.claim(&alone).await, Claim::Granted(desk.epoch));
 }
 
 async fn a_dead_holders_call_is_unconfirmed_until_its_late_reply(desk: Desk<'_>) {
@@ -237,9 +241,11 @@ async fn charges_are_numbered_and_kept_until_booked(desk: Desk<'_>) {
 
 async fn a_batch_keeps_its_leases_and_reservations(desk: Desk<'_>) {
     let mut leases = Vec::new();
+    desk.store.open_ledger(desk.sweep, desk.epoch, None).await.unwrap();
     for _ in 0..10 {
         leases.push(desk.granted().await);
     }
+    desk.store.open_ledger(desk.sweep, desk.epoch, Some(CENT.times(10.0))).await.unwrap();
     let hand = async |leases: &[Lease], restore| {
         desk.store.hand_to_batch(desk.sweep, leases, restore).await.unwrap()
     };

@@ -25,6 +25,10 @@ pub type Result<T> = std::result::Result<T, Unavailable>;
 /// A statement holds at most this many charges; ask again for more.
 pub const STATEMENT_CHARGES: usize = 4_000;
 
+/// Calls in flight together reserve at most this part of an allowance, since a crash makes all of that unconfirmed.
+/// A call alone may take more.
+const STAKE_DIVISOR: i64 = 4;
+
 /// Holds the leases of calls that wait in a provider's batch. It never dies, so they never lapse.
 pub const BATCH_HOLDER: MemberId = MemberId::from_bytes([0; 8]);
 

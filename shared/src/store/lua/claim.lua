@@ -11,9 +11,11 @@ local other = holder_of(key)
 if other then return other == BATCH_HOLDER and 'in batch' or 'held' end
 
 local allowance, committed, reserved, batched = tonumber(books[3]), tonumber(books[4]), tonumber(books[5]), tonumber(books[6])
-if allowance and tonumber(reservation) > 0 and committed + reserved + reservation > allowance then
-  if reserved > batched then return 'no room yet' end
-  return batched > 0 and 'in batch' or 'no room'
+if allowance and tonumber(reservation) > 0 then
+  local live, fits = reserved - batched, committed + reserved + reservation <= allowance
+  -- The share is STAKE_DIVISOR in store/mod.rs.
+  if live > 0 and not (fits and live + reservation <= allowance / 4) then return 'no room yet' end
+  if not fits then return batched > 0 and 'in batch' or 'no room' end
 end
 
 call('HSET', leases, id, lease)

@@ -8,7 +8,7 @@ use crate::job::{decode, encode};
 use crate::ledger::{Bill, Entry, Lease, Statement};
 use crate::member::LIFETIME;
 use crate::money::Usd;
-use crate::store::{BATCH_HOLDER, Claim, STATEMENT_CHARGES};
+use crate::store::{BATCH_HOLDER, Claim, STAKE_DIVISOR, STATEMENT_CHARGES};
 
 struct Books {
     epoch: Epoch,
@@ -44,11 +44,11 @@ impl Group<'_> {
             return Ok(Claim::Stored);
         }
         let Some(books) = books.filter(|books| books.open.is_some()) else { return Ok(Claim::NoLedger) };
-        let reservation = lease.reservation.nanos();
-        let fits = reservation == 0
-            || books
-                .allowance
-                .is_none_or(|allowance| books.committed + books.reserved + reservation <= allowance);
+        let (reservation, live) = (lease.reservation.nanos(), books.reserved - books.batched);
+        let fits = books.allowance.filter(|_| reservation > 0).is_none_or(|allowance| {
+            books.committed + books.reserved + reservation <= allowance
+                && (live == 0 || live + reservation <= allowance / STAKE_DIVISOR)
+        });
         Ok(match holder {
             _ if books.open == Some(false) => Claim::Closed,
             Some((BATCH_HOLDER, _)) => Claim::InBatch,
@@ -60,7 +60,7 @@ impl Group<'_> {
                 }
                 Claim::Granted(books.epoch)
             }
-            None if books.reserved > books.batched => Claim::NoRoomYet,
+            None if live > 0 => Claim::NoRoomYet,
             None if books.batched > 0 => Claim::InBatch,
             None => Claim::NoRoom,
         })
