@@ -1,6 +1,7 @@
 //! The coordinator's dealings with the queue and the store. Each runs by itself and waits out a service that is
 //! away, so that the others, and the display, go on.
 
+use std::collections::HashSet;
 use std::convert::Infallible;
 use std::time::Duration;
 
@@ -22,6 +23,8 @@ const REPORT_PREFETCH: u16 = 512;
 const GATHER: Duration = Duration::from_millis(25);
 /// Bounds the traces that are in memory at once.
 const MOST_CALLS_AT_ONCE: usize = 2_000;
+/// A queue that should have a consumer, and has none at two checks this far apart, is made anew.
+const CHECK_QUEUES_EVERY: Duration = Duration::from_secs(10);
 
 pub enum Event {
     /// With the records of their calls, or `None` where the store has lost one.
@@ -64,6 +67,7 @@ impl Links<'_> {
             never = self.take_reports() => never,
             never = self.take_dead_letters() => never,
             never = self.survey() => never,
+            never = self.replace_dead_queues() => never,
         }
     }
 
@@ -174,9 +178,7 @@ impl Links<'_> {
         // Workers are looked for more often at the start, when nothing can go out without them.
         let mut pause = Duration::from_millis(2);
         loop {
-            let cards = persist(|| self.services.store.members(MemberKind::Worker)).await;
-            let ours = |card: &WorkerCard| self.worker.is_none() || card.id == self.posting.run;
-            let workers = cards.iter().filter_map(|card| decode(card).ok()).filter(ours).collect();
+            let workers = self.workers().await;
             let depths = self.declare().await.inspect_err(warn_now_and_then).unwrap_or_default();
             self.send(Event::Survey(Survey {
                 workers,
@@ -187,6 +189,45 @@ impl Links<'_> {
             sleep(pause).await;
             pause = pause.mul_f64(1.5).min(HEARTBEAT);
         }
+    }
+
+    async fn workers(&self) -> Vec<WorkerCard> {
+        let cards = persist(|| self.services.store.members(MemberKind::Worker)).await;
+        let ours = |card: &WorkerCard| self.worker.is_none() || card.id == self.posting.run;
+        cards.iter().filter_map(|card| decode(card).ok()).filter(ours).collect()
+    }
+
+    /// A broker that was killed can come back with a queue that it lists but does not serve. What that held is
+    /// published again, like any lost message, once the survey has declared a new one.
+    async fn replace_dead_queues(&self) -> Infallible {
+        let mut suspects = HashSet::new();
+        loop {
+            sleep(CHECK_QUEUES_EVERY).await;
+            let earlier = std::mem::take(&mut suspects);
+            for name in self.queues_in_use().await {
+                if self.services.queue.is_consumed(&name).await != Ok(false) {
+                    continue;
+                }
+                if earlier.contains(&name) && self.services.queue.delete(&name).await.is_ok() {
+                    tracing::warn!("nobody could read the queue {name}, so it is made anew");
+                } else {
+                    suspects.insert(name);
+                }
+            }
+        }
+    }
+
+    async fn queues_in_use(&self) -> Vec<String> {
+        let (posting, workers) = (self.posting, self.workers().await);
+        let mut queues = vec![posting.reports(), posting.dead_letters()];
+        for lane in posting.lane_ids() {
+            let mut loads = workers.iter().flat_map(|card| &card.lanes);
+            if loads.any(|load| (load.run, load.lane) == (posting.run, lane)) {
+                queues.push(posting.calls(lane));
+                queues.extend((posting.programs() != Some(lane)).then(|| posting.instances(lane)));
+            }
+        }
+        queues.into_iter().map(|queue| queue.name).collect()
     }
 
     async fn send(&self, event: Event) {

@@ -99,6 +99,8 @@ async fn a_consumer_holds_no_more_than_its_prefetch(fixture: &Fixture) {
     fixture.publish(0..5).await.unwrap();
     let mut deliveries = fixture.consume(2).await;
     let (first, _second) = (next(&mut deliveries).await, next(&mut deliveries).await);
+    assert_eq!(fixture.queue.is_consumed(&fixture.dead).await, Ok(false));
+    assert_eq!(fixture.queue.is_consumed(&fixture.spec.name).await, Ok(true));
     assert!(timeout(Duration::from_millis(200), deliveries.next()).await.is_err());
     fixture.wait_until_ready(3).await;
     first.receipt.acknowledge().await;

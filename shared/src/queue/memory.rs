@@ -71,6 +71,11 @@ impl Queue for MemoryQueue {
         Ok(lock(&line.ready).len().try_into().unwrap_or(u32::MAX))
     }
 
+    async fn is_consumed(&self, name: &str) -> Result<bool, Unavailable> {
+        // Beside its consumers, the list of queues holds it, and so does this call.
+        Ok(Arc::strong_count(&self.line(name)?) > 2)
+    }
+
     async fn delete(&self, name: &str) -> Result<(), Unavailable> {
         let deleted = lock(&self.lines).remove(name);
         if let Some(line) = deleted {

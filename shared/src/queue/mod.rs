@@ -34,6 +34,9 @@ pub trait Queue: Send + Sync {
     /// How many messages are ready in it. A missing queue is an error, and stays missing.
     async fn ready(&self, name: &str) -> Result<u32, Unavailable>;
 
+    /// A missing queue is an error.
+    async fn is_consumed(&self, name: &str) -> Result<bool, Unavailable>;
+
     /// Ends its consumers and drops its messages. A missing queue is no error.
     async fn delete(&self, name: &str) -> Result<(), Unavailable>;
 

@@ -27,7 +27,7 @@ fn costs_nothing(cluster: &Cluster, fault: impl FnOnce(&Trial, &Process, &[Proce
 /// The cases share a broker, since starting one is most of their time.
 #[test]
 #[ignore = "needs RabbitMQ and Redis"]
-fn a_broker_that_is_killed_emptied_or_impatient_costs_nothing() {
+fn a_broker_that_is_killed_emptied_damaged_or_impatient_costs_nothing() {
     let broker = Server::start("rabbitmq", &[]);
     costs_nothing(&cluster(&broker.url), |trial, _, _| {
         broker.kill();
@@ -35,6 +35,15 @@ fn a_broker_that_is_killed_emptied_or_impatient_costs_nothing() {
         broker.restart();
         trial.gate.wait_until_holding(1);
         empty(&broker);
+    });
+
+    // A kill sometimes leaves a queue like this: listed, with no process behind it.
+    let with_a_dead_queue = cluster(&broker.url);
+    costs_nothing(&with_a_dead_queue, |_, _, _| {
+        let name = posting(&with_a_dead_queue).calls(LaneId(0)).name;
+        let stop = format!("ok = ra:stop_server(quorum_queues, {{'%2F_{name}', node()}}).");
+        broker.script("rabbitmqctl", &["eval", &stop]);
+        broker.script("rabbitmqctl", &["close_all_connections", "as at a restart"]);
     });
 
     let hurry = "application:set_env(rabbit, consumer_timeout, 2000), \

@@ -38,6 +38,15 @@ impl RabbitQueue {
     pub async fn connect(address: &str) -> Result<Self, Problem> {
         Ok(Self { broker: Broker::connect(address).await? })
     }
+
+    async fn inspect(&self, name: &str) -> Result<lapin::Queue, Unavailable> {
+        in_time(async {
+            let channel = self.broker.link().await?.channel().await?;
+            let options = QueueDeclareOptions { passive: true, ..QueueDeclareOptions::default() };
+            Ok(channel.queue_declare(short(name)?, options, FieldTable::default()).await?)
+        })
+        .await
+    }
 }
 
 #[async_trait]
@@ -55,12 +64,11 @@ impl Queue for RabbitQueue {
     }
 
     async fn ready(&self, name: &str) -> Result<u32, Unavailable> {
-        in_time(async {
-            let channel = self.broker.link().await?.channel().await?;
-            let options = QueueDeclareOptions { passive: true, ..QueueDeclareOptions::default() };
-            Ok(channel.queue_declare(short(name)?, options, FieldTable::default()).await?.message_count())
-        })
-        .await
+        Ok(self.inspect(name).await?.message_count())
+    }
+
+    async fn is_consumed(&self, name: &str) -> Result<bool, Unavailable> {
+        Ok(self.inspect(name).await?.consumer_count() > 0)
     }
 
     async fn delete(&self, name: &str) -> Result<(), Unavailable> {
