@@ -137,3 +137,24 @@ fn pause_lets_calls_land_and_the_same_command_goes_on() {
     provider.set(json!({ "latency_ms": 0 }));
     provider.assert_billed_exactly(&desk.run(&["--limit", "200"], 0));
 }
+
+#[test]
+fn a_slow_model_ties_up_no_room_that_a_fast_one_needs() {
+    let [fast, slow] = [0, 0].map(|latency| Provider::start(json!({ "latency_ms": latency })));
+    let desk = Desk::new();
+    let other = format!(
+        "{}\n{}requests_per_minute = 30\n[[models]]\nid = 'slow/m'\n{}",
+        desk.sums(200),
+        slow.table("slow", "openai"),
+        Provider::PRICE
+    );
+    desk.write("sweep.toml", fast.sweep("strategies = ['cot']\nbudget_usd = 5", "", "", &other));
+    let run = desk.spawn(&["run", "sweep.toml"]);
+    fast.wait_for_calls(200);
+    wait_until("four calls of about 4 cents are reserved", || {
+        desk.status()["reserved_usd"].as_f64().is_some_and(|reserved| (0.15..0.25).contains(&reserved))
+    });
+    assert!(slow.ledger().calls_billed < 190, "the slow model still had calls waiting");
+    drop(run);
+    desk.evalmill(&["status"]).exited(0).stdout.find("it was killed with about").unwrap();
+}

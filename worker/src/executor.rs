@@ -41,6 +41,7 @@ impl Executor {
                 return Err(Err(Halt::Parked(Parking::Blocked(block))));
             }
             let at_once = pause.is_zero() && health.is_scouted() && self.gate.is_open();
+            let place = if at_once || !pause.is_zero() { None } else { teller.place_ahead().await };
             let lease = teller.lease(job, Some(model), prompt.worst_case(model));
             let epoch = teller.claim(&lease, at_once).await?;
             let permit = tokio::select! {
@@ -49,6 +50,7 @@ impl Executor {
                 () = health.blocked.cancelled() => None,
                 permit = self.turn(&prompt, std::mem::take(&mut pause)) => Some(permit),
             };
+            drop(place);
             let cleared = permit.is_some() && (at_once || persist(|| teller.store.mark_sent(&lease)).await);
             let Some(permit) = permit.filter(|_| cleared) else {
                 teller.release(&lease, epoch).await;
@@ -126,7 +128,7 @@ impl Executor {
             let until = waiting.resumes_in.and_then(|lasts| jiff::Timestamp::now().checked_add(lasts).ok());
             Wait {
                 reason: format!("waiting for {}", waiting.reason),
-                calls: waiting.calls,
+                calls: waiting.calls + self.teller.calls_behind(),
                 retries: 0,
                 until,
             }

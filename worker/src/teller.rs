@@ -13,7 +13,7 @@ use evalmill_shared::money::{Usage, Usd};
 use evalmill_shared::provider::Model;
 use evalmill_shared::service::persist;
 use evalmill_shared::store::{Claim, Settlement, Store};
-use tokio::sync::{Mutex, Notify};
+use tokio::sync::{Mutex, Notify, Semaphore, SemaphorePermit};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
@@ -24,6 +24,9 @@ const LEDGER_PATIENCE: Duration = Duration::from_secs(60);
 /// An emptied store has lost the posting too, so the run seems to have ended until it has posted again.
 const LEDGER_PATIENCE_WHILE_CLOSING: Duration = Duration::from_secs(5);
 const LEDGER_PAUSE: Duration = Duration::from_millis(250);
+/// Under a budget, at most this many of a lane's calls hold a reservation while they wait for their rate limit.
+/// Otherwise a slow model would tie up the room that a fast one needs.
+const MOST_RESERVED_AHEAD: usize = 4;
 
 /// What a job's asker is told where the job makes no new record.
 pub type Word = Result<Answer, Halt>;
@@ -39,6 +42,8 @@ pub struct Teller {
     line_for_room: Mutex<()>,
     in_line: AtomicUsize,
     settled: Notify,
+    ahead: Semaphore,
+    behind: AtomicUsize,
 }
 
 impl Teller {
@@ -58,6 +63,8 @@ impl Teller {
             line_for_room: Mutex::new(()),
             in_line: 0.into(),
             settled: Notify::new(),
+            ahead: Semaphore::new(MOST_RESERVED_AHEAD),
+            behind: 0.into(),
         }
     }
 
@@ -76,6 +83,19 @@ impl Teller {
             reservation,
             account,
         }
+    }
+
+    /// For a call that may have to wait for its turn: to be held from before its claim until that turn.
+    pub async fn place_ahead(&self) -> Option<SemaphorePermit<'_>> {
+        if !self.posting.has_budget {
+            return None;
+        }
+        let _counted = Counted::new(&self.behind);
+        self.ahead.acquire().await.ok()
+    }
+
+    pub fn calls_behind(&self) -> usize {
+        self.behind.load(Ordering::Relaxed)
     }
 
     /// Waits for another holder to finish, or for the budget to have room.
