@@ -145,3 +145,62 @@ fn rescore_replaces_an_outcome_that_an_older_scorer_got_wrong() {
         desk.evalmill(&["rescore", "sweep", "--json"]).exited(0).said("the outcome of 2 changed").json();
     assert_eq!((&summary["cells"][0]["correct"], provider.requests().len()), (&json!(5), 5));
 }
+
+#[test]
+fn retrying_the_failures_of_a_fresh_sweep_runs_only_those() {
+    let refuse_one =
+        |_: &Value, before| if before == 2 { Scripted::error(400, "no") } else { Scripted::answer(9) };
+    let (desk, provider) = (Desk::new(), Scripted::start(refuse_one));
+    desk.write("sweep.toml", provider.sweep("strategies = ['cot']", "", "", desk.sums(6)))
+        .run(&["--fresh"], 4);
+    desk.run(&["--fresh", "--retry-failed"], 0);
+    assert_eq!(provider.requests().len(), 7);
+}
+
+#[test]
+fn a_new_grader_marks_the_stored_replies_even_if_the_cache_lost_them() {
+    let desk = Desk::new();
+    let provider = Scripted::start(|request, _| match request["model"].as_str().unwrap() {
+        "m" => Scripted::answer("Paris"),
+        grader => Scripted::reply(if grader == "kind" { "CORRECT" } else { "INCORRECT" }, "stop"),
+    });
+    desk.write("q.csv", "question,answer\nWhich city?,Paris\nWhich town?,Paris\n");
+    let correct_by = |grader: &str| {
+        let benchmark =
+            format!("[[benchmarks]]\nname = 'q'\npath = 'q.csv'\nscorer = 'model'\njudge = 'lab/{grader}'");
+        total(
+            &desk.write("sweep.toml", provider.sweep("strategies = ['cot']", "", "", &benchmark)).run(&[], 0),
+            "correct",
+        )
+    };
+    assert_eq!(correct_by("kind"), 2);
+    std::fs::remove_file(desk.path(".evalmill/store.db")).unwrap();
+    assert_eq!(correct_by("stern"), 0);
+    assert_eq!(provider.requests().iter().filter(|request| request["model"] == "m").count(), 2);
+}
+
+#[test]
+fn a_sweep_is_marked_as_simulated_exactly_while_it_holds_the_simulators_replies() {
+    let (desk, rehearsal) = (Desk::new(), Provider::start(json!({ "latency_ms": 0 })));
+    let real = Scripted::start(|_, _| Scripted::answer(9));
+    let rehearsal = rehearsal.sweep("strategies = ['cot']", "", "", desk.sums(3));
+    let real = real.sweep("strategies = ['cot']", "", "", desk.sums(3));
+    let marks = [&rehearsal, &real, &rehearsal]
+        .map(|sweep| desk.write("sweep.toml", sweep).run(&[], 0)["simulated"].clone());
+    assert_eq!(marks, [true, false, true]);
+}
+
+#[test]
+fn a_run_says_what_it_drops_and_one_that_is_refused_changes_nothing() {
+    let desk = Desk::new();
+    desk.write("sweep.toml", format!("models = ['sim/small']\nstrategies = ['cot']\n{}", desk.sums(3)));
+    desk.run(&["--budget", "2"], 0);
+    let report = || desk.evalmill(&["report", "sweep", "--format", "json"]).exited(0).json();
+    let before = report();
+    desk.evalmill(&["run", "sweep.toml", "--fresh", "--listen", "127.0.0.1:no-port"]).exited(2);
+    assert_eq!(report(), before);
+    desk.evalmill(&["run", "sweep.toml", "--model", "sim/large"])
+        .exited(0)
+        .said("had a budget of $2.00 and this one has none")
+        .said("`sim/small cot sums` left the sweep");
+}

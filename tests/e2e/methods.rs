@@ -43,7 +43,10 @@ fn cot_runs_on_every_item_of_the_shared_data() {
     let summary = desk.run(&[], 0);
     let planned: Vec<_> = cells(&summary).iter().map(|cell| cell["planned"].as_u64().unwrap()).collect();
     assert_eq!(planned, [1_319, 254, 200, 1_362, 30, 30, 6_511, 564, 5_000]);
-    assert_eq!(total(&summary, "calls"), 15_270);
+    assert_eq!(
+        ["correct", "wrong", "no_answer"].map(|outcome| total(&summary, outcome)).iter().sum::<u64>(),
+        15_270
+    );
     assert_eq!(cells(&summary)[6]["tasks"].as_array().unwrap().len(), 27);
 }
 

@@ -18,13 +18,13 @@ use serde_json::Value;
 pub struct Sweep {
     pub id: SweepId,
     pub name: String,
-    /// Its models are `sim/` ones, or a provider answered as the simulator does.
+    /// Its models are `sim/` ones, or a provider answered one of its cells as the simulator does.
     pub simulated: bool,
     /// It takes nothing from other sweeps' calls.
     pub fresh: bool,
     /// A sweep whose `run` was killed reads as interrupted.
     pub state: State,
-    /// Why it is paused.
+    /// Why it is paused or interrupted.
     pub reason: Option<String>,
     pub budget: Option<Usd>,
     pub created_at: Timestamp,

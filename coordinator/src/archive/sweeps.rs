@@ -62,7 +62,14 @@ impl Archive {
             revision: columns.value()?,
         };
         if sweep.state == State::Running && !self.is_locked(&sweep.name) {
-            (sweep.state, sweep.live) = (State::Interrupted, None);
+            let reserved = sweep.live.take().map(|live| live.reserved).filter(|amount| *amount > Usd::ZERO);
+            sweep.state = State::Interrupted;
+            sweep.reason = Some(match reserved {
+                Some(amount) => format!(
+                    "it was killed with about {amount} reserved for calls in flight, which its next run books"
+                ),
+                None => "it was killed, and its next run books any calls that were in flight".into(),
+            });
         }
         Ok(sweep)
     }
@@ -210,8 +217,13 @@ impl Archive {
         self.connection
             .execute("INSERT OR IGNORE INTO served VALUES (?, ?, ?)", params![sweep, model, name])?;
         if name.starts_with(SIMULATED_PREFIX) {
-            self.connection.execute("UPDATE sweeps SET simulated = 1 WHERE id = ?", [sweep])?;
+            self.set_simulated(sweep, true)?;
         }
+        Ok(())
+    }
+
+    pub fn set_simulated(&self, sweep: SweepId, simulated: bool) -> Result<()> {
+        self.connection.execute("UPDATE sweeps SET simulated = ? WHERE id = ?", params![simulated, sweep])?;
         Ok(())
     }
 

@@ -8,6 +8,7 @@ pub mod display;
 mod flights;
 mod links;
 mod live;
+mod opening;
 mod progress;
 pub mod resume;
 mod verdict;
@@ -28,6 +29,7 @@ use evalmill_worker::sandbox::Sandbox;
 use evalmill_worker::{Caller, Services, Worker};
 use links::{Event, Links};
 use progress::Progress;
+use resume::Reconciled;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use verdict::{Ending, Verdict};
@@ -36,7 +38,6 @@ use crate::archive::{Archive, CellRow, Sweep};
 use crate::keyring::Keyring;
 use crate::settings::Settings;
 use crate::sweep::Plan;
-use crate::text::counted;
 use crate::{backends, signals, web};
 
 const BOOK_EVERY: Duration = Duration::from_millis(200);
@@ -69,20 +70,7 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
     }
     let archive = Archive::create(&settings.state_dir)?;
     let _lock = archive.lock(&plan.name)?;
-    let mut progress = Progress::new(plan, options.pilot);
-    let (sweep, rows) = archive.atomically(|| {
-        let sweep = resume::find_or_add(&archive, plan, options.fresh)?;
-        let rows = resume::reconcile(&archive, &sweep, plan, options.retry_failed, |place, result| {
-            progress.record(place, result)
-        })?;
-        if let (Err(problem), true) = (&keyring, progress.dispatcher.all_left() > 0) {
-            return Err(problem.clone().into());
-        }
-        archive.begin_run(sweep.id, plan.budget, &plan.manifest)?;
-        Ok((sweep, rows))
-    })?;
-    announce(plan, &progress, cluster.is_some());
-
+    let missing_key = keyring.as_ref().err().cloned();
     let interrupted = signals::watch()?;
     let (me, stop) = (MemberId::random(), CancellationToken::new());
     let _stop = stop.clone().drop_guard();
@@ -102,6 +90,28 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
         Some(address) => Some(web::start(address, site).await?),
         None => None,
     };
+    if let (Some(sweep), None) = (&known, &worker) {
+        opening::refuse_a_running_copy(&archive, &*services.store, sweep).await?;
+    }
+
+    // Whatever could be refused has been, so the archive may change.
+    let mut progress = Progress::new(plan, options.pilot);
+    let (sweep, surprises, Reconciled { rows, to_grade }) = archive.atomically(|| {
+        let sweep = resume::find_or_add(&archive, plan, options)?;
+        let surprises = opening::surprises(&archive, &sweep, plan)?;
+        let reconciled = resume::reconcile(&archive, &sweep, plan, options.retry_failed, |place, result| {
+            progress.record(place, result)
+        })?;
+        if let Some(problem) = missing_key.filter(|_| progress.dispatcher.all_left() > 0) {
+            return Err(problem.into());
+        }
+        archive.begin_run(sweep.id, plan.budget, &plan.manifest)?;
+        Ok((sweep, surprises, reconciled))
+    })?;
+    plan.warnings.iter().chain(&surprises).for_each(|warning| tracing::warn!("{warning}"));
+    opening::announce(plan, progress.dispatcher.all_left(), worker.is_none());
+    resume::restock(&archive, &*services.store, sweep.id, &to_grade).await?;
+
     let caller = match &worker {
         Some(worker) => worker.caller.clone(),
         None => Caller::start(me, services.clone(), stop).await,
@@ -142,20 +152,6 @@ pub async fn own_keys(plan: &Plan) -> Result<Keyring, Problem> {
         }
     }
     Ok(keyring)
-}
-
-fn announce(plan: &Plan, progress: &Progress, cluster: bool) {
-    plan.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    let planned = plan.cells.iter().map(|cell| cell.info.planned()).sum();
-    let (cells, left) =
-        (counted(plan.cells.len() as u64, "cell"), crate::text::grouped(progress.dispatcher.all_left()));
-    let place =
-        if cluster { "on the cluster" } else { "embedded, so rate limits hold for this process alone" };
-    tracing::info!(
-        "sweep `{}`: {cells}, {left} of {} to run, {place}",
-        plan.name,
-        counted(planned, "instance")
-    );
 }
 
 /// One `run` of a sweep.

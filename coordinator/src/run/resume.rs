@@ -5,24 +5,33 @@ use std::collections::HashMap;
 use anyhow::Result;
 use evalmill_benchmarks::Benchmark;
 use evalmill_benchmarks::score::Scorer;
-use evalmill_shared::ids::{ContentHash, SweepId};
-use evalmill_shared::money::Usd;
+use evalmill_shared::call::SIMULATED_PREFIX;
+use evalmill_shared::ids::{CellId, ContentHash, Epoch, InstanceId, LeaseId, SweepId};
+use evalmill_shared::job::{Content, Record};
+use evalmill_shared::ledger::{Account, Bill, Lease, Purpose};
+use evalmill_shared::money::{Service, Usd};
 use evalmill_shared::problem::Problem;
+use evalmill_shared::service::persist;
+use evalmill_shared::store::{Settlement, Store};
+use futures::future::join_all;
 
+use super::Options;
 use super::dispatch::Place;
-use crate::archive::{Archive, CellRow, InstanceResult, Outcome, ResultRow, State, Sweep};
+use crate::archive::{Archive, CellRow, InstanceResult, Outcome, ResultRow, State, Sweep, TracedCall};
 use crate::scoring::{add_up, list_cost, mark};
 use crate::sweep::Plan;
 
-/// The sweep of this name, or a new one. `--fresh` starts anew unless it would resume a fresh sweep.
-pub fn find_or_add(archive: &Archive, plan: &Plan, fresh: bool) -> Result<Sweep> {
+/// The sweep of this name, or a new one. `--fresh` starts anew unless a fresh sweep has work left.
+pub fn find_or_add(archive: &Archive, plan: &Plan, options: &Options) -> Result<Sweep> {
+    let fresh = options.fresh;
+    let has_work = |sweep: &Sweep| sweep.state != State::Finished || options.retry_failed;
     match archive.sweep_named(&plan.name)? {
         Some(sweep) if sweep.manifest.runs > 0 && sweep.manifest.simulator.is_some() != plan.simulated => {
             let cause =
                 format!("the name `{}` is taken, and a sweep is all simulated or all real", plan.name);
             return Err(Problem::new(cause, "set another `name` in the sweep file").into());
         }
-        Some(sweep) if !fresh || (sweep.fresh && sweep.state != State::Finished) => return Ok(sweep),
+        Some(sweep) if !fresh || (sweep.fresh && has_work(&sweep)) => return Ok(sweep),
         Some(sweep) => {
             tracing::info!("the earlier `{}` is kept as `{}`", plan.name, archive.set_aside(&sweep)?)
         }
@@ -97,6 +106,12 @@ impl Positions<'_> {
     }
 }
 
+pub struct Reconciled {
+    pub rows: Vec<CellRow>,
+    /// Results that are to be replayed for a grading model.
+    pub to_grade: Vec<ResultRow>,
+}
+
 /// Makes the plan's cells the sweep's, and hands `done` every result that needs no more work.
 pub fn reconcile(
     archive: &Archive,
@@ -104,7 +119,8 @@ pub fn reconcile(
     plan: &Plan,
     retry_failed: bool,
     mut done: impl FnMut(Place, &InstanceResult),
-) -> Result<Vec<CellRow>> {
+) -> Result<Reconciled> {
+    let mut to_grade = Vec::new();
     let earlier = archive.cells(sweep.id)?.into_iter().chain(archive.outdated_cells(sweep.id)?);
     let earlier: HashMap<_, _> = earlier.map(|cell| (cell.id, cell.info)).collect();
     let rows = archive.set_cells(sweep.id, plan.cells.iter().map(|cell| (cell.job.id, &cell.info)))?;
@@ -124,12 +140,60 @@ pub fn reconcile(
             })?;
         archive.move_results(&moves)?;
         for (row, place, needs_marking) in stale {
-            if let Some(result) = refresh(archive, plan, row, place, needs_marking)?.filter(counts) {
-                done(place, &result);
+            match refresh(archive, plan, row, place, needs_marking)? {
+                Some(result) if counts(&result) => done(place, &result),
+                Some(_) => {}
+                None => to_grade.push(row),
             }
         }
     }
-    Ok(rows)
+    archive.set_simulated(sweep.id, plan.simulated || holds_simulated_replies(archive, &rows)?)?;
+    Ok(Reconciled { rows, to_grade })
+}
+
+/// A cell has one address for each model, so one of its results speaks for all.
+fn holds_simulated_replies(archive: &Archive, cells: &[CellRow]) -> Result<bool> {
+    let is_simulated = |call: &TracedCall| match &call.content {
+        Content::Model { reply, .. } => {
+            reply.served_by.as_ref().is_some_and(|name| name.starts_with(SIMULATED_PREFIX))
+        }
+        Content::Program { .. } => false,
+    };
+    let mut found = false;
+    for cell in cells {
+        let first = "cell = ? AND position IS NOT NULL AND outcome != 'failed' LIMIT 1";
+        archive.each_result_where(first, [cell.0], |row, _| {
+            let trace = archive.trace(row)?;
+            found |= trace.calls.iter().chain(&trace.grading).any(is_simulated);
+            Ok(())
+        })?;
+    }
+    Ok(found)
+}
+
+/// Puts the results' replies back in a cache that may have lost them, so that a replay finds the same ones.
+pub async fn restock(archive: &Archive, store: &dyn Store, sweep: SweepId, rows: &[ResultRow]) -> Result<()> {
+    let put_back = async |TracedCall { key, content, worker, .. }| {
+        // Nobody holds this lease, and nothing is booked for it.
+        let account =
+            Account { cell: CellId::random(), model: String::new(), purpose: Purpose::Method, priced: true };
+        let lease =
+            Lease { id: LeaseId::next(worker), key, sweep, holder: worker, reservation: Usd::ZERO, account };
+        let (asked_by, billed, service) = (InstanceId::random(), Usd::ZERO, Service::Live);
+        let record = Record { content, asked_by, billed, service, worker };
+        let settlement = Settlement {
+            lease: &lease,
+            epoch: Epoch::random(),
+            bill: Bill::Nothing,
+            record: Some(&record),
+            tell: None,
+        };
+        persist(|| store.settle(&settlement)).await
+    };
+    for &row in rows {
+        join_all(archive.trace(row)?.calls.into_iter().map(put_back)).await;
+    }
+    Ok(())
 }
 
 /// Brings a result up to the plan's gold, scorer and prices. `None` means that it must be graded again.
@@ -144,7 +208,7 @@ fn refresh(
     let item = plan.benchmark_of(place.cell).items.item(place.position);
     if needs_marking {
         if item.scorer == Scorer::Model {
-            // Its replies are in the cache, and the new result takes this one's place.
+            // It is replayed from the cache, and the new result takes this one's place.
             return Ok(None);
         }
         (result.target, result.task) = (item.target.into(), item.task.map(String::from));

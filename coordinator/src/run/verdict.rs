@@ -48,7 +48,7 @@ impl Verdict {
             Ending::Budget { needed } => {
                 let (budget, Balance { spent, unconfirmed, .. }) = (plan.budget.unwrap_or_default(), closing);
                 let doubtful = if *unconfirmed > Usd::ZERO {
-                    format!(", {unconfirmed} more is unconfirmed,")
+                    format!(", at most {unconfirmed} more went on calls that were cut off,")
                 } else {
                     String::new()
                 };

@@ -102,6 +102,19 @@ fn a_running_sweep_can_be_neither_run_again_nor_deleted() {
 }
 
 #[test]
+#[ignore = "needs RabbitMQ and Redis"]
+fn a_running_sweep_cannot_be_run_from_a_copy_of_its_state_folder() {
+    let cluster = on_shared_broker();
+    let trial = Trial::new(Desk::new().on(&cluster));
+    let _workers = trial.workers(1);
+    trial.desk.run(&["--budget", "0.000001"], 3);
+    trial.desk.write("copy/archive.db", std::fs::read(trial.desk.path(".evalmill/archive.db")).unwrap());
+    let run = trial.run_until_held(1);
+    trial.desk.evalmill(&["run", "sweep.toml", "--state", "copy"]).exited(2).said("from a copy");
+    trial.provider.assert_billed_exactly(&trial.finish(run));
+}
+
+#[test]
 fn a_new_retry_limit_keeps_the_results_and_a_new_prompt_does_not() {
     let chain = |words: &str| {
         format!(

@@ -1,0 +1,71 @@
+//! What a run checks, and tells the user, before its first call.
+
+use anyhow::Result;
+use evalmill_shared::job::decode;
+use evalmill_shared::member::{MemberKind, Posting};
+use evalmill_shared::problem::Problem;
+use evalmill_shared::service::persist;
+use evalmill_shared::store::Store;
+
+use crate::archive::{Archive, Sweep};
+use crate::sweep::Plan;
+use crate::text::{counted, grouped};
+
+/// Two folders with one sweep would book each other's charges. A killed run of this folder is known by its queues.
+pub async fn refuse_a_running_copy(archive: &Archive, store: &dyn Store, sweep: &Sweep) -> Result<()> {
+    let own_queues = archive.queues(sweep.id)?;
+    let is_copy =
+        |posting: Posting| posting.sweep == sweep.id && !own_queues.contains(&posting.reports().name);
+    let postings = persist(|| store.members(MemberKind::Run)).await;
+    if postings.iter().filter_map(|posting| decode(posting).ok()).any(is_copy) {
+        let cause = format!("sweep `{}` is already running, from a copy of this state folder", sweep.name);
+        return Err(
+            Problem::new(cause, "stop that run, or start a sweep of your own with another `name`").into()
+        );
+    }
+    Ok(())
+}
+
+/// What the user may not expect of an edit or a flag. `sweep` is as its last run left it.
+pub fn surprises(archive: &Archive, sweep: &Sweep, plan: &Plan) -> Result<Vec<String>> {
+    let mut surprises = Vec::new();
+    if let (Some(earlier), None) = (sweep.budget, plan.budget) {
+        surprises.push(format!(
+            "its last run had a budget of {earlier} and this one has none; `budget_usd` in the file holds for every run"
+        ));
+    }
+    let books = archive.spend(sweep.id)?;
+    let unpriced = books.iter().filter(|line| !line.account.priced).map(|line| line.calls_paid).sum();
+    if unpriced > 0 && plan.budget.is_some() {
+        let calls = counted(unpriced, "earlier call");
+        surprises.push(format!("the budget does not cover {calls}, made while the model had no price"));
+    }
+    let mut dropped = archive.cells(sweep.id)?;
+    dropped.retain(|cell| plan.cells.iter().all(|planned| planned.job.id != cell.id));
+    if let Some(first) = dropped.first().map(|cell| &cell.info) {
+        let others = match dropped.len() as u64 - 1 {
+            0 => String::new(),
+            count => format!(" and {}", counted(count, "other cell")),
+        };
+        surprises.push(format!(
+            "the last run's `{} {} {}`{others} left the sweep; the results are kept, and return with the same settings",
+            first.model_name(),
+            first.strategy_name(),
+            first.benchmark
+        ));
+    }
+    Ok(surprises)
+}
+
+pub fn announce(plan: &Plan, instances_left: u64, cluster: bool) {
+    let cells = counted(plan.cells.len() as u64, "cell");
+    let planned = counted(plan.cells.iter().map(|cell| cell.info.planned()).sum(), "instance");
+    let budget = plan.budget.map_or("no budget".into(), |budget| format!("a budget of {budget}"));
+    let place =
+        if cluster { "on the cluster" } else { "embedded, so rate limits hold for this process alone" };
+    tracing::info!(
+        "sweep `{}`: {cells}, {} of {planned} to run, {budget}, {place}",
+        plan.name,
+        grouped(instances_left)
+    );
+}
