@@ -1,6 +1,8 @@
 //! Markdown and LaTeX that decorate an answer and are no part of it.
 
-use crate::prose::{first_line, split_word};
+use std::borrow::Cow;
+
+use crate::prose::{first_line, has_content, split_word};
 
 /// Commands whose argument is ordinary text.
 pub const TEXT_COMMANDS: &[&str] =
@@ -76,6 +78,10 @@ pub fn plain(text: &str) -> String {
             shown.ends_with(|c: char| c.is_ascii_digit()) && after.starts_with(|c: char| c.is_ascii_digit())
         };
         match c {
+            // `US$18`
+            '$' if shown.ends_with(char::is_uppercase) && rest.starts_with(|c: char| c.is_ascii_digit()) => {
+                shown.push(' ')
+            }
             '`' | '$' | '\u{200b}' | '\u{feff}' => {}
             '*' | '_' if rest.starts_with(c) && !between_digits(&rest[1..]) => {
                 rest = rest.trim_start_matches(c)
@@ -144,10 +150,30 @@ fn command<'a>(text: &'a str, shown: &mut String, braces: &mut Vec<bool>) -> &'a
     rest
 }
 
+/// The text without the angle brackets that a model copies from "The final answer is <answer>".
+pub fn without_angles(text: &str) -> Cow<'_, str> {
+    let opened = text.trim_start_matches(['*', '`', '$']);
+    let enclosed = || {
+        let (inside, _) = opened.strip_prefix('<')?.lines().next()?.rsplit_once('>')?;
+        let rest = &opened[inside.len() + 2..];
+        let holds_answer = has_content(inside) || inside.starts_with([')', ']', '}', '>']);
+        let is_tag = inside.contains("</");
+        (holds_answer && !is_tag && !rest.trim_start_matches(' ').starts_with(char::is_numeric))
+            .then(|| [&text[..text.len() - opened.len()], inside.trim(), rest].concat())
+    };
+    enclosed().map_or(text.into(), Cow::Owned)
+}
+
+/// The one bold part of a line that can be read.
+pub fn only_bold<'a, T>(line: &'a str, read: impl Fn(&'a str) -> Option<T>) -> Option<T> {
+    let mut bold = line.split("**").skip(1).step_by(2).filter_map(read);
+    bold.next().filter(|_| bold.next().is_none())
+}
+
 /// The text without a final full stop and the quotes or emphasis around it.
 pub fn unquoted(text: &str) -> &str {
-    const PAIRS: [(char, char); 6] =
-        [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’'), ('*', '*'), ('_', '_')];
+    const PAIRS: [(char, char); 7] =
+        [('"', '"'), ('\'', '\''), ('“', '”'), ('«', '»'), ('‘', '’'), ('*', '*'), ('_', '_')];
     let mut text = text.trim();
     loop {
         text = text.trim_end_matches(['.', ',', '。', ' ']);

@@ -29,11 +29,13 @@ pub enum Kind {
     /// `### 5`, `#### 5`
     Marker,
     /// `so the answer is 5`
+    Conclusion,
+    /// `with 8 cartons the answer is 5`
     Phrase,
     /// `Answer: 5`
     Label,
-    /// `if so, the answer is 5`, `the answer would be 5`
-    Tentative,
+    /// `if so, the answer is 5`, `the answer would be 5`, `a tempting answer is 5`
+    Aside,
 }
 
 impl Kind {
@@ -43,7 +45,7 @@ impl Kind {
             Self::Boxed => "boxed",
             Self::Json => "json",
             Self::Marker => "marker",
-            Self::Final | Self::Phrase | Self::Tentative => "phrase",
+            Self::Final | Self::Conclusion | Self::Phrase | Self::Aside => "phrase",
             Self::Label => "label",
         }
     }
@@ -166,27 +168,25 @@ fn phrase<'a>(before: &str, after: &'a str) -> Found<'a> {
     }
     let is_final = adjective.eq_ignore_ascii_case("final");
     let after = after_subject(after);
-    let sentence = sentences(tail(line, 300)).last().filter(|last| !last.ends_with(['.', '!', '?']));
-    let sentence = sentence.unwrap_or_default();
+    let sentence = unfinished_sentence(line);
 
-    if let Some(content) =
-        after_any(after, &["is", "was", "will be", "must be", "has to be", "remains", "becomes", "="])
-    {
-        let supposes = words(sentence)
-            .any(|word| is_any(word, &["if", "whether", "suppose", "unless", "maybe", "perhaps"]));
-        let kind = if is_final {
-            Kind::Final
-        } else if supposes {
-            Kind::Tentative
-        } else {
-            Kind::Phrase
+    if let Some(content) = after_any(after, &["is", "was", "remains", "becomes", "="]) {
+        let supposes =
+            opens_with(sentence.trim_start_matches(['(', '*']), &["if", "had", "suppose", "otherwise"]);
+        let kind = match (is_final, supposes) {
+            (true, false) => Kind::Final,
+            (true, true) => Kind::Phrase,
+            (false, _) => phrase_kind(sentence),
         };
         return Some((kind, content.into()));
+    }
+    if let Some(content) = after_any(after, &["will be", "must be", "has to be"]) {
+        return Some((phrase_kind(sentence), content.into()));
     }
     if let Some(content) = after_any(after, &["would be", "should be", "seems to be", "appears to be"]) {
         let corrects = words(sentence).any(|word| is_any(word, &["correct", "actually", "wait", "final"]));
         let supposes = words(sentence).any(|word| is_any(word, &["if", "had", "otherwise"]));
-        return Some((if corrects && !supposes { Kind::Phrase } else { Kind::Tentative }, content.into()));
+        return Some((if corrects && !supposes { Kind::Conclusion } else { Kind::Aside }, content.into()));
     }
     // "Answer: 5" and a heading "Final answer" introduce an answer; "to check this answer: 2 + 3" does not.
     let lead = |word: &str| {
@@ -208,12 +208,38 @@ fn phrase<'a>(before: &str, after: &'a str) -> Found<'a> {
         )
     };
     let stands_alone = words(sentence).all(lead);
-    let content = match after.strip_prefix([':', '：']) {
-        Some(content) if stands_alone || is_final => content,
+    let content = match after_any(after, &[":- ", ":-\n", ":", "：", "—", "→"]) {
+        Some(content) if stands_alone || (is_final && !after.starts_with('—')) => content,
         None if stands_alone && after.starts_with(['\r', '\n']) && !earlier.ends_with('/') => after,
         _ => return None,
     };
     Some((if is_final { Kind::Final } else { Kind::Label }, content.into()))
+}
+
+/// How much is meant by "the answer is", going by the words of its sentence that come before.
+fn phrase_kind(lead: &str) -> Kind {
+    const SUPPOSING: &[&str] =
+        &["if", "whether", "suppose", "unless", "maybe", "perhaps", "might", "initially"];
+    const OF_ANOTHER: &[&str] =
+        &["this", "that", "another", "second", "next", "tempting", "alternative", "common", "naive"];
+    const CONCLUDING: &[&str] = &["so", "therefore", "thus", "hence", "finally", "means"];
+    let subject = || words(lead).rev().take_while(|word| !is_any(word, &["the", "my", "our", "so"])).take(2);
+    if words(lead).any(|word| is_any(word, SUPPOSING)) || subject().any(|word| is_any(word, OF_ANOTHER)) {
+        Kind::Aside
+    } else if words(lead).any(|word| is_any(word, CONCLUDING))
+        || subject().any(|word| is_any(word, &["correct", "final"]))
+        || words(lead).all(|word| is_any(word, &["the"]))
+    {
+        Kind::Conclusion
+    } else {
+        Kind::Phrase
+    }
+}
+
+/// The words of the last line since its last full stop.
+fn unfinished_sentence(text: &str) -> &str {
+    let line = tail(text, 300).rsplit('\n').next().unwrap_or_default();
+    sentences(line).last().filter(|last| !last.ends_with(['.', '!', '?'])).unwrap_or_default()
 }
 
 /// Passes over "to the question" in "the answer to the question is", and over spaces, but not to another line.
@@ -230,11 +256,20 @@ fn option_phrase<'a>(before: &str, after: &'a str) -> Found<'a> {
     let (_, adjective) = split_last_word(before.trim_end_matches(' '));
     let content = after_any(after.trim_start_matches(['*', ' ']), &["is", ":"])?;
     is_any(adjective, &["correct", "right", "best", "closest", "final"])
-        .then(|| (Kind::Phrase, content.into()))
+        .then(|| (phrase_kind(unfinished_sentence(before)), content.into()))
 }
 
 fn box_content(after: &str) -> Option<(&str, &str)> {
     let group = after.trim_start();
+    // In `\boxed{) } ]}` the answer has a brace of its own.
+    if let Some(inside) =
+        group.strip_prefix('{').filter(|it| it.trim_start().starts_with([')', ']', '}', '>']))
+    {
+        let end = inside.find(|c| !")]}> \\".contains(c)).unwrap_or(inside.len());
+        if let Some(close) = inside[..end].rfind('}') {
+            return Some((&inside[..close], &inside[close + 1..]));
+        }
+    }
     if group.starts_with('{') {
         return brace_group(group);
     }

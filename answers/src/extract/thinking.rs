@@ -4,11 +4,13 @@ use std::borrow::Cow;
 
 use crate::prose::strip_prefix_ignoring_case;
 
-const BLOCKS: [(&str, &str); 7] = [
+const BLOCKS: [(&str, &str); 9] = [
     ("<think>", "</think>"),
     ("<thinking>", "</thinking>"),
     ("<thought>", "</thought>"),
     ("<scratchpad>", "</scratchpad>"),
+    ("<seed:think>", "</seed:think>"),
+    ("◁think▷", "◁/think▷"),
     ("[think]", "[/think]"),
     ("<|begin_of_thought|>", "<|end_of_thought|>"),
     ("<|channel|>analysis<|message|>", "<|channel|>final<|message|>"),
@@ -20,7 +22,7 @@ pub fn without_thinking(reply: &str) -> Cow<'_, str> {
     let mut kept = String::new();
     // Where the text to keep resumes, or `None` inside a block.
     let mut visible_from = Some(0);
-    for at in memchr::memchr2_iter(b'<', b'[', reply.as_bytes()) {
+    for at in memchr::memchr3_iter(b'<', b'[', "◁".as_bytes()[0], reply.as_bytes()) {
         if visible_from.is_some_and(|from| at < from) {
             continue;
         }

@@ -1,5 +1,7 @@
 //! What an answer can be besides one value: a tuple, interval, set, union, matrix or equation.
 
+use std::cmp::Ordering;
+
 use super::expression::Parser;
 use super::tokens::Token::{self, Sign};
 use super::value::{Scalar, Value};
@@ -32,6 +34,20 @@ pub enum Object {
 }
 
 pub fn parse(tokens: &[Token], percent_divides: bool) -> Option<Object> {
+    // `x > 0 and x \ne 1`. The depth is bounded by the length of the text.
+    if let Some(at) = tokens.iter().rposition(|token| *token == Sign('≠')) {
+        let range = match &tokens[..at] {
+            [Token::Variable(_)] => Object::interval(
+                '(',
+                Object::Infinity { is_negative: true },
+                Object::Infinity { is_negative: false },
+                ')',
+            ),
+            [range @ .., Sign(','), Token::Variable(_)] => parse(range, percent_divides)?,
+            _ => return None,
+        };
+        return range.without(&parse(&tokens[at + 1..], percent_divides)?);
+    }
     let mut parser = Parser::new(tokens, percent_divides);
     let mut items = parser.list()?;
     parser.rest.is_empty().then_some(())?;
@@ -54,6 +70,36 @@ impl Object {
 
     fn interval(open: char, low: Self, high: Self, close: char) -> Self {
         Self::Ordered { open, close, items: vec![low, high] }
+    }
+
+    /// An interval, or a union of them, less one rational point.
+    fn without(self, point: &Self) -> Option<Self> {
+        let parts = if let Self::Unordered { items, .. } = self { items } else { vec![self] };
+        let mut items = Vec::new();
+        for part in parts {
+            let Self::Ordered { open: open @ ('(' | '['), close, items: ends } = part else { return None };
+            let [low, high] = <[Self; 2]>::try_from(ends).ok()?;
+            match (low.compared_with(point)?, high.compared_with(point)?) {
+                (Ordering::Less, Ordering::Greater) => items.extend([
+                    Self::interval(open, low, point.clone(), ')'),
+                    Self::interval('(', point.clone(), high, close),
+                ]),
+                (Ordering::Equal, _) => items.push(Self::interval('(', low, high, close)),
+                (_, Ordering::Equal) => items.push(Self::interval(open, low, high, ')')),
+                _ => items.push(Self::interval(open, low, high, close)),
+            }
+        }
+        Some(Self::Unordered { items, is_bare: false })
+    }
+
+    fn compared_with(&self, point: &Self) -> Option<Ordering> {
+        let Self::Scalar(point) = point else { return None };
+        match self {
+            Self::Infinity { is_negative: true } => Some(Ordering::Less),
+            Self::Infinity { is_negative: false } => Some(Ordering::Greater),
+            Self::Scalar(end) => Some(end.rational()?.cmp(&point.rational()?)),
+            _ => None,
+        }
     }
 
     fn is_variable(&self) -> bool {

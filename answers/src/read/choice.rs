@@ -29,12 +29,29 @@ pub fn read(text: &str, options: &[String]) -> Option<Reading> {
             (index, None) => Some(Reading::new(letter(index?), Fit::Within)),
         };
     };
-    let mut named = vec![letter(first).to_string()];
+    let (mut named, after_first) = (vec![letter(first).to_string()], rest);
     while let Some((other, later)) = options.alternative(rest) {
         named.push(letter(other).into());
         rest = later;
     }
+    if is_new_clause(&after_first[..after_first.len() - rest.len()], rest) {
+        return Some(Reading::opening(letter(first), after_first));
+    }
     Some(Reading::opening(hedge(named), rest))
+}
+
+/// Whether the `others` that follow an answer are the subject of the `rest`: "B, and A is too small".
+fn is_new_clause(others: &str, rest: &str) -> bool {
+    const OFFERING: &[&str] = &[
+        "or", "also", "too", "both", "all", "possibly", "maybe", "perhaps", "possible", "correct", "equally",
+        "would", "could", "might", "may",
+    ];
+    let predicate = first_sentence(rest).replace(" too ", " ");
+    skip(others, &[")", "*"]).starts_with([',', ';'])
+        && predicate.starts_with(char::is_lowercase)
+        && !opens_with(&predicate, REASONS)
+        && !opens_with(&predicate, &["as", "depending", "in", "with"])
+        && !words(others).chain(words(&predicate).take(3)).any(|word| is_any(word, OFFERING))
 }
 
 fn letter(index: usize) -> char {
@@ -149,13 +166,15 @@ impl Options {
                     && !has_content(rest))
                 || self.after_text(skip(rest, &[".", ":"]), index).is_some()
                 || opens_with(rest.trim_start(), &["is correct", "is the correct", "is the answer", "or"]);
-            is_clear.then_some(index)
+            is_clear.then_some((index, is_denied(before)))
         });
         let labelled: Vec<_> = labelled.collect();
         if !labelled.is_empty() {
-            let is_ruled_out = words(sentence)
-                .any(|word| is_any(word, &["incorrect", "wrong", "ruled", "eliminate", "eliminated"]));
-            return only(labelled.into_iter()).filter(|_| !is_ruled_out);
+            let is_ruled_out = words(sentence).any(|word| {
+                is_any(word, &["incorrect", "wrong", "ruled", "eliminate", "eliminated", "unlikely"])
+            });
+            let affirmed = labelled.into_iter().filter(|(_, is_denied)| !is_denied).map(|(index, _)| index);
+            return only(affirmed).filter(|_| !is_ruled_out);
         }
         if words(sentence).any(|word| is_any(word, &["not", "cannot", "neither"])) {
             return None;
@@ -168,6 +187,14 @@ impl Options {
             (!is_number || (!is_part && !rest.contains(|c: char| c.is_ascii_digit()))).then_some(index)
         }))
     }
+}
+
+/// Whether the words before an option rule it out: "it cannot be", "anything but".
+fn is_denied(before: &str) -> bool {
+    let mut earlier = words(before).rev().skip_while(|word| is_any(word, &["be", "option", "choice", "but"]));
+    earlier
+        .next()
+        .is_some_and(|word| is_any(word, &["not", "cannot", "t", "except", "anything", "nor", "unlike"]))
 }
 
 /// The one value that all the items have.

@@ -1,7 +1,8 @@
 //! An answer that is a mathematical object, kept in the reply's own LaTeX.
 
-use super::{Fit, QUALIFIERS, REASONS, Reading, closing_lines, number};
+use super::{ALTERNATIVES, BOUNDS, Fit, QUALIFIERS, REASONS, Reading, closing_lines, number};
 use crate::markup::{formula, unquoted};
+use crate::math::equivalent;
 use crate::prose::{
     after_any, before_any, first_line, first_sentence, has_content, opens_with, sentences, skip, words,
 };
@@ -15,21 +16,57 @@ pub fn read(text: &str, enclosed: bool) -> Option<Reading> {
         return (!start.is_empty()).then(|| Reading::new(start, Fit::Whole));
     }
     let sentence = first_sentence(start);
-    let written = before_any(sentence, REASONS).replace("**", "").replace('`', "");
-    let written = unquoted(&written).trim_end_matches(['*', '_']);
+    let opens_with_prose = sentence.starts_with(char::is_alphabetic)
+        && words(sentence).next().is_some_and(|word| word.len() > 1);
+    let unmarked = without_emphasis(before_any(sentence, REASONS));
+    let written = if opens_with_prose { &unmarked } else { before_remark(&unmarked) };
+    let written = unquoted(written).trim_end_matches(['*', '_']);
     let prose = prose_words(written);
-    let opens_with_prose =
-        written.starts_with(char::is_alphabetic) && words(written).next().is_some_and(|word| word.len() > 1);
     match prose {
         _ if !has_content(written) && !written.contains(['∞', 'π']) => None,
         0 => Some(Reading::new(written, Fit::Whole)),
         _ if !opens_with_prose => Some(Reading::new(written, Fit::Leading)),
+        _ if opens_with(written, BOUNDS) => Some(Reading::new(written, Fit::Within)),
         _ => match last_in(sentence) {
             Some(answer) => Some(Reading::new(answer, Fit::Within)),
             // A name, or a word such as "even".
             None => Some(Reading::new(written, if prose <= 2 { Fit::Leading } else { Fit::Within })),
         },
     }
+}
+
+/// The text without bold and code marks, but with Python's `**` for a power.
+fn without_emphasis(text: &str) -> String {
+    let is_operand = |c: char| c.is_alphanumeric() || "()-".contains(c);
+    let mut parts = text.split("**");
+    let mut kept = String::from(parts.next().unwrap_or_default());
+    for part in parts {
+        let is_spaced_evenly = kept.ends_with(' ') == part.starts_with(' ');
+        if is_spaced_evenly
+            && kept.trim_end().ends_with(is_operand)
+            && part.trim_start().starts_with(is_operand)
+        {
+            kept.push_str("**");
+        }
+        kept.push_str(part);
+    }
+    kept.replace('`', "")
+}
+
+/// A formula less what is said of it: "5 when x = 2", "5 (since x > 0)", "1/2 (or 0.5)". "5 (or 6)" is a hedge.
+fn before_remark(text: &str) -> &str {
+    let text = before_any(text, &["when", "if", "for", "at", "- the", "- it", "—"]);
+    let is_remark = |&(at, _): &(usize, &str)| {
+        let aside = text[at + 2..].trim_end_matches(['.', ')']);
+        match after_any(aside, &["or", "i.e.", "that is"]) {
+            Some(other) => equivalent(skip(other, &[","]), &text[..at]),
+            None => aside
+                .split(' ')
+                .next()
+                .is_some_and(|word| prose_words(word) > 0 && !opens_with(word, ALTERNATIVES)),
+        }
+    };
+    text.match_indices(" (").take(4).find(is_remark).map_or(text, |(at, _)| &text[..at])
 }
 
 /// The formula or number that a reply ends on.
@@ -55,8 +92,11 @@ fn formulas(text: &str) -> Option<(String, &str)> {
     while let Some(joint) = after_any(rest.trim_start_matches(' '), &[", and", ", or", ",", "and", "or"])
         && let Some((next, later)) = formula(joint.trim_start())
     {
-        answer.push_str(if opens_with(skip(rest, &[","]), &["or"]) { " or " } else { ", " });
-        answer.push_str(unquoted(next));
+        let is_alternative = opens_with(skip(rest, &[","]), &["or"]);
+        if !(is_alternative && equivalent(next, &answer)) {
+            answer.push_str(if is_alternative { " or " } else { ", " });
+            answer.push_str(unquoted(next));
+        }
         rest = later;
     }
     (!answer.is_empty()).then_some((answer, rest))
@@ -75,7 +115,7 @@ fn last_in(sentence: &str) -> Option<String> {
 }
 
 /// How many of the text's words are English, and not LaTeX commands, functions or a few variables.
-fn prose_words(text: &str) -> usize {
+pub fn prose_words(text: &str) -> usize {
     let is_prose = |word: &&str| {
         let word = word.trim_end_matches([',', '.', ':']);
         word.chars().all(char::is_alphabetic)

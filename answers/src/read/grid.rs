@@ -1,7 +1,7 @@
 //! An answer that is a square grid: a list of rows, a table, a matrix or plain lines.
 
-use super::{Fit, Reading};
-use crate::prose::{after_any, words};
+use super::{ALTERNATIVES, Fit, Reading, hedge};
+use crate::prose::{after_any, is_any, words};
 
 /// The cells of a grid written as `[[1, *], [*, 2]]`. A blank is `None`.
 pub fn grid_rows(text: &str) -> Option<Vec<Vec<Option<u32>>>> {
@@ -12,7 +12,15 @@ pub fn grid_rows(text: &str) -> Option<Vec<Vec<Option<u32>>>> {
 }
 
 pub fn read(text: &str, size: usize) -> Option<Reading> {
-    let (start, grid) = grids(text, size).into_iter().next()?;
+    let mut found = grids(text, size).into_iter();
+    let (start, mut grid) = found.next()?;
+    if let Some((next, other)) = found.next()
+        && let gap = &text[start..next]
+        && words(gap).any(|word| is_any(word, &["or"]))
+        && words(gap).all(|word| is_any(word, ALTERNATIVES))
+    {
+        grid = hedge(vec![grid, other]);
+    }
     let is_prose = |word: &str| {
         !["rows", "json", "begin", "array", "pmatrix", "bmatrix", "hline"].contains(&word)
             && word.contains(|c| c != 'c')
@@ -35,16 +43,22 @@ fn grids(text: &str, size: usize) -> Vec<(usize, String)> {
         rows.clear();
     };
     let (mut start, mut at) = (0, 0);
-    for piece in text.split(['\n', '[', ']', ';', '\\', '{', '}']) {
-        let row = after_any(piece.trim_start_matches(['-', '*', ' ']), &["row"])
-            .and_then(|row| row.split_once(':'));
-        let row = row.map_or(piece, |(_, cells)| cells).replace("**", "");
+    let mut has_header = false;
+    for piece in text.split(['\n', '[', ']', '(', ')', ';', '/', '\\', '{', '}']) {
+        let row = without_label(piece).replace("**", "");
         let row = row.trim_start_matches("hline");
-        let full: Option<Vec<u32>> = cells(row).and_then(|cells| cells.into_iter().collect());
+        let full = packed(row, size).or_else(|| cells(row)?.into_iter().collect());
+        // In a Markdown table with a row too many, the one above the rule numbers the columns.
+        if row.contains("--") {
+            has_header = rows.len() == 1;
+        }
         match full {
             Some(cells) if cells.len() == size => {
                 if rows.is_empty() {
                     start = at;
+                }
+                if rows.len() == size && std::mem::take(&mut has_header) {
+                    rows.remove(0);
                 }
                 rows.push(format!("{cells:?}"));
             }
@@ -61,6 +75,23 @@ fn grids(text: &str, size: usize) -> Vec<(usize, String)> {
     }
     close(&mut rows, start);
     found
+}
+
+/// The cells behind `Row 1:` or `| R1 |`.
+fn without_label(row: &str) -> &str {
+    let start = row.trim_start_matches(['-', '*', '|', ' ']);
+    let number = after_any(start, &["row"]).or_else(|| start.strip_prefix(['R', 'r']));
+    let is_number = |text: &str| text.trim_matches([' ', '*']).parse::<u8>().is_ok();
+    number
+        .and_then(|it| it.split_once([':', '|']))
+        .filter(|(it, _)| is_number(it))
+        .map_or(row, |(_, cells)| cells)
+}
+
+/// A row written as `132`.
+fn packed(row: &str, size: usize) -> Option<Vec<u32>> {
+    let digits = Some(row.trim_matches([' ', '\r', '.', ',', '"'])).filter(|digits| digits.len() == size)?;
+    digits.chars().map(|c| c.to_digit(10).filter(|digit| (1..=size).contains(&(*digit as usize)))).collect()
 }
 
 fn cells(row: &str) -> Option<Vec<Option<u32>>> {

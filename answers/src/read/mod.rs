@@ -10,7 +10,7 @@ pub mod sequence;
 pub mod text;
 mod word;
 
-use crate::markup::plain;
+use crate::markup::{only_bold, plain, without_angles};
 use crate::prose::{first_line, has_content, head, opens_with, sentences, tail};
 use crate::{AnswerFormat, Extracted, Question};
 
@@ -78,8 +78,11 @@ const QUALIFIERS: &[&str] = &[
 ];
 
 /// Words that may stand between the parts of a hedge.
-const ALTERNATIVES: &[&str] =
+pub const ALTERNATIVES: &[&str] =
     &["or", "and", "/", "&", ",", "also", "possibly", "maybe", "perhaps", "else", "alternatively"];
+
+/// Words before a number that make it a bound.
+const BOUNDS: &[&str] = &["more than", "greater than", "less than", "fewer than"];
 
 /// Words that end an answer and begin its reasons.
 const REASONS: &[&str] = &["because", "since", "which", "where", "as shown", "given that"];
@@ -90,6 +93,7 @@ const ENDING: usize = 4096;
 impl Question {
     /// Reads the answer that opens `text`. If it is `enclosed`, as by a box, all of the text belongs to it.
     pub(crate) fn read(&self, text: &str, enclosed: bool) -> Option<Reading> {
+        let text = &*without_angles(text);
         match &self.format {
             AnswerFormat::Number => number::read(text, &self.text),
             AnswerFormat::Choice { options } => choice::read(text, options),
@@ -101,6 +105,14 @@ impl Question {
             AnswerFormat::Grid { size } => grid::read(text, *size),
             AnswerFormat::Open => has_content(text).then(|| Reading::new(text.trim(), Fit::Leading)),
         }
+    }
+
+    /// Whether an answer has so many English words, and nothing else, where a formula is wanted.
+    pub(crate) fn is_prose(&self, answer: &str, least_words: usize) -> bool {
+        self.format == AnswerFormat::Math
+            && !answer.contains(|c: char| c.is_ascii_digit() || c == '\\')
+            && formula::prose_words(answer) > 0
+            && answer.split_whitespace().count() >= least_words
     }
 
     /// The answer of a reply that states none.
@@ -123,14 +135,30 @@ impl Question {
                 };
                 let leading = || {
                     let reading = self.read(head(reply, ENDING), false).filter(|it| it.fit != Fit::Within)?;
-                    // A reply that goes through the options in turn also begins with one.
-                    (!reply.contains('\n')).then(|| found("first_line")(reading.answer))
+                    Some(found("first_line")(reading.answer))
                 };
                 let alone = || read_whole(last_line()?).map(found("last_line"));
-                alone().or_else(opening).or_else(leading).or_else(closing)
+                let is_one_line = !reply.contains('\n');
+                alone()
+                    .or_else(opening)
+                    .or_else(|| leading().filter(|_| is_one_line))
+                    .or_else(closing)
+                    .or_else(|| leading().filter(|_| self.answers_then_explains(reply)))
             }
             AnswerFormat::Sequence => sequence::last(ending).map(found("last_line")),
-            AnswerFormat::Text => Some(found("last_line")(self.read(last_line()?, false)?.answer)),
+            AnswerFormat::Text => {
+                let (first, last) = (first_line(reply), last_line()?);
+                let length = |line: &str| line.split_whitespace().count();
+                let is_title =
+                    first.starts_with('#') || first.trim_end_matches('*').ends_with([':', '!', '?']);
+                let explains = !is_title && length(first) <= 3 && length(last) > 3 && last.ends_with('.');
+                let stressed =
+                    || only_bold(last, Some).filter(|_| !last.starts_with("**")).and_then(read_whole);
+                stressed()
+                    .map(found("last_line"))
+                    .or_else(|| opening().filter(|_| explains))
+                    .or_else(|| Some(found("last_line")(self.read(last, false)?.answer)))
+            }
             AnswerFormat::Math => formula::last(ending).map(found("last_formula")),
             AnswerFormat::Game24 { numbers } => {
                 expression::last(ending, numbers).map(found("last_expression"))
@@ -139,11 +167,22 @@ impl Question {
             AnswerFormat::Open => has_content(reply).then(|| found("whole_reply")(reply.into())),
         }
     }
+
+    /// "No, you do not.", and then no line that begins with an answer, as one would that went through the options.
+    fn answers_then_explains(&self, reply: &str) -> bool {
+        let is_set_off = |line: &str| {
+            line.split_whitespace().next().is_some_and(|word| word.ends_with([',', '.', ')', '*']))
+        };
+        let opens_with_answer =
+            |line: &str| is_set_off(line) && self.read(line, false).is_some_and(|it| it.fit != Fit::Within);
+        is_set_off(reply) && !head(reply, ENDING).lines().skip(1).any(opens_with_answer)
+    }
 }
 
 /// The lines that say something, last first, less those that only sign off.
 fn closing_lines(text: &str) -> impl Iterator<Item = &str> {
-    const SIGN_OFFS: &[&str] = &["confidence", "i hope", "hope this", "let me know", "feel free"];
+    const SIGN_OFFS: &[&str] =
+        &["confidence", "i hope", "hope this", "hope that", "let me know", "feel free", "would you like"];
     let says_something =
         |line: &&str| has_content(line) && !opens_with(line.trim_start_matches(['*', '(']), SIGN_OFFS);
     text.lines().rev().map(str::trim).filter(says_something)

@@ -1,27 +1,48 @@
 //! An answer that is one number.
 
 use super::numeral::{self, Numeral};
-use super::{ALTERNATIVES, Fit, QUALIFIERS, REASONS, Reading, closing_lines, hedge};
-use crate::markup::{plain, plain_line, unquoted};
+use super::{ALTERNATIVES, BOUNDS, Fit, QUALIFIERS, REASONS, Reading, closing_lines, hedge};
+use crate::markup::{only_bold, plain, plain_line, unquoted};
 use crate::math;
 use crate::prose::{
     after_any, before_any, first_sentence, is_any, opens_with, sentences, skip, split_last_word, split_word,
     words,
 };
 
+const CURRENCY_CODES: &[&str] = &["rs.", "rs", "usd", "us", "eur", "gbp", "inr"];
+
 pub fn read(text: &str, question: &str) -> Option<Reading> {
     let line = plain_line(text);
     let sentence = skip(first_sentence(&line), QUALIFIERS);
-    if let Some(reading) = result_of_sum(sentence).or_else(|| opening(sentence)) {
-        return Some(reading);
+    if opens_with(sentence, BOUNDS) && sentence.contains(|c: char| c.is_ascii_digit()) {
+        return Some(Reading::new(unquoted(clause(sentence)), Fit::Within));
     }
-    Some(Reading::new(pick(sentence, question)?, Fit::Within))
+    let reading = consequence(sentence, question).or_else(|| result_of_sum(sentence));
+    reading.or_else(|| opening(sentence)).or_else(|| {
+        let stressed = only_bold(first_sentence(text), alone);
+        Some(Reading::new(stressed.or_else(|| pick(sentence, question))?, Fit::Within))
+    })
+}
+
+/// The last number of "9 eggs at $2, so $18", and of "25/48, so m + n = 73" if the question asks for m + n.
+fn consequence(sentence: &str, question: &str) -> Option<Reading> {
+    let unspaced = |text: &str| text.replace(' ', "");
+    let (premise, result) = sentence.rsplit_once(", so ")?;
+    let result = match result.split_once('=') {
+        Some((name, _)) if name.contains('+') && unspaced(question).contains(&unspaced(name)) => {
+            result.rsplit('=').next()?
+        }
+        Some(_) => return None,
+        None => result,
+    };
+    let answer = opening(result.trim()).filter(|it| it.fit == Fit::Whole)?.answer;
+    Some(Reading::new(answer, if opening(premise).is_some() { Fit::Worked } else { Fit::Within }))
 }
 
 /// The plain spelling of a text that is one number, perhaps with a unit.
 pub fn alone(text: &str) -> Option<String> {
     let text = plain(text);
-    let text = skip(&text, &["rs.", "rs", "usd"]);
+    let text = skip(&text, CURRENCY_CODES);
     let Some(Numeral { value, rest }) = numeral::in_digits(text) else { return math::rational(text) };
     if continues(rest) {
         return math::rational(text);
@@ -33,8 +54,7 @@ pub fn alone(text: &str) -> Option<String> {
 pub fn last(reply: &str, question: &str) -> Option<String> {
     let line = closing_lines(reply).find(|line| line.bytes().any(|byte| byte.is_ascii_digit()));
     let Some(line) = line else { return Some(read(closing_lines(reply).next()?, question)?.answer) };
-    let mut bold = line.split("**").skip(1).step_by(2).filter_map(alone);
-    if let (Some(only), None) = (bold.next(), bold.next()) {
+    if let Some(only) = only_bold(line, alone) {
         return Some(only);
     }
     let line = plain(line);
@@ -42,7 +62,7 @@ pub fn last(reply: &str, question: &str) -> Option<String> {
 }
 
 fn opening(text: &str) -> Option<Reading> {
-    let start = skip(text, &["(", "[", "{", "rs.", "rs", "usd"]);
+    let start = skip(skip(text, &["(", "[", "{"]), CURRENCY_CODES);
     let negated =
         after_any(start, &["negative", "minus", "- "]).map(|rest| format!("-{}", rest.trim_start()));
     let start = negated.as_deref().unwrap_or(start);

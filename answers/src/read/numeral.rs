@@ -5,6 +5,20 @@ use crate::prose::{after_any, split_word};
 
 const CURRENCIES: [char; 5] = ['€', '£', '¥', '₹', '¢'];
 
+/// Words that change the number before them, and how.
+const MODIFIERS: [(&str, &str); 10] = [
+    (" and a half", " 1/2"),
+    (" hundred thousand", "e5"),
+    (" hundred", "e2"),
+    ("k", "e3"),
+    (" thousand", "e3"),
+    (" lakh", "e5"),
+    (" million", "e6"),
+    (" crore", "e7"),
+    (" billion", "e9"),
+    (" trillion", "e12"),
+];
+
 #[derive(Debug)]
 pub struct Numeral<'a> {
     /// With no separators and no needless zeros, so that equal decimals are equal strings.
@@ -16,24 +30,42 @@ fn split_digits(text: &str) -> (&str, &str) {
     text.split_at(text.bytes().position(|byte| !byte.is_ascii_digit()).unwrap_or(text.len()))
 }
 
+/// The digits before any decimal mark, grouped as in `1,200`, `1'200` or India's `1,50,000`.
+fn split_whole(text: &str) -> (String, &str) {
+    let (digits, mut rest) = split_digits(text);
+    let mut whole = String::from(digits);
+    if let (1..=3, Some(separator @ (',' | ' ' | '\'' | '’' | '_'))) = (digits.len(), rest.chars().next())
+        && digits != "0"
+    {
+        let group = |text| str::strip_prefix(text, separator).map(split_digits);
+        while let Some((digits, later)) = group(rest)
+            && (digits.len() == 3 || (separator == ',' && digits.len() == 2 && ends_in_thousands(later)))
+        {
+            whole.push_str(digits);
+            rest = later;
+        }
+    }
+    (whole, rest)
+}
+
+fn ends_in_thousands(groups: &str) -> bool {
+    let mut lengths = groups.split(',').skip(1).take(4).map(|group| split_digits(group).0.len());
+    groups.starts_with(',') && lengths.find(|&length| length != 2) == Some(3)
+}
+
 /// The number that opens the text, in digits.
 pub fn in_digits(text: &str) -> Option<Numeral<'_>> {
     let text = text.trim_start_matches(CURRENCIES);
     let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text).trim_start_matches(CURRENCIES);
-    let (digits, mut rest) = split_digits(unsigned);
-    let mut whole = String::from(digits);
-    if let (1..=3, Some(separator @ (',' | ' '))) = (digits.len(), rest.chars().next()) {
-        while let Some((group, later)) = rest.strip_prefix(separator).map(split_digits)
-            && group.len() == 3
-        {
-            whole.push_str(group);
-            rest = later;
-        }
-    }
+    let (whole, mut rest) = split_whole(unsigned);
     let mut decimals = "";
-    if let Some((digits, later)) =
-        rest.strip_prefix('.').map(split_digits).filter(|(digits, _)| !digits.is_empty())
-    {
+    let after_point = rest.strip_prefix('.').map(split_digits);
+    // `18,5` is a decimal, but `1,2,3` is a list.
+    let after_comma = || {
+        let is_list = |later: &str| later.strip_prefix(',').is_some_and(|it| !split_digits(it).0.is_empty());
+        rest.strip_prefix(',').map(split_digits).filter(|(_, later)| !whole.is_empty() && !is_list(later))
+    };
+    if let Some((digits, later)) = after_point.or_else(after_comma).filter(|(digits, _)| !digits.is_empty()) {
         (decimals, rest) = (digits, later);
     }
     if whole.is_empty() && decimals.is_empty() {
@@ -64,10 +96,15 @@ fn extended<'a>(numeral: &Numeral<'a>) -> Option<Numeral<'a>> {
         let (digits, rest) = split_digits(power.strip_prefix(['-', '+']).unwrap_or(power));
         (!digits.is_empty()).then_some(rest)
     };
-    let scale = || after_any(rest.strip_prefix(' ')?, &["thousand", "million", "billion", "trillion"]);
-    let later = denominator(rest).or_else(mixed).or_else(exponent).or_else(scale)?;
-    let value = math::rational(&format!("{value}{}", &rest[..rest.len() - later.len()]))?;
-    Some(Numeral { value, rest: later })
+    let written = denominator(rest).or_else(mixed).or_else(exponent);
+    let spelt = || {
+        let (factor, later) =
+            MODIFIERS.iter().find_map(|(words, factor)| Some((factor, after_any(rest, &[words])?)))?;
+        // `300K` may be a temperature.
+        (!rest.starts_with('K')).then_some((*factor, later))
+    };
+    let (suffix, later) = written.map(|later| (&rest[..rest.len() - later.len()], later)).or_else(spelt)?;
+    Some(Numeral { value: math::rational(&format!("{value}{suffix}"))?, rest: later })
 }
 
 /// The number below a hundred that opens the text, in English.
@@ -106,7 +143,8 @@ pub fn in_words(text: &str) -> Option<Numeral<'_>> {
         (value, rest) = (value + units, later);
     }
     let goes_on = after_any(rest.trim_start_matches(['-', ' ']), LONGER).is_some();
-    (!goes_on).then(|| Numeral { value: value.to_string(), rest })
+    let numeral = (!goes_on).then(|| Numeral { value: value.to_string(), rest })?;
+    Some(extended(&numeral).unwrap_or(numeral))
 }
 
 /// Every number written in digits, with the text before it.

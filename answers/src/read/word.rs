@@ -8,9 +8,17 @@ use crate::prose::{
 
 pub fn read(text: &str, allowed: &[String]) -> Option<Reading> {
     let line = plain_line(head(text, 1024));
-    let start = skip(skip(&line, QUALIFIERS), &["(", "[", "- "]);
+    let start = skip(skip(&line, QUALIFIERS), &["(", "[", "«", "- "]);
     let Some((first, mut rest)) = opening(&line, allowed).or_else(|| opening(start, allowed)) else {
-        return Some(Reading::new(mentioned(first_sentence(&line), allowed)?, Fit::Within));
+        // Of two words, "not valid" is the other.
+        let denies = start
+            .strip_prefix("not ")
+            .and_then(|it| opening(it, allowed))
+            .is_some_and(|(_, rest)| !has_content(rest));
+        return Some(Reading::new(
+            mentioned(first_sentence(&line), allowed)?,
+            if denies { Fit::Whole } else { Fit::Within },
+        ));
     };
     let mut named = vec![first];
     loop {
@@ -34,9 +42,7 @@ pub fn read(text: &str, allowed: &[String]) -> Option<Reading> {
 /// The word that opens the text, as the set spells it, and what follows.
 fn opening<'a>(text: &'a str, allowed: &[String]) -> Option<(String, &'a str)> {
     let (word, rest) = if allowed.is_empty() {
-        let end = text.find(|c: char| !c.is_alphanumeric() && !"-'’&".contains(c)).unwrap_or(text.len());
-        let word = text[..end].trim_end_matches(['\'', '’']);
-        text.starts_with(char::is_alphanumeric).then(|| (word, &text[word.len()..]))?
+        split_any_word(text)?
     } else {
         let fits = allowed.iter().filter_map(|word| Some((word.as_str(), after_any(text, &[word])?)));
         fits.min_by_key(|(_, rest)| rest.len())?
@@ -48,6 +54,14 @@ fn opening<'a>(text: &'a str, allowed: &[String]) -> Option<(String, &'a str)> {
     });
     let is_ambiguous = allowed.is_empty() || word.eq_ignore_ascii_case("no");
     (!(runs_on && is_ambiguous)).then(|| (word.into(), rest))
+}
+
+/// A word with the marks that belong to it, as in `C++`, `N/A` and `.NET`, and what follows.
+fn split_any_word(text: &str) -> Option<(&str, &str)> {
+    let end = text.find(|c: char| c.is_whitespace() || ",;([—，。".contains(c)).unwrap_or(text.len());
+    let word = text[..end].trim_end_matches(|c| ".:!?)]}>*_\"'’”»।".contains(c));
+    let stem = word.strip_prefix(['.', '#', '@', '+', '-']).unwrap_or(word);
+    stem.starts_with(char::is_alphanumeric).then(|| text.split_at(word.len()))
 }
 
 /// The one word of the set that a sentence asserts.

@@ -3,15 +3,7 @@
 use evalmill_answers::{AnswerFormat, Question};
 use evalmill_benchmarks::score::{Row, Scorer, Verdict, check_target, grading_prompt, read_grade};
 
-use crate::scored;
-
-fn check(benchmark: &str, input: &str, target: &str, right: &[&str], not_right: &[&str]) {
-    let cases = right.iter().map(|it| (it, true)).chain(not_right.iter().map(|it| (it, false)));
-    let scores = cases.map(|(reply, expected)| (reply, expected, scored(benchmark, input, target, reply)));
-    let misjudged: Vec<_> =
-        scores.filter(|(_, expected, score)| (score.verdict == Verdict::Correct) != *expected).collect();
-    assert!(misjudged.is_empty(), "{misjudged:#?}");
-}
+use crate::check;
 
 #[test]
 fn numbers() {
@@ -124,6 +116,7 @@ fn a_reply_that_was_cut_off_counts_only_if_it_states_its_answer() {
             .unwrap()
             .verdict
     };
+    assert_eq!(verdict("The answer is 96. Wait, that's wrong. 8 *"), Verdict::NoAnswer);
     assert_eq!(verdict("So far 8 * 12 = 96"), Verdict::NoAnswer);
     assert_eq!(verdict("The answer is 96. To check, 8 *"), Verdict::Correct);
 }
@@ -140,8 +133,21 @@ fn a_heading_is_no_marked_answer() {
         }
     }
     let question = Question { text: String::new(), format: AnswerFormat::Number };
-    for step in ["### Step 2\nAdd.\n### 42\nDone.", "So it is. ### 42 apples", "### Final Answer\n42"] {
+    for step in [
+        "### Step 2\nAdd.\n### 42\nDone.",
+        "So it is. ### 42 apples",
+        "### Final Answer\n42",
+        "**Final Answer:** \\boxed{42}",
+        "### 42 dollars\n\nThis is her income.",
+    ] {
         assert_eq!(question.marked_answer(step).unwrap().answer, "42", "{step}");
+    }
+    for step in [
+        "She has \\boxed{9} eggs left.",
+        "The final answer will be 9 times the price.",
+        "### 2 cases\nFirst, odd.",
+    ] {
+        assert_eq!(question.marked_answer(step), None, "{step}");
     }
 }
 

@@ -1,0 +1,118 @@
+//! What a reply says after an answer to correct it, take it back or hedge it.
+
+use super::statements::REACH;
+use crate::Question;
+use crate::prose::{
+    after_any, first_line, first_sentence, has_content, head, is_any, sentences, skip, word_starts, words,
+};
+use crate::read::{ALTERNATIVES, Fit};
+
+/// These may begin a correction, or only a check.
+const HESITATIONS: &[&str] = &[
+    "wait",
+    "actually",
+    "sorry",
+    "correction",
+    "oops",
+    "i mean",
+    "i meant",
+    "on second thought",
+    "scratch that",
+];
+
+/// These take back what came before.
+const ADMISSIONS: &[&str] = &[
+    "i forgot",
+    "i miscalculated",
+    "i miscounted",
+    "i misread",
+    "i overlooked",
+    "i was wrong",
+    "i made a mistake",
+    "i made an error",
+    "my mistake",
+    "correction:",
+    "scratch that",
+    "let me redo",
+];
+
+/// These do too, unless they speak of something else that the reply has mentioned since.
+const REJECTIONS: &[&str] = &[
+    "that's wrong",
+    "that is wrong",
+    "this is wrong",
+    "that's incorrect",
+    "that is incorrect",
+    "this is incorrect",
+    "that's not right",
+    "that is not right",
+    "that's not correct",
+    "that is not correct",
+    "that can't be right",
+];
+
+/// Whether the text between two statements shows a change of mind.
+pub fn hesitates(between: &str) -> bool {
+    let between = head(between, REACH);
+    retraction_end(between).is_some()
+        || word_starts(between).any(|at| after_any(&between[at..], HESITATIONS).is_some())
+}
+
+/// Where the words end with which a reply takes back the statement that opens the text.
+pub fn retraction_end(from_statement: &str) -> Option<usize> {
+    const INTERJECTIONS: &[&str] =
+        &["wait", "actually", "sorry", "oops", "hmm", "oh", "no", "but", ",", ".", "!", "—", "-"];
+    let text = head(from_statement, REACH);
+    let later = text.lines().flat_map(sentences).skip(1);
+    later.enumerate().find_map(|(index, sentence)| {
+        let sentence = sentence.trim_start_matches('*');
+        let claim = skip(sentence, INTERJECTIONS);
+        let is_about_answer = index == 0 || skip(sentence, &["but", "no", ",", "-"]).len() > claim.len();
+        let rest = after_any(claim, ADMISSIONS)
+            .filter(|rest| {
+                !words(rest).any(|word| is_any(word, &["mention", "say", "unit", "units", "box", "format"]))
+            })
+            .or_else(|| after_any(claim, REJECTIONS).filter(|_| is_about_answer))?;
+        Some(rest.as_ptr().addr() - text.as_ptr().addr())
+    })
+}
+
+impl Question {
+    /// The 96 of "The answer is 84. No, wait, it's 96."
+    pub(super) fn correction(&self, from_statement: &str) -> Option<String> {
+        const PAUSES: &[&str] = &[",", ":", "- ", "—", ".", "!", "no", "actually"];
+        const LEAD_INS: &[&str] = &["it is", "it's", "it’s", "it should be", "that should be", "make that"];
+        let text = head(from_statement, REACH);
+        let corrected = word_starts(text).filter_map(|at| {
+            let rest = skip(after_any(&text[at..], HESITATIONS)?, PAUSES);
+            let sentence = first_sentence(skip(after_any(rest, LEAD_INS).unwrap_or(rest), PAUSES));
+            // Where any words would do, only a name tells "it's Paris" from "it's well known".
+            let is_name = after_any(rest, LEAD_INS).is_some() && sentence.starts_with(char::is_uppercase);
+            let reading = self.read(sentence, false).filter(|_| is_name || !self.format.takes_any_words())?;
+            (reading.fit == Fit::Whole && !self.is_prose(&reading.answer, 1)).then_some(reading.answer)
+        });
+        corrected.last()
+    }
+
+    /// The other answer of "B. Or maybe C." and of "18 if muffins count, and 26 otherwise".
+    pub(super) fn second_guess(&self, content: &str, answer: &str) -> Option<String> {
+        let line = first_line(content);
+        let offered = || {
+            let mut stops = line.match_indices(". ").take(2);
+            stops
+                .find_map(|(at, _)| line[at + 2..].strip_prefix("Or").filter(|it| it.starts_with([' ', ','])))
+        };
+        let conditional = || {
+            let (condition, rest) = first_sentence(line).split_once(" if ")?.1.split_once("otherwise")?;
+            let is_last = !has_content(rest);
+            if is_last {
+                [", ", " and ", " or "].iter().find_map(|joint| Some(condition.rsplit_once(joint)?.1))
+            } else {
+                Some(rest)
+            }
+        };
+        let other = skip(skip(offered().or_else(conditional)?, ALTERNATIVES), &["it is", "it's"]);
+        let reading = self.read(other, false).filter(|it| it.fit == Fit::Whole)?;
+        (!self.format.same(&reading.answer, answer)).then_some(reading.answer)
+    }
+}
