@@ -25,7 +25,7 @@ impl Answered {
         Some(Self { reply: reply.clone(), answer: found?.answer })
     }
 
-    /// The answer of a step that says, with `###`, that it is the last.
+    /// The answer of a step that says, with `###` or "the final answer", that it is the last.
     pub fn marked(question: &Question, step: &Reply) -> Option<Self> {
         let found = question.marked_answer(&step.text).filter(|_| step.finish != Finish::Refused)?;
         Some(Self { reply: step.clone(), answer: found.answer })

@@ -72,7 +72,12 @@ impl<'a> Setup<'a> {
 
     /// How an editor saved a file changes neither its prompts nor its cell.
     fn record(&mut self, name: &str, text: &str) -> String {
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim_end().to_owned();
+        let text = text
+            .trim_start_matches('\u{feff}')
+            .replace("\r\n", "\n")
+            .replace('\r', "\n")
+            .trim_end()
+            .to_owned();
         self.hashes.insert(name.into(), blake3::hash(text.as_bytes()).to_hex()[..16].into());
         text
     }

@@ -1,11 +1,14 @@
 //! Reading the replies that are not answers: lists, picks, scores, verdicts and code.
 
-use std::ops::RangeInclusive;
+mod judgement;
+
 use std::sync::LazyLock;
 
 use regex::Regex;
 
 use crate::{Finish, Reply};
+
+pub use judgement::{pick, unit_score, verdict};
 
 fn pattern(source: &str) -> Regex {
     Regex::new(source).expect("the pattern is valid")
@@ -15,14 +18,6 @@ static LIST_ITEM: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         r"^(?<indent>[ \t]*)(?:(?<bullet>[-*•–+][ \t]+)",
         r"|(?:#+ )?(?:\*\*)?(?i:(?:phase|step|direction) )?[0-9]{1,2}[.):](?:\*\*)?[ \t]+)(?<text>.+)$",
-    ))
-});
-static NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:[A-Za-z]+|\B-)?[0-9]*\.?[0-9]+[A-Za-z]*"));
-
-static VERDICT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(concat!(
-        r"(?m)\b(?:(?i:not) |IN)?CORRECT\b",
-        r"|(?i:^[^a-z\n]*(?:(?:final )?verdict[^a-z\n]*)?(?:not |in)?correct[^a-z\n]*$)",
     ))
 });
 static SETS_ANS: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^\s*ans\b[^=\n]*="));
@@ -66,37 +61,6 @@ fn tidy(item: &str) -> String {
     };
     let inside = item.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
     inside.filter(|inside| !inside.contains(['[', ']'])).unwrap_or(&item).trim().into()
-}
-
-/// The numbers of a reply that should be one short verdict. In one that was cut off the verdict never came.
-fn numbers(reply: &Reply) -> impl Iterator<Item = &str> {
-    let readable = reply.finish == Finish::Complete || reply.text.trim().parse::<f64>().is_ok();
-    NUMBER.find_iter(if readable { &reply.text } else { "" }).map(|found| found.as_str())
-}
-
-/// The first whole number, if it is in range.
-pub fn first_integer(reply: &Reply, range: RangeInclusive<usize>) -> Option<usize> {
-    numbers(reply).next()?.parse().ok().filter(|number| range.contains(number))
-}
-
-/// The first number that stands alone and is in range: not the 1 of `12`, `1.5` or `x1`.
-pub fn pick(reply: &Reply, range: RangeInclusive<usize>) -> Option<usize> {
-    numbers(reply).filter_map(|number| number.parse().ok()).find(|number| range.contains(number))
-}
-
-/// A score from 0 to 1: the first decimal, since a whole number before it is likely a step's, or else the
-/// first number.
-pub fn unit_score(reply: &Reply) -> Option<f64> {
-    let parsed = |number: &str| number.parse::<f64>().ok().filter(|score| score.is_finite());
-    let decimal = numbers(reply).filter(|number| number.contains('.')).find_map(parsed);
-    Some(decimal.or_else(|| numbers(reply).find_map(parsed))?.clamp(0.0, 1.0))
-}
-
-/// Whether a review's last verdict is CORRECT. In lower case it must stand alone: "the correct sum is 7" is none.
-pub fn verdict(reply: &Reply) -> Option<bool> {
-    let last = VERDICT.find_iter(&reply.text).last().filter(|_| reply.finish == Finish::Complete)?;
-    let last = last.as_str().to_lowercase();
-    Some(!last.contains("incorrect") && !last.contains("not correct"))
 }
 
 /// The last fenced block that sets `ans`, so that one showing the output is passed over; or else the last one.

@@ -52,14 +52,44 @@ fn a_pick_stands_alone() {
 }
 
 #[test]
-fn a_phase_is_the_first_number_or_none() {
-    assert_eq!(first_integer(&whole("Phase 0, then 1"), 0..=2), Some(0));
-    assert_eq!(first_integer(&whole("7, or 1"), 0..=2), None);
+fn a_pick_is_found_among_its_reasons() {
+    let cases = [
+        ("Candidate 1 has an arithmetic error, so candidate 2 is better.\n\n2", Some(2)),
+        ("Candidate 1 has an arithmetic error, so candidate 2 is better.", Some(2)),
+        ("**Candidate 2** is clearly better than candidate 1.", Some(2)),
+        ("2\n\nCandidate 1 divides by 0.", Some(2)),
+        ("Candidate 2, because candidate 1 errs.", Some(2)),
+        ("Candidate 1 is slow. I would choose candidate 2.", Some(2)),
+        ("1 + 1 is not 0. \\boxed{2}", Some(2)),
+        ("Step 1 is right and Step 2 follows. Score: 2", Some(2)),
+        ("Step 1 has a mistake. **Score:** 0", Some(0)),
+        ("Steps 1 and 2 are unclear, which earns 1 out of 2.", Some(1)),
+        ("Step 1 is done, so Phase 2.", Some(2)),
+        ("Phase 0 is done, so phase 1.", Some(1)),
+        ("Phase 0, then 1", Some(0)),
+        ("7, or 1", None),
+        ("1 or 2", None),
+        ("Step 1 looks fine.", None),
+        ("Candidate 1 has an error.", None),
+        ("1. Candidate 1 adds.\n2. Candidate 2 halves.", None),
+        ("Candidate 1 is better in style, and candidate 2 is better in substance.", None),
+    ];
+    for (text, expected) in cases {
+        assert_eq!(pick(&whole(text), 0..=2), expected, "{text}");
+    }
 }
 
 #[test]
 fn scores_are_clamped() {
-    let cases = [("0.8", 0.8), ("Step 1 earns .25.", 0.25), ("1", 1.0), ("7", 1.0), ("-0.5", 0.0)];
+    let cases = [
+        ("0.8", 0.8),
+        ("Step 1 earns .25.", 0.25),
+        ("1", 1.0),
+        ("Step 1 gives 0.5 kg. Score: 0", 0.0),
+        ("Step 1 earns 0", 0.0),
+        ("7", 1.0),
+        ("-0.5", 0.0),
+    ];
     for (text, score) in cases {
         assert_eq!(unit_score(&whole(text)), Some(score), "{text}");
     }
@@ -74,6 +104,11 @@ fn the_last_verdict_counts_as_a_whole_word() {
         ("Step 1: CORRECT\nStep 2 is off.\nINCORRECT", Some(false)),
         ("This is not CORRECT", Some(false)),
         ("Verdict: incorrect", Some(false)),
+        ("Verdict: CORRECT\n\nNo step is INCORRECT.", Some(true)),
+        ("CORRECT\n\nNone of the steps is INCORRECT.", Some(true)),
+        ("Each step holds. The solution is correct.", Some(true)),
+        ("The solution is not correct.", Some(false)),
+        ("The solution is correct up to step 2.", None),
         ("The correct sum is 7.", None),
         ("CORRECTION needed", None),
     ];
