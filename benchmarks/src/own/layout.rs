@@ -1,6 +1,6 @@
 //! From the cells of a row to a question and its gold answer.
 
-use evalmill_answers::{AnswerFormat, Question};
+use evalmill_answers::{AnswerFormat, Question, math};
 use evalmill_shared::problem::Problem;
 
 use super::choice;
@@ -10,7 +10,7 @@ use crate::entry::BenchmarkEntry;
 use crate::items::with_options;
 use crate::limits::{self, MOST_NAME_BYTES, MOST_QUESTION_BYTES, MOST_TARGET_BYTES};
 use crate::score::{Scorer, check_target, describe};
-use crate::table::{Cell, Column, Record};
+use crate::table::{Cell, Column, Record, Role};
 use crate::wording::{list, quote};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -39,7 +39,15 @@ impl<'a> Layout<'a> {
     pub fn new(entry: &'a BenchmarkEntry, purpose: Purpose) -> Result<Self, Problem> {
         let template = entry.template.as_deref().map(Template::new).transpose()?;
         let mut columns = Vec::new();
-        let mut add = |key, name: &str, required| columns.push(Column { key, name: name.into(), required });
+        let mut add = |key, name: &str, required| {
+            let role = match (key, &template) {
+                ("target", _) => Role::Gold,
+                ("template", Some(template)) => Role::Shown(template.parts(name)),
+                ("input" | "options", _) => Role::Shown(vec![Vec::new()]),
+                _ => Role::Other,
+            };
+            columns.push(Column { key, name: name.into(), required, role });
+        };
         match (&template, &entry.input) {
             (Some(_), Some(_)) => {
                 return Err(Problem::new(
@@ -59,7 +67,6 @@ impl<'a> Layout<'a> {
                 add("solution", entry.solution.as_deref().unwrap_or("solution"), entry.solution.is_some());
             }
         }
-        refuse_gold_in_question(&columns)?;
         Ok(Self { entry, scorer: scorer(entry)?, columns, template })
     }
 
@@ -99,6 +106,9 @@ impl<'a> Layout<'a> {
         match &format {
             AnswerFormat::Choice { options } => {
                 target = choice::letter(&target, options, self.entry.target_is)?
+            }
+            AnswerFormat::Math if target.contains("\\boxed") || target.contains("\\fbox") => {
+                target = math::last_box(&target).unwrap_or(&target).into()
             }
             AnswerFormat::Number | AnswerFormat::Math => target = golds.read(cell, self.scorer, record)?,
             _ => {}
@@ -162,19 +172,6 @@ fn scorer(entry: &BenchmarkEntry) -> Result<Scorer, Problem> {
             "`scorer` is not set",
             format!("set it to one of {}", list(&Scorer::ALL.map(Scorer::name))),
         )),
-    }
-}
-
-fn refuse_gold_in_question(columns: &[Column]) -> Result<(), Problem> {
-    let target =
-        columns.iter().find(|column| column.key == "target").expect("there is always a target column");
-    let shown = |column: &&Column| matches!(column.key, "input" | "template" | "options");
-    match columns.iter().filter(shown).find(|column| column.name.eq_ignore_ascii_case(&target.name)) {
-        Some(column) => Err(Problem::new(
-            format!("`{}` shows the model {}, the column of gold answers", column.key, quote(&target.name)),
-            "build the question from other columns",
-        )),
-        None => Ok(()),
     }
 }
 

@@ -16,6 +16,7 @@ use crate::benchmark::Contents;
 use crate::entry::BenchmarkEntry;
 use crate::items::{Items, NewItem};
 use crate::limits::{self, MOST_FILE_BYTES, MOST_ROWS, MOST_TASKS};
+use crate::score::{Score, Scorer, Verdict, score};
 use crate::table::{Spot, Table, TextFile};
 use crate::wording::{choices, quote};
 use crate::worked::essence;
@@ -25,7 +26,7 @@ pub(crate) fn load(entry: &BenchmarkEntry, sweep_dir: &Path, worked: bool) -> Re
     let mut contents = Contents::default();
     let name = entry.path.as_deref().expect("own questions have a path");
     let layout = Layout::new(entry, Purpose::Questions)?;
-    let file = open(entry, &sweep_dir.join(name))?;
+    let (scorer, file) = (layout.scorer, open(entry, &sweep_dir.join(name))?);
     let spots = read_items(entry, layout, &file, &mut contents.items)?;
     contents.files.push((name.display().to_string(), file.sha256()?));
     let (items, place) = (&contents.items, |row: u32| file.at(spots[row as usize]));
@@ -52,8 +53,8 @@ pub(crate) fn load(entry: &BenchmarkEntry, sweep_dir: &Path, worked: bool) -> Re
         let examples = open(entry, &sweep_dir.join(name))?;
         if worked {
             read_rows(entry, Layout::new(entry, Purpose::Examples)?, &examples, |_, row| {
-                let example =
-                    WorkedExample { question: row.question.text, solution: row.solution, answer: row.target };
+                let answer = example_answer(scorer, &row)?;
+                let example = WorkedExample { question: row.question.text, solution: row.solution, answer };
                 contents.examples.push(row.task.unwrap_or(""), example);
                 Ok(())
             })?;
@@ -67,6 +68,20 @@ pub(crate) fn load(entry: &BenchmarkEntry, sweep_dir: &Path, worked: bool) -> Re
         }
     }
     Ok(contents)
+}
+
+/// A puzzle's gold is the puzzle, so its answer has to come from its solution.
+fn example_answer(scorer: Scorer, row: &OwnRow) -> Result<String, Problem> {
+    if !matches!(scorer, Scorer::Game24 | Scorer::Sudoku) {
+        return Ok(row.target.clone());
+    }
+    match score(scorer, &row.question, &row.target, &row.solution, false) {
+        Score { verdict: Verdict::Correct, answer: Some(answer), .. } => Ok(answer),
+        _ => Err(Problem::new(
+            "the example's `solution` does not solve its puzzle",
+            "end it with the whole expression or the filled grid",
+        )),
+    }
 }
 
 /// `Sums` and `sums.` are likelier a slip than two tasks, and would skew the mean over tasks.

@@ -38,6 +38,16 @@ impl Template {
         Ok(Self { environment, columns })
     }
 
+    /// The paths of the fields that it uses of a column, as `[text]` for `{{ passage.text }}`.
+    pub fn parts(&self, column: &str) -> Vec<Vec<String>> {
+        let paths = self.environment.get_template(NAME).expect("it was added").undeclared_variables(true);
+        let within = |path: &String| {
+            let mut steps = path.split('.');
+            (steps.next() == Some(column)).then(|| steps.map(String::from).collect())
+        };
+        paths.iter().filter_map(within).collect()
+    }
+
     /// `cells` are those of [`Self::columns`].
     pub fn render<'a>(&self, cells: impl Iterator<Item = &'a Cell> + Clone) -> Result<String, Problem> {
         let empty = || Problem::new("the question is empty", "fill in its columns, or remove the row");

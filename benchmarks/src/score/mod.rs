@@ -9,6 +9,8 @@ mod scorer;
 
 use evalmill_answers::{AnswerFormat, Question, grid_rows, math, option_letter, plain_number};
 
+use crate::wording::quote;
+
 pub use describe::describe;
 pub use grader::{grading_prompt, read_grade};
 pub use row::{BadRow, Row};
@@ -73,6 +75,9 @@ pub fn check_target(scorer: Scorer, question: &Question, target: &str) -> Result
     }
     let fault = match (scorer, &question.format) {
         (Scorer::Number, _) if plain_number(target).is_none() => "is not a number".into(),
+        (Scorer::Number, _) if has_doubtful_unit(target) => {
+            "may be a date or an abbreviation, and not the number in it".into()
+        }
         (Scorer::Choice, AnswerFormat::Choice { options }) if option_letter(target, options).is_some() => {
             return Ok(());
         }
@@ -92,8 +97,42 @@ pub fn check_target(scorer: Scorer, question: &Question, target: &str) -> Result
         (Scorer::Sudoku, _) if grid_rows(target).is_none() => {
             "is not a square puzzle such as [[1, *], [*, 1]]".into()
         }
+        (Scorer::Word | Scorer::Exact | Scorer::Sequence, format)
+            if !matches!(format, AnswerFormat::Choice { .. }) =>
+        {
+            let own = score(scorer, question, target, &format!("The final answer is {target}"), false);
+            match (own.verdict, own.answer) {
+                (Verdict::Correct, _) => return Ok(()),
+                (_, Some(read)) => {
+                    format!("cannot be matched, as a reply that gives it is read as {}", quote(&read))
+                }
+                (_, None) => "cannot be matched, as a reply that gives it is read as no answer".into(),
+            }
+        }
         _ => return Ok(()),
     };
     let shown: String = target.chars().take(60).collect();
     Err(format!("the gold answer `{shown}` {fault}"))
+}
+
+/// `02-Jan`, which a spreadsheet makes of 1/2, and `1.5M`. Any other unit is dropped.
+fn has_doubtful_unit(gold: &str) -> bool {
+    const MONTHS: [&str; 12] = [
+        "january",
+        "february",
+        "march",
+        "april",
+        "may",
+        "june",
+        "july",
+        "august",
+        "september",
+        "october",
+        "november",
+        "december",
+    ];
+    let suffix = gold.rsplit(|c: char| c.is_ascii_digit()).next().unwrap_or_default();
+    let word = suffix.trim_matches(['-', '/', '.', ' ']).to_lowercase();
+    ["K", "M", "B", "bn", "mn"].contains(&suffix)
+        || (word.len() >= 3 && MONTHS.iter().any(|month| month.starts_with(&word)))
 }

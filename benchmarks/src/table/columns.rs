@@ -12,6 +12,15 @@ pub(crate) struct Column {
     /// A dot leads into a nested value, as in `choices.text` or `answers.0`.
     pub name: String,
     pub required: bool,
+    pub role: Role,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Role {
+    /// The model sees these parts of the column, each a path of fields. An empty path is all of it.
+    Shown(Vec<Vec<String>>),
+    Gold,
+    Other,
 }
 
 /// Where a column is in a row.
@@ -42,7 +51,7 @@ impl Column {
     }
 }
 
-/// Finds every column, and refuses a header that lacks a required one.
+/// Finds every column, and refuses a header that lacks a required one or that would show the model the gold.
 pub(super) fn find_all<S: AsRef<str>>(
     columns: &[Column],
     header: &[S],
@@ -51,7 +60,36 @@ pub(super) fn find_all<S: AsRef<str>>(
         None if column.required => Err(column.missing(header)),
         found => Ok(found),
     };
-    columns.iter().map(find).collect()
+    let found = columns.iter().map(find).collect::<Result<Vec<_>, _>>()?;
+    refuse_shown_gold(columns, &found)?;
+    Ok(found)
+}
+
+fn refuse_shown_gold(columns: &[Column], found: &[Option<Found>]) -> Result<(), Problem> {
+    let mut present = columns.iter().zip(found).filter_map(|(column, found)| Some((column, found.as_ref()?)));
+    let Some((target, gold)) = present.clone().find(|(column, _)| column.role == Role::Gold) else {
+        return Ok(());
+    };
+    let shows_gold = |(column, found): &(&Column, &Found)| {
+        let Role::Shown(parts) = &column.role else { return false };
+        found.index == gold.index
+            && parts.iter().any(|part| overlap(&[&found.nested[..], part].concat(), &gold.nested))
+    };
+    match present.find(shows_gold) {
+        Some((column, _)) => Err(Problem::new(
+            format!("`{}` shows the model {}, the column of gold answers", column.key, quote(&target.name)),
+            "build the question from other columns",
+        )),
+        None => Ok(()),
+    }
+}
+
+/// Whether one path leads into the other. `text.0` and `0.text` lead to the same value.
+fn overlap(one: &[String], other: &[String]) -> bool {
+    [true, false].into_iter().all(|indices| {
+        let is_of_kind = |step: &&String| step.parse::<usize>().is_ok() == indices;
+        one.iter().filter(is_of_kind).zip(other.iter().filter(is_of_kind)).all(|(a, b)| plain(a).eq(plain(b)))
+    })
 }
 
 impl Found {

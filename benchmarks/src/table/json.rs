@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::columns::Found;
-use super::{Cell, Lines, Record, Sink, Spot, Table};
+use super::{Cell, Lines, Record, Role, Sink, Spot, Table};
 use crate::wording::quote;
 
 /// Values that are nested deeper than this are kept as their JSON text.
@@ -84,12 +84,21 @@ impl Rows<'_, '_> {
             self.found = super::columns::find_all(self.table.columns, &self.header)?;
         }
         self.cells.clear();
-        for found in &self.found {
+        for (column, found) in self.table.columns.iter().zip(&self.found) {
             let Some(found) = found else {
                 self.cells.push(Cell::Empty);
                 continue;
             };
             let (name, value) = &fields[found.index];
+            if column.role == Role::Gold
+                && let Some(command) = swallowed_command(value.get())
+            {
+                let cause = format!(
+                    "in {}, JSON reads the start of `\\{command}` as a control character",
+                    quote(name)
+                );
+                return Err(Problem::new(cause, format!("double the backslash: `\\\\{command}`")));
+            }
             let cell = cell(value, 0).map_err(|_| {
                 Problem::new(
                     format!("{} holds half of a Unicode character", quote(name)),
@@ -100,6 +109,17 @@ impl Rows<'_, '_> {
         }
         Ok(())
     }
+}
+
+/// A LaTeX command with one backslash that is also an escape of JSON, as `\frac` is a form feed and `rac`.
+fn swallowed_command(json: &str) -> Option<&str> {
+    const COMMANDS: &[&str] = &[
+        "times", "text", "textbf", "tan", "theta", "tfrac", "right", "rangle", "rceil", "rfloor", "rho",
+        "neq",
+    ];
+    let escapes = json.split("\\\\").flat_map(|part| part.split('\\').skip(1));
+    let mut names = escapes.filter_map(|escape| escape.split(|c: char| !c.is_ascii_alphabetic()).next());
+    names.find(|name| (name.len() > 1 && name.starts_with(['f', 'b'])) || COMMANDS.contains(name))
 }
 
 /// Numbers keep their digits, which a float would round.

@@ -82,7 +82,7 @@ impl Document<'_, '_, '_> {
     /// Says whether the list is the one that holds the rows.
     fn element(&mut self, number: u32, element: Box<RawValue>) -> Result<bool, Problem> {
         let line = self.progress.line.get().saturating_sub(line_breaks(element.get().as_bytes()));
-        let spot = if line > 1 { Spot::Line(line) } else { Spot::Row(number) };
+        let spot = if line > 1 { Spot::Line(line) } else { Spot::RowOfFirstLine(number) };
         let place = self.rows.table.file.at(spot);
         let fields = serde_json::from_str::<Fields>(element.get());
         if number == 1 {

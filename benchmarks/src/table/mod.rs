@@ -12,7 +12,7 @@ mod text;
 use evalmill_shared::problem::Problem;
 
 pub(crate) use cell::Cell;
-pub(crate) use columns::Column;
+pub(crate) use columns::{Column, Role};
 pub(crate) use json::fault as json_fault;
 pub(crate) use text::{Lines, Spot, TextFile};
 

@@ -26,17 +26,20 @@ pub(crate) struct Place<'a> {
     pub spot: Spot,
 }
 
-/// Both count from 1.
+/// All count from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Spot {
     Line(u32),
     Row(u32),
+    /// A row of a JSON document that is all on its first line.
+    RowOfFirstLine(u32),
 }
 
 impl fmt::Display for Place<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self.spot {
             Spot::Line(line) => write!(formatter, "{}:{line}", self.path.display()),
+            Spot::RowOfFirstLine(row) => write!(formatter, "{}:1, row {row}", self.path.display()),
             Spot::Row(row) => write!(formatter, "{}, row {row}", self.path.display()),
         }
     }
@@ -58,7 +61,7 @@ impl TextFile {
         File::open(&self.path).map_err(|error| self.unreadable(&error))
     }
 
-    /// The text as UTF-8, which is yet to be checked by [`utf8`].
+    /// The text as UTF-8 with `\n` for every line break. It is yet to be checked by [`utf8`].
     pub fn reader(&self) -> Result<impl BufRead + use<>, Problem> {
         let decoded = DecodeReaderBytesBuilder::new()
             .encoding(self.encoding)
@@ -66,7 +69,7 @@ impl TextFile {
             .utf8_passthru(true)
             .strip_bom(true)
             .build(self.open()?);
-        Ok(BufReader::with_capacity(1 << 16, decoded))
+        Ok(BufReader::with_capacity(1 << 16, LineFeeds { text: decoded, follows_return: false }))
     }
 
     pub fn sha256(&self) -> Result<String, Problem> {
@@ -83,6 +86,33 @@ impl TextFile {
             _ => "check the file and its permissions",
         };
         Problem::new(format!("cannot read {}: {error}", self.path.display()), remedy)
+    }
+}
+
+/// Turns CRLF, and a CR on its own, into LF.
+struct LineFeeds<R> {
+    text: R,
+    follows_return: bool,
+}
+
+impl<R: Read> Read for LineFeeds<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let (size, mut kept) = (self.text.read(buffer)?, 0);
+            if !self.follows_return && !buffer[..size].contains(&b'\r') {
+                return Ok(size);
+            }
+            for at in 0..size {
+                let byte = buffer[at];
+                if !(std::mem::replace(&mut self.follows_return, byte == b'\r') && byte == b'\n') {
+                    buffer[kept] = if byte == b'\r' { b'\n' } else { byte };
+                    kept += 1;
+                }
+            }
+            if kept > 0 || size == 0 {
+                return Ok(kept);
+            }
+        }
     }
 }
 

@@ -139,7 +139,7 @@ fn a_fault_is_named_with_its_file_and_line() {
             "[\n{\"question\": \"x\", \"answer\": 1},\n{\n\"question\": \"y\"\n}]",
             "a.json:3: there is no column `answer`",
         ),
-        ("a.json", "[{\"question\": \"x\", \"answer\": 1}, 7]", "a.json, row 2: invalid type: integer"),
+        ("a.json", "[{\"question\": \"x\", \"answer\": 1}, 7]", "a.json:1, row 2: invalid type: integer"),
         ("a.json", "{\"rows\": [{\"q\": 1}]}", "there is no column `question` | the columns are `q`"),
         (
             "a.json",

@@ -116,3 +116,70 @@ fn two_spellings_of_a_task_get_a_warning() {
     let warnings = sweep.load(&format!("{CSV} & scorer = 'exact' & task = 'topic'")).warnings();
     assert_says(&warnings[0], "`sums` and `Sums.` are spelt differently");
 }
+
+#[test]
+fn the_gold_is_never_shown_under_another_name() {
+    let sweep = Sweep::new();
+    let row = r#"{"question": "Q", "correct answer": "x", "answers": {"text": ["x"], "hint": "H"}, "question.1": "x"}"#;
+    sweep.write("q.jsonl", row);
+    let keys =
+        |target: &str, shown: &str| format!("{JSONL} & scorer = 'exact' & target = '{target}' & {shown}");
+    for (target, shown) in [
+        ("correct answer", "template = '{{ correct_answer }}'"),
+        ("correct answer", "input = 'Correct-Answer'"),
+        ("answers.text.0", "template = '{{ answers }}'"),
+        ("answers.text.0", "template = '{{ answers.text[0] }}'"),
+        ("answers.text.0", "template = '{{ answers[\"text\"] }}'"),
+        ("answers.text", "input = 'answers.text.0'"),
+    ] {
+        assert_says(&sweep.refusal(&keys(target, shown)), "the column of gold answers");
+    }
+    assert_eq!(
+        sweep.load(&keys("answers.text.0", "template = '{{ answers.hint }}'")).item(0).question.text,
+        "H"
+    );
+    assert_eq!(sweep.load(&keys("question.1", "input = 'question'")).item(0).target, "x");
+}
+
+#[test]
+fn a_gold_is_read_rightly_or_refused() {
+    let sweep = Sweep::new();
+    let keys = |scorer: &str, gold: &str| {
+        sweep.write("q.jsonl", format!(r#"{{"question": "Q", "answer": "{gold}"}}"#));
+        format!("{JSONL} & scorer = '{scorer}'")
+    };
+    for (scorer, gold, expected) in [
+        ("number", "02-Jan", "q.jsonl:1: the gold answer `02-Jan` may be a date"),
+        ("number", "1.5M", "or an abbreviation"),
+        ("math", r"\frac{4}{2}", r"q.jsonl:1: in `answer`, JSON reads the start of `\frac`"),
+        ("math", r"2 \times 3", r"double the backslash: `\\times`"),
+        ("exact", "It rains. Take a coat.", "a reply that gives it is read as `It rains`"),
+    ] {
+        assert_says(&sweep.refusal(&keys(scorer, gold)), expected);
+    }
+    assert_eq!(
+        sweep.load(&keys("math", r"So it is $\\boxed{\\frac12}$ by symmetry.")).item(0).target,
+        r"\frac12"
+    );
+}
+
+#[test]
+fn a_worked_puzzle_teaches_its_solution() {
+    let mut sweep = Sweep::new();
+    sweep.needs.worked = 1;
+    let keys = format!("{CSV} & scorer = 'game24' & examples = 'e.csv'");
+    sweep.write("q.csv", "question,answer\nUse 1 2 3 4,1 2 3 4\n");
+    sweep.write("e.csv", "question,answer,solution\nUse 4 5 6 10,4 5 6 10,So (10-6)*5+4 = 24.\n");
+    assert_eq!(sweep.load(&keys).task(0, sweep.needs).worked[0].answer, "(10-6)*5+4");
+    sweep.write("e.csv", "question,answer\nUse 4 5 6 10,4 5 6 10\n");
+    assert_says(&sweep.refusal(&keys), "e.csv:2: the example's `solution` does not solve its puzzle");
+}
+
+#[test]
+fn a_carriage_return_alone_ends_a_line() {
+    let sweep = Sweep::new();
+    sweep.write("q.jsonl", "{\"question\": \"a\", \"answer\": 1}\r".repeat(3));
+    let keys = format!("{JSONL} & scorer = 'number' & ids_file = 'ids.txt'");
+    assert_eq!(ids(&sweep.write("ids.txt", "0\r2\r").load(&keys)).len(), 2);
+    assert_says(&sweep.write("ids.txt", "0\r\n1\r9\r").refusal(&keys), "ids.txt:3: no item has the id `9`");
+}
