@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands;
@@ -63,9 +64,18 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| with_advice(error).exit());
     crate::logging::start();
     start(cli).unwrap_or_else(|error| exit::report(&error)).into()
+}
+
+fn with_advice(mut error: clap::Error) -> clap::Error {
+    if error.get(ContextKind::InvalidSubcommand) == Some(&ContextValue::String("resume".into())) {
+        let advice = "`evalmill run SWEEP.toml` resumes a sweep where it stopped";
+        error.remove(ContextKind::SuggestedSubcommand);
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![advice.into()]));
+    }
+    error
 }
 
 fn start(cli: Cli) -> anyhow::Result<Exit> {

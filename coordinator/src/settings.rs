@@ -73,10 +73,18 @@ impl Settings {
                 "set both to use a cluster, or neither to run on this machine alone",
             )
         };
+        let no_scheme = |setting: &str, example: &str| {
+            Problem::new(
+                format!("{setting} is not a URL"),
+                format!("start it with its scheme, as in {example}"),
+            )
+        };
         const AMQP: &str = "EVALMILL_AMQP_URL (`--amqp`)";
         const REDIS: &str = "EVALMILL_REDIS_URL (`--redis`)";
         match (&self.amqp_url, &self.redis_url) {
             (None, None) => Ok(Mode::Embedded),
+            (Some(amqp), _) if !amqp.contains(":/") => Err(no_scheme(AMQP, "amqp://USER:PASSWORD@HOST:5672")),
+            (_, Some(redis)) if !redis.contains(":/") => Err(no_scheme(REDIS, "redis://:PASSWORD@HOST:6379")),
             (Some(amqp), Some(redis)) => Ok(Mode::Cluster { amqp, redis }),
             (Some(_), None) => Err(half(AMQP, REDIS)),
             (None, Some(_)) => Err(half(REDIS, AMQP)),

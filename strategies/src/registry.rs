@@ -8,7 +8,6 @@ use serde_json::Value;
 
 use crate::Strategy;
 use crate::methods::METHODS;
-use crate::params::suggest;
 use crate::setup::Setup;
 
 const MOST_COMBINATIONS: usize = 1_000;
@@ -117,9 +116,18 @@ fn check_swept(key: &str, values: &[Value]) -> Result<(), SpecError> {
 pub fn build(spec: &StrategySpec, benchmark: BenchmarkKind<'_>) -> Result<Built, SpecError> {
     let Some((_, construct)) = METHODS.iter().find(|(name, _)| *name == spec.name) else {
         let problem = format!("there is no strategy `{}`", spec.name);
-        return Err(SpecError::new("name", problem, suggest(&spec.name, strategy_names())));
+        return Err(SpecError::new("name", problem, suggest_strategy(&spec.name)));
     };
     let mut setup = Setup::new(spec, benchmark);
     let strategy = construct(&mut setup)?;
     setup.finish(strategy)
+}
+
+/// The names are short and alike, so one is offered only if it alone is near.
+fn suggest_strategy(unknown: &str) -> String {
+    let is_near = |name: &&str| strsim::normalized_damerau_levenshtein(&unknown.to_lowercase(), name) >= 0.7;
+    match strategy_names().filter(is_near).collect::<Vec<_>>()[..] {
+        [only] => format!("did you mean `{only}`?"),
+        _ => format!("use one of: {}", strategy_names().collect::<Vec<_>>().join(", ")),
+    }
 }

@@ -1,6 +1,8 @@
 //! Whatever is wrong gets one short message with the cause and the remedy, and exit 2, before any paid call.
 
-use crate::harness::{Desk, Finished};
+use serde_json::json;
+
+use crate::harness::{Cluster, Desk, Finished, Provider, Scripted};
 
 const REST: &str = "strategies = ['cot']\nbenchmarks = [{ name = 'game24', limit = 2 }]";
 
@@ -68,6 +70,87 @@ fn a_bad_sweep_file_names_its_line_and_leaves_nothing_behind() {
         &["sweep.toml:1", "not UTF-8"],
     );
     assert!(!desk.path(".evalmill").exists());
+}
+
+#[test]
+fn a_common_slip_is_told_what_to_write_instead() {
+    let above = "belongs above the first table";
+    // What goes above `REST`, what goes below it, and the advice.
+    let cases = [
+        ("", "[[models]]\nid = 'sim/a'\nbudget_usd = 5", above),
+        ("limit = 5", "", "`limit` belongs in a [[benchmarks]] entry"),
+        ("max_tokens = 5", "", "`max_tokens` belongs in a [[models]] entry"),
+        ("", "[[models]]\nid = 'a/b'\nbase_url = 'x'", "`base_url` belongs in a [providers.NAME] table"),
+        ("", "[[models]]\nid = 'a/b'\nprice = 2.0", "the number `2.0`, expected a table such as { input"),
+        ("models = 'sim/a'", "", "expected a list in square brackets"),
+        ("", "[models]\nid = 'sim/a'", "write `[[models]]`"),
+        ("stop_when = true", "", "expected \"decided\""),
+        ("stop_when = 'decide'", "", "did you mean `decided`?"),
+        ("models = ['sim/a']", "[[models]]\nid = 'sim/b'", "`models` is given twice"),
+        ("", "[[models]]\nid = 'sim/a'\nreasoning_effort = 'hgih'", "did you mean `high`?"),
+        ("models = ['openai/gpt-6-lunaa']\nbudget_usd = 1", "", "hint: did you mean `gpt-6-luna`?"),
+    ];
+    let desk = Desk::new();
+    for (top, tables, advice) in cases {
+        desk.write("sweep.toml", format!("{top}\n{REST}\n{tables}"));
+        refused(desk.evalmill(&["plan", "sweep.toml"]), &["sweep.toml:", advice]);
+    }
+    let strategies = [
+        ("name = 'cot'\nruns = 3", above),
+        ("name = 'cot'\nlimit = 3", "belongs in a [[benchmarks]] entry"),
+        ("name = 'chain-of-thought'", "use one of: direct, cot"),
+        ("name = 'tot'", "stot, ctot"),
+    ];
+    for (entry, advice) in strategies {
+        desk.write(
+            "sweep.toml",
+            format!("models = ['sim/a']\nbenchmarks = ['game24']\n[[strategies]]\n{entry}"),
+        );
+        refused(desk.evalmill(&["plan", "sweep.toml"]), &["sweep.toml:", advice]);
+    }
+}
+
+#[test]
+fn a_command_line_slip_is_understood_or_explained() {
+    let desk = Desk::new();
+    desk.write("sweep.toml", format!("models = ['sim/small']\n{REST}"));
+    refused(desk.evalmill(&["run", "sweep"]), &["did you mean `sweep.toml`?"]);
+    refused(desk.evalmill(&["status", "--amqp", "127.0.0.1:1"]), &["`--amqp`", "as in amqp://"]);
+    desk.evalmill(&["run", "sweep.toml", "--limit", "0"]).exited(2).said("at least 1");
+    desk.evalmill(&["resume", "sweep"]).exited(2).said("`evalmill run SWEEP.toml` resumes");
+    let summary = desk.run(&["--model", "sim/a,sim/b"], 0);
+    assert_eq!([&summary["cells"][0]["model"], &summary["cells"][1]["model"]], ["sim/a", "sim/b"]);
+    assert_eq!(desk.evalmill(&["report", "./sweep.toml", "--json"]).exited(0).json(), summary);
+    assert!(desk.evalmill(&["doctor", "--state", "sweep.toml"]).exited(2).stdout.contains("not a folder"));
+}
+
+#[test]
+fn status_accounts_for_the_instances_that_a_finished_sweep_did_not_run() {
+    let desk = Desk::new();
+    let sweep =
+        format!("models = ['sim/small']\nstrategies = ['cot']\nstop_at_width = 0.5\n{}", desk.sums(400));
+    let summary = desk.write("sweep.toml", sweep).run(&[], 0);
+    assert!(summary["spared"].as_u64() > Some(0));
+    assert_eq!(desk.status()["spared"], summary["spared"]);
+    assert!(desk.evalmill(&["status"]).exited(0).stdout.contains("stopping early spared"));
+}
+
+#[test]
+fn an_address_without_its_version_is_told_so() {
+    let (desk, provider) = (Desk::new(), Scripted::start(|_, _| Scripted::answer(24)));
+    desk.write("sweep.toml", provider.sweep(REST, "", "", "").replace("/v1'", "'"));
+    refused(desk.evalmill(&["run", "sweep.toml"]), &["HTTP 404", "`base_url`", "/v1"]);
+}
+
+#[test]
+#[ignore = "needs RabbitMQ and Redis"]
+fn doctor_finds_workers_whose_provider_is_another_one() {
+    let (cluster, provider) = (Cluster::start(), Provider::start(json!({})));
+    let (desk, sweep) = (Desk::new().on(&cluster), provider.sweep(REST, "", "", ""));
+    let _worker = desk.write("sweep.toml", &sweep).worker(&[]);
+    desk.evalmill(&["doctor", "sweep.toml"]).exited(0);
+    desk.write("other.toml", sweep.replace("identity = 'lab'", ""));
+    assert!(desk.evalmill(&["doctor", "other.toml"]).exited(2).stdout.contains("another `kind`, `base_url`"));
 }
 
 #[test]

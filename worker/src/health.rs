@@ -8,6 +8,7 @@ use evalmill_shared::ids::CallKey;
 use evalmill_shared::job::{Block, BlockKind, LaneId};
 use evalmill_shared::locks::lock;
 use evalmill_shared::member::Wait;
+use evalmill_shared::presets::Provider;
 use evalmill_shared::provider::Model;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -129,9 +130,7 @@ impl Health {
             CallError::QuotaSpent { reason } => {
                 block(BlockKind::Account, reason, format!("add credit or raise the quota at `{provider}`"))
             }
-            CallError::KeyRejected { reason } => {
-                block(BlockKind::Account, reason, format!("give the workers a valid key for `{provider}`"))
-            }
+            CallError::KeyRejected { reason } => block(BlockKind::Account, reason, key_remedy(provider)),
             CallError::SamplingRefused { reason }
                 if settings.temperature.is_some() || settings.top_p.is_some() =>
             {
@@ -150,6 +149,13 @@ impl Health {
                 }
                 Next::Retry { cause: "sampling", after: Duration::ZERO }
             }
+            CallError::Misconfigured { reason } if reason.starts_with("HTTP 404") => block(
+                BlockKind::Setup,
+                reason,
+                format!(
+                    "correct this model's name, or see that `base_url` of `{provider}` ends in its version, such as /v1"
+                ),
+            ),
             CallError::SamplingRefused { reason } | CallError::Misconfigured { reason } => block(
                 BlockKind::Setup,
                 reason,
@@ -194,6 +200,14 @@ impl Drop for WaitNote<'_> {
     fn drop(&mut self) {
         lock(&self.health.seen).waits.remove(&self.key);
     }
+}
+
+fn key_remedy(provider: &str) -> String {
+    let variable = match Provider::resolve(provider, None).ok().and_then(|preset| preset.api_key_env) {
+        Some(usual) => format!("{usual}, or in its `api_key_env` if it has one"),
+        None => "the variable that its `api_key_env` names".into(),
+    };
+    format!("set a valid key for `{provider}` in {variable} (in a cluster, on the workers)")
 }
 
 fn back_off(retries: &mut u32) -> Duration {

@@ -1,6 +1,8 @@
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
 
+use evalmill_shared::ids::Fingerprint;
 use evalmill_shared::member::Lane;
 use evalmill_shared::presets::{self, Provider};
 use evalmill_shared::problem::Problem;
@@ -9,13 +11,15 @@ use evalmill_shared::service::{RedisLink, redacted};
 use evalmill_worker::provider::Client;
 use evalmill_worker::sandbox::Sandbox;
 
-use super::status::fleet;
+use super::status::{FleetWorker, fleet};
 use crate::archive::Archive;
 use crate::exit::Exit;
 use crate::keyring::Keyring;
 use crate::settings::{Mode, Settings};
-use crate::sweep::{Overrides, Plan, SIMULATED};
+use crate::sweep::{Overrides, Plan};
 use crate::text::{counted, one_line};
+
+const START_A_WORKER: &str = "start one with `evalmill worker --providers FILE`, where the keys are";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,20 +46,15 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
         findings.push(("sweep", read.as_ref().map_or_else(|problem| Fault(problem.clone()), cells)));
         plan = read.ok();
     }
-    let mut providers: Vec<_> = plan
-        .iter()
-        .flat_map(|plan| &plan.lanes)
-        .filter_map(Lane::model)
-        .map(|model| &model.provider)
-        .collect();
-    providers.sort();
-    providers.dedup();
+    let models = plan.iter().flat_map(|plan| &plan.lanes).filter_map(Lane::model);
+    let providers: BTreeMap<_, _> =
+        models.map(|model| (&model.provider, model.settings.fingerprint)).collect();
     let mut needs_programs = plan.as_ref().is_some_and(|plan| plan.lanes.contains(&Lane::Programs));
     match settings.mode() {
         Err(problem) => findings.push(("mode", Fault(problem))),
         Ok(Mode::Embedded) => {
             findings.push(("mode", Fine("embedded: no RabbitMQ or Redis is set, or needed".into())));
-            for &name in &providers {
+            for &name in providers.keys() {
                 let added =
                     Keyring::default().add(name, plan.as_ref().and_then(|plan| plan.tables.get(name)));
                 findings.push((
@@ -74,17 +73,14 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
             ));
             findings.extend(redis_findings(redis).await.into_iter().map(|finding| ("Redis", finding)));
             if let Ok(workers) = fleet(redis, settings).await {
-                let start = "start one with `evalmill worker --providers FILE`, where the keys are";
                 findings.push(match workers.len() {
-                    0 => ("workers", Fault(Problem::new("none is running", start))),
+                    0 => ("workers", Fault(Problem::new("none is running", START_A_WORKER))),
                     count => ("workers", Fine(format!("{count} running"))),
                 });
-                let unserved = |name: &&&String| {
-                    **name != SIMULATED && !workers.iter().any(|worker| worker.providers.contains(name))
-                };
-                let missing =
-                    |name| ("provider", Fault(Problem::new(format!("no worker has `{name}`"), start)));
-                findings.extend(providers.iter().filter(unserved).map(missing));
+                let self_started = plan.as_ref().is_some_and(|plan| plan.simulation.is_some());
+                for (name, fingerprint) in providers.iter().filter(|_| !self_started) {
+                    findings.push(("provider", served(name, fingerprint, &workers)));
+                }
             }
         }
     }
@@ -112,8 +108,24 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     })
 }
 
+/// A worker takes a job by its provider's fingerprint, whatever the name.
+fn served(name: &String, fingerprint: &Fingerprint, workers: &[FleetWorker]) -> Finding {
+    match workers.iter().filter(|worker| worker.fingerprints.contains(fingerprint)).count() {
+        0 if workers.iter().any(|worker| worker.providers.contains(name)) => Fault(Problem::new(
+            format!("the workers' `{name}` has another `kind`, `base_url` or `identity`"),
+            "give them this sweep's table with `evalmill worker --providers FILE`",
+        )),
+        0 => Fault(Problem::new(format!("no worker has `{name}`"), START_A_WORKER)),
+        count => Fine(format!("`{name}` is served by {}", counted(count as u64, "worker"))),
+    }
+}
+
 fn state(settings: &Settings) -> Finding {
     let folder = settings.state_dir.display();
+    if let Some(file) = settings.state_dir.ancestors().find(|path| path.exists() && !path.is_dir()) {
+        let remedy = "name a folder with `--state` or EVALMILL_STATE_DIR";
+        return Fault(Problem::new(format!("{} is not a folder", file.display()), remedy));
+    }
     match Archive::open(&settings.state_dir)
         .and_then(|archive| archive.map(|archive| archive.sweeps()).transpose())
     {

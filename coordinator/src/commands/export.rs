@@ -8,6 +8,7 @@ use crate::settings::Settings;
 #[derive(clap::Args)]
 pub struct Args {
     /// The sweep
+    #[arg(value_parser = super::sweep_name)]
     name: String,
     #[arg(long, value_enum, default_value_t)]
     format: ExportFormat,

@@ -19,3 +19,12 @@ pub mod show;
 pub mod simulate;
 pub mod status;
 pub mod worker;
+
+/// A sweep's file may stand for its name, wherever the file is.
+fn sweep_name(text: &str) -> Result<String, std::convert::Infallible> {
+    Ok(text.rsplit('/').next().filter(|file| file.ends_with(".toml")).unwrap_or(text).into())
+}
+
+pub fn count(text: &str) -> Result<std::num::NonZeroUsize, &'static str> {
+    text.parse().map_err(|_| "give a whole number of at least 1")
+}

@@ -7,6 +7,7 @@ use crate::settings::Settings;
 #[derive(clap::Args)]
 pub struct Args {
     /// The sweep's name
+    #[arg(value_parser = super::sweep_name)]
     name: String,
 }
 

@@ -21,7 +21,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     /// First run this many instances of each cell, which costs money and which `run` then reuses
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = super::count)]
     pilot: Option<NonZeroUsize>,
     #[command(flatten)]
     overrides: Overrides,

@@ -12,6 +12,7 @@ use crate::text::{counted, grouped};
 #[derive(clap::Args)]
 pub struct Args {
     /// The sweep's name
+    #[arg(value_parser = super::sweep_name)]
     name: String,
     /// Print the summary as JSON
     #[arg(long)]

@@ -12,6 +12,7 @@ use crate::web::outline::{self, Call, Contest, Entry};
 #[derive(clap::Args)]
 pub struct Args {
     /// The sweep
+    #[arg(value_parser = super::sweep_name)]
     name: String,
     /// A cell's id, or words that pick one out
     cell: String,

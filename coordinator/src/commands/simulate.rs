@@ -14,10 +14,14 @@ use crate::settings::Settings;
 #[derive(clap::Args)]
 pub struct Args {
     /// Address to serve on; port 0 picks a free one
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8750")]
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8750", value_parser = address)]
     listen: SocketAddr,
     #[command(flatten)]
     flags: SettingFlags,
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    text.parse().map_err(|_| "give an address and a port, as in 127.0.0.1:8750")
 }
 
 pub async fn run(args: Args, _settings: &Settings) -> anyhow::Result<Exit> {
@@ -30,6 +34,10 @@ pub async fn run(args: Args, _settings: &Settings) -> anyhow::Result<Exit> {
         Problem::new(format!("cannot listen on {}: {error}", args.listen), remedy)
     })?;
     writeln!(std::io::stdout(), "http://{}", simulator.address())?;
+    tracing::info!(
+        "in a [providers] table, write base_url = \"http://{}/v1\" (/v1beta for gemini)",
+        simulator.address()
+    );
     tokio::signal::ctrl_c().await?;
     let ledger = simulator.ledger();
     writeln!(std::io::stderr(), "billed {} calls, ${:.6} (simulated)", ledger.calls_billed, ledger.usd)?;

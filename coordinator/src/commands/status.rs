@@ -1,7 +1,7 @@
 use std::io::Write;
 
 use anyhow::Result;
-use evalmill_shared::ids::MemberId;
+use evalmill_shared::ids::{Fingerprint, MemberId};
 use evalmill_shared::job::decode;
 use evalmill_shared::member::{MemberKind, WorkerCard};
 use evalmill_shared::money::Usd;
@@ -10,7 +10,7 @@ use evalmill_shared::store::{RedisStore, Store};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::archive::{Archive, Live, LiveLane, LiveWorker, State, Sweep, Word};
+use crate::archive::{Archive, Cell, Live, LiveLane, LiveWorker, State, Sweep, Word};
 use crate::exit::Exit;
 use crate::run::display::{span, waiting};
 use crate::settings::{Mode, Settings};
@@ -19,6 +19,7 @@ use crate::text::{Align, counted, grouped, one_line, table};
 #[derive(clap::Args)]
 pub struct Args {
     /// Show only this sweep
+    #[arg(value_parser = super::sweep_name)]
     name: Option<String>,
     /// Print the status as JSON
     #[arg(long)]
@@ -42,6 +43,8 @@ struct SweepStatus {
     planned: u64,
     done: u64,
     failed: u64,
+    /// Instances that stopping early made needless.
+    spared: u64,
     calls_paid: u64,
     /// `None` where a model that was called has no price.
     spent_usd: Option<f64>,
@@ -71,6 +74,8 @@ pub struct FleetWorker {
     pub id: MemberId,
     pub version: String,
     pub providers: Vec<String>,
+    #[serde(skip)]
+    pub fingerprints: Vec<Fingerprint>,
     pub instances: usize,
     pub calls: usize,
 }
@@ -109,6 +114,7 @@ pub async fn fleet(redis: &str, settings: &Settings) -> Result<Vec<FleetWorker>>
         id: card.id,
         instances: card.lanes.iter().map(|load| load.instances).sum(),
         calls: card.lanes.iter().map(|load| load.calls).sum(),
+        fingerprints: card.providers.values().copied().collect(),
         providers: card.providers.into_keys().collect(),
         version: card.version,
     };
@@ -126,6 +132,7 @@ pub async fn fleet(redis: &str, settings: &Settings) -> Result<Vec<FleetWorker>>
 fn describe(archive: &Archive, sweep: &Sweep) -> Result<SweepStatus> {
     let (spend, (done, failed)) = (archive.spend(sweep.id)?, archive.done_and_failed(sweep.id)?);
     let sum = |part: fn(&crate::archive::Spend) -> Usd| spend.iter().map(part).sum::<Usd>().dollars();
+    let cells = archive.cells(sweep.id)?;
     let live: Live = sweep.live.clone().unwrap_or_default();
     let batch = |batch: crate::archive::LiveBatch| BatchStatus {
         reserved_usd: batch.reserved.dollars(),
@@ -140,7 +147,12 @@ fn describe(archive: &Archive, sweep: &Sweep) -> Result<SweepStatus> {
         reason: sweep.reason.clone(),
         simulated: sweep.simulated,
         updated_at: sweep.updated_at,
-        planned: archive.cells(sweep.id)?.iter().map(|cell| cell.info.planned()).sum(),
+        planned: cells.iter().map(|cell| cell.info.planned()).sum(),
+        spared: cells
+            .iter()
+            .filter(|cell| cell.stop.is_some())
+            .map(|cell| undone(archive, cell))
+            .sum::<Result<_>>()?,
         calls_paid: spend.iter().map(|account| account.calls_paid).sum(),
         spent_usd: spend
             .iter()
@@ -161,32 +173,53 @@ fn describe(archive: &Archive, sweep: &Sweep) -> Result<SweepStatus> {
     })
 }
 
+fn undone(archive: &Archive, cell: &Cell) -> Result<u64> {
+    let query = "SELECT count(*) FROM results WHERE cell = ? AND position IS NOT NULL";
+    let done: u32 = archive.connection().query_row(query, [cell.row.0], |row| row.get(0))?;
+    Ok(cell.info.planned().saturating_sub(done.into()))
+}
+
 fn described(status: &Status, settings: &Settings) -> String {
     let money = |dollars: f64| Usd::from_dollars(dollars).unwrap_or(Usd::MOST).to_string();
-    let row = |sweep: &SweepStatus| {
-        vec![
-            format!("{}{}", sweep.sweep, if sweep.simulated { " (simulated)" } else { "" }),
-            sweep.state.word().into(),
-            format!("{} of {}", grouped(sweep.done), grouped(sweep.planned)),
-            grouped(sweep.failed),
-            sweep.spent_usd.map_or_else(|| "unknown".into(), money),
-            money(sweep.unconfirmed_usd),
-            sweep.projected_usd.map(money).unwrap_or_default(),
-            sweep.budget_usd.map(money).unwrap_or_default(),
-            sweep.seconds_left.map(span).unwrap_or_default(),
+    let entries = |sweep: &SweepStatus| {
+        let name = format!("{}{}", sweep.sweep, if sweep.simulated { " (simulated)" } else { "" });
+        [
+            ("sweep", Align::Left, Some(name)),
+            ("state", Align::Left, Some(sweep.state.word().into())),
+            (
+                "instances",
+                Align::Right,
+                Some(format!("{} of {}", grouped(sweep.done), grouped(sweep.planned))),
+            ),
+            ("failed", Align::Right, (sweep.failed > 0).then(|| grouped(sweep.failed))),
+            ("spent", Align::Right, Some(sweep.spent_usd.map_or_else(|| "unknown".into(), money))),
+            (
+                "unconfirmed",
+                Align::Right,
+                (sweep.unconfirmed_usd > 0.0).then(|| money(sweep.unconfirmed_usd)),
+            ),
+            ("projected", Align::Right, sweep.projected_usd.map(money)),
+            ("budget", Align::Right, sweep.budget_usd.map(money)),
+            ("time left", Align::Right, sweep.seconds_left.map(span)),
         ]
     };
-    let mut columns = vec![("sweep", Align::Left), ("state", Align::Left)];
-    columns.extend(
-        ["instances", "failed", "spent", "unconfirmed", "projected", "budget", "time left"]
-            .map(|name| (name, Align::Right)),
-    );
+    let entries: Vec<_> = status.sweeps.iter().map(entries).collect();
+    // A column that no sweep has a value for is left out.
+    let used = |column: &usize| entries.iter().any(|row| row[*column].2.is_some());
+    let used: Vec<_> = (0..entries.first().map_or(0, |row| row.len())).filter(used).collect();
+    let columns: Vec<_> = used.iter().map(|&column| (entries[0][column].0, entries[0][column].1)).collect();
+    let rows = entries
+        .iter()
+        .map(|row| used.iter().map(|&column| row[column].2.clone().unwrap_or_default()).collect());
     let mut shown = match status.sweeps.is_empty() {
         true => format!("No sweeps in {}.\n", settings.state_dir.display()),
-        false => table(&columns, &status.sweeps.iter().map(row).collect::<Vec<_>>()),
+        false => table(&columns, &rows.collect::<Vec<_>>()),
     };
     for sweep in &status.sweeps {
         let mut notes: Vec<_> = sweep.reason.iter().cloned().collect();
+        if sweep.spared > 0 {
+            notes.push(format!("stopping early spared {}", counted(sweep.spared, "instance")));
+        }
         for lane in &sweep.models {
             let (workers, calls) =
                 (counted(lane.workers as u64, "worker"), counted(lane.calls_in_flight as u64, "call"));

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::document::SIMULATED;
 use super::tally::Tally;
-use super::terminal::wrapped;
+use super::terminal::{width, wrapped};
 use super::{dollars, shown};
 use crate::archive::{Archive, Cell, Outcome, Sweep};
 use crate::stats::accuracy::ItemScore;
@@ -174,7 +174,11 @@ impl fmt::Display for Comparison {
             write!(
                 out,
                 "{}",
-                wrapped(&format!("Left out: {only_a} scored only in A, and {only_b} only in B."), "")
+                wrapped(
+                    &format!("Left out: {only_a} scored only in A, and {only_b} only in B."),
+                    "",
+                    width()
+                )
             )?;
         }
         Ok(())

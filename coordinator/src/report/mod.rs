@@ -22,7 +22,7 @@ pub use export::{Export, ExportFormat};
 pub use html::html;
 pub use latex::latex;
 pub use markdown::markdown;
-pub use pick::pick_cell;
+pub use pick::{pick_cell, pick_pair};
 pub use spreadsheet::csv;
 pub use summary::*;
 pub use terminal::table;

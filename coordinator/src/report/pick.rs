@@ -41,6 +41,23 @@ pub fn pick_cell<'a>(cells: &'a [Cell], words: &str) -> Result<&'a Cell, Problem
     }
 }
 
+/// Two cells to compare, each from its own sweep's cells.
+pub fn pick_pair<'a>(a: (&'a [Cell], &str), b: (&'a [Cell], &str)) -> Result<(&'a Cell, &'a Cell), Problem> {
+    Ok(match (pick_cell(a.0, a.1), pick_cell(b.0, b.1)) {
+        (Ok(clear), Err(problem)) => (clear, pick_beside(b.0, b.1, clear).ok_or(problem)?),
+        (Err(problem), Ok(clear)) => (pick_beside(a.0, a.1, clear).ok_or(problem)?, clear),
+        (a, b) => (a?, b?),
+    })
+}
+
+/// Where one name is clear, the other is looked for on its benchmark, and then with its model or its method too.
+fn pick_beside<'a>(cells: &'a [Cell], words: &str, clear: &Cell) -> Option<&'a Cell> {
+    let info = &clear.info;
+    let picks = ["", info.model_name(), &info.strategy_name()]
+        .map(|more| pick_cell(cells, &format!("{words} {} {more}", info.benchmark)));
+    picks.into_iter().flatten().find(|cell| cell.row != clear.row)
+}
+
 /// A greater fit wins.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Fit {

@@ -1,57 +1,61 @@
 //! The report for a terminal.
 
-use unicode_width::UnicodeWidthStr;
-
 use super::Summary;
 use super::document::{Document, Room, Row, SIMULATED, Table};
 use crate::text::{self, Align, one_line};
 
-const WIDTH: usize = 110;
+/// Of a report that goes to no terminal, and the most that prose takes of one.
+const USUAL_WIDTH: usize = 110;
 const INDENT: &str = "  ";
 
 pub fn table(summary: &Summary) -> String {
+    table_within(summary, width())
+}
+
+pub(super) fn width() -> usize {
+    text::screen_width().unwrap_or(USUAL_WIDTH)
+}
+
+pub(super) fn table_within(summary: &Summary, width: usize) -> String {
     let document = Document::of(summary, Room::Terminal);
-    let mut shown = wrapped(&format!("{}: {}", summary.sweep, document.status), "");
+    let mut shown = wrapped(&format!("{}: {}", summary.sweep, document.status), "", width);
     if summary.simulated {
-        shown += &wrapped(SIMULATED, "");
+        shown += &wrapped(SIMULATED, "", width);
     }
     for table in &document.tables {
-        shown += &format!("\n{}\n{}", one_line(&table.title), rows(table));
-        shown.extend(table.notes.iter().map(|note| wrapped(note, INDENT)));
+        shown += &format!("\n{}\n{}", one_line(&table.title), rows(table, width));
+        shown.extend(table.notes.iter().map(|note| wrapped(note, INDENT, width)));
     }
     shown
 }
 
-fn rows(table: &Table) -> String {
+fn rows(table: &Table, width: usize) -> String {
     let columns: Vec<_> = table.columns.iter().map(|(name, align)| (name.as_str(), *align)).collect();
     let texts = |row: &Row| row.entries.iter().map(|entry| entry.text.clone()).collect();
     let mut texts: Vec<Vec<String>> = table.rows.iter().map(texts).collect();
-    let mut padded = text::table(&columns, &texts);
+    let room = width.saturating_sub(INDENT.len());
+    let mut blocks = text::blocks(&columns, &texts, room);
     // A last column of prose goes beneath its row where it would not fit beside it.
     let mut beneath = Vec::new();
     if let [others @ .., (_, Align::Left)] = &columns[..]
-        && padded.lines().any(|line| INDENT.len() + line.width() > WIDTH)
+        && blocks.len() > 1
     {
         beneath = texts.iter_mut().filter_map(Vec::pop).collect();
-        padded = text::table(others, &texts);
+        blocks = text::blocks(others, &texts, room);
     }
-    let mut lines = padded.lines();
-    let mut shown: String = lines.by_ref().take(2).map(|line| format!("{INDENT}{line}\n")).collect();
-    for (index, (row, line)) in table.rows.iter().zip(lines).enumerate() {
-        shown.extend(row.heading.iter().map(|heading| format!("{INDENT}[{}]\n", one_line(heading))));
-        shown += &format!("{INDENT}{line}\n");
-        shown.extend(beneath.get(index).map(|prose| wrapped(prose, &INDENT.repeat(2))));
-    }
-    shown
+    let mut beneath = beneath.into_iter();
+    let block = |block: text::Block| {
+        let mut shown: String = block.header.iter().map(|line| format!("{INDENT}{line}\n")).collect();
+        for (row, line) in table.rows.iter().zip(block.rows) {
+            shown.extend(row.heading.iter().map(|heading| wrapped(&format!("[{heading}]"), INDENT, width)));
+            shown += &format!("{INDENT}{line}\n");
+            shown.extend(beneath.next().map(|prose| wrapped(&prose, &INDENT.repeat(2), width)));
+        }
+        shown
+    };
+    blocks.into_iter().map(block).collect::<Vec<_>>().join("\n")
 }
 
-pub(super) fn wrapped(text: &str, indent: &str) -> String {
-    let (mut shown, mut line) = (String::new(), String::new());
-    for word in one_line(text).split(' ') {
-        if !line.is_empty() && indent.len() + line.width() + word.width() > WIDTH {
-            shown += &format!("{indent}{}\n", std::mem::take(&mut line).trim_end());
-        }
-        line += &format!("{word} ");
-    }
-    format!("{shown}{indent}{}\n", line.trim_end())
+pub(super) fn wrapped(text: &str, indent: &str, width: usize) -> String {
+    text::wrapped(text, indent, width.min(USUAL_WIDTH)).join("\n") + "\n"
 }

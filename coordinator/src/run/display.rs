@@ -1,85 +1,60 @@
 //! Progress on standard error: live bars on a terminal, and a plain line now and then elsewhere.
 
+mod frame;
+
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
 use evalmill_shared::member::Wait;
+use frame::{Row, frame};
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 
 use super::books::Balance;
 use super::progress::Tally;
 use crate::archive::Live;
 use crate::logging::DISPLAY;
-use crate::sweep::Plan;
+use crate::report::shown;
+use crate::sweep::{Plan, PlannedCell};
 use crate::text::{counted, grouped, one_line};
 
-const MOST_BARS: usize = 16;
-const MOST_NAME_WIDTH: usize = 48;
+const MOST_WAITS: usize = 6;
 const LINE_EVERY: Duration = Duration::from_secs(5);
 
 pub struct Display<'a> {
     plan: &'a Plan,
-    /// A bar for each cell that fits, and the line below them.
-    bars: Option<(Vec<ProgressBar>, ProgressBar)>,
+    /// Each cell's model, method and benchmark.
+    names: Vec<[String; 3]>,
+    /// On a terminal. Its message is the whole display.
+    canvas: Option<ProgressBar>,
     last_line: Instant,
 }
 
 impl<'a> Display<'a> {
     pub fn new(plan: &'a Plan) -> Self {
-        let bars = std::io::stderr().is_terminal().then(|| {
-            let shown = &plan.cells[..plan.cells.len().min(MOST_BARS)];
-            let name = |info: &crate::archive::CellInfo| {
-                one_line(&format!("{} {} {}", info.model_name(), info.strategy_name(), info.benchmark))
-            };
-            let width = shown
-                .iter()
-                .map(|cell| name(&cell.info).chars().count())
-                .max()
-                .unwrap_or(0)
-                .min(MOST_NAME_WIDTH);
-            let style = |template: &str| {
-                ProgressStyle::with_template(template).expect("a valid template").progress_chars("━╸─")
-            };
-            let cell_style = style(&format!(
-                "{{prefix:{width}!}} {{bar:16.cyan/dim}} {{human_pos:>7}}/{{human_len:<7}} {{wide_msg}}"
-            ));
-            let bar = |cell: &crate::sweep::PlannedCell| {
-                DISPLAY.add(
-                    ProgressBar::new(cell.info.planned())
-                        .with_style(cell_style.clone())
-                        .with_prefix(name(&cell.info)),
-                )
-            };
-            (
-                shown.iter().map(bar).collect(),
-                DISPLAY.add(ProgressBar::no_length().with_style(style("{msg}"))),
-            )
+        let name = |PlannedCell { info, .. }: &PlannedCell| {
+            [info.model_name(), &info.strategy_name(), &info.benchmark].map(one_line)
+        };
+        let canvas = std::io::stderr().is_terminal().then(|| {
+            let style = ProgressStyle::with_template("{msg}").expect("a valid template");
+            DISPLAY.add(ProgressBar::no_length().with_style(style))
         });
-        Self { plan, bars, last_line: Instant::now() }
+        Self { plan, names: plan.cells.iter().map(name).collect(), canvas, last_line: Instant::now() }
     }
 
     pub fn show(&mut self, tallies: &[Tally], balance: &Balance, live: &Live) {
-        let Some((bars, footer)) = &self.bars else {
-            if self.last_line.elapsed() >= LINE_EVERY {
-                self.last_line = Instant::now();
-                tracing::info!("{}", self.overview(tallies, balance, live));
-            }
-            return;
-        };
-        for ((bar, tally), cell) in bars.iter().zip(tallies).zip(&self.plan.cells) {
-            bar.set_position(tally.scored + tally.failed);
-            let accuracy = match tally.scored {
-                0 => "     -".into(),
-                scored => format!("{:5.1}%", 100.0 * tally.correct as f64 / scored as f64),
-            };
-            let cost = if cell.info.priced() { tally.cost.to_string() } else { "unknown".into() };
-            let failed = if tally.failed > 0 { format!("  {} failed", tally.failed) } else { String::new() };
-            bar.set_message(format!(
-                "{accuracy} {cost:>9}{failed}{}",
-                if tally.stopped { "  stopped" } else { "" }
-            ));
+        let overview = self.overview(tallies, balance, live);
+        let waits: Vec<_> = (live.lanes.iter())
+            .flat_map(|lane| lane.waits.iter().map(|wait| format!("{}: {}", lane.model, waiting(wait))))
+            .take(MOST_WAITS)
+            .collect();
+        if let Some(canvas) = &self.canvas {
+            let cells = self.names.iter().zip(&self.plan.cells).zip(tallies);
+            let rows: Vec<_> = cells.map(|((name, cell), tally)| row(name, cell, tally)).collect();
+            canvas.set_message(frame(&rows, &overview, &waits, console::Term::stderr().size()).join("\n"));
+        } else if self.last_line.elapsed() >= LINE_EVERY {
+            self.last_line = Instant::now();
+            tracing::info!("{}", [vec![overview], waits].concat().join("\n  "));
         }
-        footer.set_message(self.overview(tallies, balance, live));
     }
 
     fn overview(&self, tallies: &[Tally], balance: &Balance, live: &Live) -> String {
@@ -93,25 +68,34 @@ impl<'a> Display<'a> {
         ];
         parts.extend(live.projected.map(|projected| format!("about {projected} in all")));
         parts.extend(live.seconds_left.map(|seconds| format!("{} left", span(seconds))));
-        let waits = live
-            .lanes
-            .iter()
-            .flat_map(|lane| lane.waits.iter().map(|wait| format!("\n  {}: {}", lane.model, waiting(wait))));
-        parts.join(", ") + &waits.take(6).collect::<String>()
+        parts.join(", ")
     }
 }
 
 impl Drop for Display<'_> {
     fn drop(&mut self) {
-        self.bars
-            .iter()
-            .flat_map(|(bars, footer)| bars.iter().chain([footer]))
-            .for_each(ProgressBar::finish_and_clear);
+        self.canvas.iter().for_each(ProgressBar::finish_and_clear);
+    }
+}
+
+fn row<'a>(name: &'a [String; 3], cell: &PlannedCell, tally: &Tally) -> Row<'a> {
+    let failed = (tally.failed > 0).then(|| format!("{} failed", grouped(tally.failed)));
+    let remarks: Vec<_> = failed.into_iter().chain(tally.stopped.then(|| "stopped".into())).collect();
+    Row {
+        name,
+        done: tally.scored + tally.failed,
+        planned: cell.info.planned(),
+        accuracy: shown::percent((tally.scored > 0).then(|| tally.correct as f64 / tally.scored as f64)),
+        cost: shown::money(cell.info.priced().then_some(tally.cost)),
+        remark: remarks.join(", "),
     }
 }
 
 pub fn span(seconds: f64) -> String {
-    HumanDuration(Duration::try_from_secs_f64(seconds).unwrap_or_default()).to_string()
+    match seconds < 1.0 {
+        true => "under a second".into(),
+        false => HumanDuration(Duration::try_from_secs_f64(seconds).unwrap_or_default()).to_string(),
+    }
 }
 
 /// What waits, why, and until when.

@@ -1,18 +1,19 @@
 //! How far a sweep has come: what is left to send, what has stopped early, and the running tallies.
 
-use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+mod pace;
 
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use evalmill_shared::job::LaneId;
 use evalmill_shared::money::{Service, Usd};
+use pace::Pace;
 
 use super::dispatch::{CellShape, Dispatcher, Place, Rules};
 use crate::archive::{InstanceResult, Outcome};
 use crate::scoring::likely_bill;
 use crate::stats::stopping::{CellSpec, Stop, Stopper};
 use crate::sweep::{Plan, estimate};
-
-/// The time left is judged from the pace of about this long.
-const PACE_WINDOW: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, Default)]
 pub struct Tally {
@@ -29,9 +30,10 @@ pub struct Progress {
     /// Cells that have stopped and are not yet marked so in the archive.
     pub new_stops: Vec<(usize, Stop)>,
     stopper: Option<Stopper>,
-    /// The calls that one instance of each cell is likely to make.
-    weights: Vec<f64>,
-    pace: VecDeque<(Instant, f64)>,
+    /// Each cell's model, and the calls that one of its instances is likely to make.
+    weights: Vec<(LaneId, f64)>,
+    paces: BTreeMap<LaneId, Pace>,
+    started: Instant,
 }
 
 impl Progress {
@@ -62,8 +64,13 @@ impl Progress {
             stopper: plan
                 .stopping
                 .map(|rule| Stopper::new(rule, plan.runs, plan.cells.iter().map(spec).collect())),
-            weights: plan.cells.iter().map(|cell| cell.calls.typical.max(1).into()).collect(),
-            pace: VecDeque::new(),
+            weights: plan
+                .cells
+                .iter()
+                .map(|cell| (cell.job.solver, cell.calls.typical.max(1).into()))
+                .collect(),
+            paces: BTreeMap::new(),
+            started: Instant::now(),
         }
     }
 
@@ -82,24 +89,16 @@ impl Progress {
         }
     }
 
-    /// Call it about once a second. `None` until some work has been seen to finish, and in a long stall.
+    /// That of the slowest model, once it is known for each. Call it about once a second.
     pub fn seconds_left(&mut self) -> Option<f64> {
-        let left = self
-            .weights
-            .iter()
-            .enumerate()
-            .map(|(cell, weight)| weight * self.dispatcher.left(cell) as f64)
-            .sum();
-        self.pace.push_back((Instant::now(), left));
-        while self.pace.len() > 2 && self.pace[1].0.elapsed() > PACE_WINDOW && self.pace[1].1 > left {
-            self.pace.pop_front();
+        let mut work = BTreeMap::<LaneId, Vec<f64>>::new();
+        for (cell, &(lane, weight)) in self.weights.iter().enumerate() {
+            work.entry(lane).or_default().push(weight * self.dispatcher.left(cell) as f64);
         }
-        // A stall adds nothing new to remember.
-        if self.pace.len() > 2 && self.pace[self.pace.len() - 2].1 == left {
-            self.pace.pop_back();
-        }
-        let (&(since, then), &(moved, _)) = (self.pace.front()?, self.pace.back()?);
-        (then > left && moved.elapsed() < PACE_WINDOW)
-            .then(|| left * since.elapsed().as_secs_f64() / (then - left))
+        let now = self.started.elapsed();
+        let each =
+            work.iter().map(|(lane, cells)| self.paces.entry(*lane).or_default().seconds_left(now, cells));
+        // Every pace must see this moment, though an earlier one is unknown.
+        each.collect::<Vec<_>>().into_iter().try_fold(0.0, |longest, seconds| Some(seconds?.max(longest)))
     }
 }

@@ -3,7 +3,7 @@
 use evalmill_shared::problem::Problem;
 
 use super::PlannedCell;
-use super::file::suggest;
+use super::explain::suggest;
 
 /// Sets each cell's baseline. `named` is a strategy or a model; the default is the first strategy or, where there is
 /// only one, the first model.

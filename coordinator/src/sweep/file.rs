@@ -16,6 +16,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use toml::Spanned;
 
+use super::explain::explain;
+
 /// For a sweep file and for each prompt file.
 const MOST_BYTES: u64 = 1 << 20;
 
@@ -47,7 +49,7 @@ pub struct SweepFile {
 }
 
 #[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(variant_identifier, rename_all = "snake_case", expecting = "\"decided\"")]
 pub enum StopWhen {
     Decided,
 }
@@ -76,7 +78,7 @@ pub struct ModelEntry {
 
 /// In dollars per million tokens.
 #[derive(Clone, Copy, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a table such as { input = 2.0, output = 10.0 }")]
 pub struct PriceEntry {
     pub input: f64,
     pub cached_input: Option<f64>,
@@ -140,6 +142,11 @@ pub struct Source {
 
 impl Source {
     pub fn read(path: &Path) -> Result<Self, Problem> {
+        let meant = path.with_added_extension("toml");
+        if !path.is_file() && meant.is_file() {
+            let remedy = format!("did you mean `{}`?", meant.display());
+            return Err(Problem::new(format!("there is no file {}", path.display()), remedy));
+        }
         Ok(Self { path: path.into(), text: read_text(path, MOST_BYTES)? })
     }
 
@@ -150,13 +157,19 @@ impl Source {
 
     /// `sweep.toml:12`
     pub fn place(&self, span: Range<usize>) -> String {
-        let line = self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count() + 1;
-        format!("{}:{line}", self.path.display())
+        format!("{}:{}", self.path.display(), self.lines_before(span) + 1)
+    }
+
+    fn lines_before(&self, span: Range<usize>) -> usize {
+        self.text.bytes().take(span.start).filter(|&byte| byte == b'\n').count()
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Problem> {
-        toml::from_str(&self.text)
-            .map_err(|error| explain(error.message()).at(self.place(error.span().unwrap_or(0..0))))
+        toml::from_str(&self.text).map_err(|error| {
+            let span = error.span().unwrap_or(0..0);
+            let line = self.text.lines().nth(self.lines_before(span.clone())).unwrap_or_default();
+            explain(error.message(), line).at(self.place(span))
+        })
     }
 }
 
@@ -185,43 +198,6 @@ pub fn read_text(path: &Path, most_bytes: u64) -> Result<String, Problem> {
             let line = text[..at].matches('\n').count() + 1;
             Err(Problem::new(format!("{name}:{line}: the text is not UTF-8"), "save the file as UTF-8"))
         }
-    }
-}
-
-/// Turns a message of the parser's into a cause and a remedy.
-fn explain(message: &str) -> Problem {
-    let message = message.trim();
-    let unknown = [("unknown field `", "key"), ("unknown variant `", "value")];
-    for (start, what) in unknown {
-        if let Some((found, rest)) =
-            message.strip_prefix(start).and_then(|rest| rest.split_once("`, expected"))
-        {
-            let known: Vec<_> = rest.split('`').skip(1).step_by(2).collect();
-            return Problem::new(format!("unknown {what} `{found}`"), suggest(found, &known));
-        }
-    }
-    match message.strip_prefix("missing field ") {
-        Some(key) => Problem::new(format!("the key {key} is missing"), "add it to this table"),
-        None => {
-            let plain = [
-                ("u32", "a whole number"),
-                ("u64", "a whole number"),
-                ("usize", "a whole number"),
-                ("f64", "a number"),
-            ];
-            let cause = plain.iter().fold(message.replace('\n', "; "), |cause, (rust, words)| {
-                cause.replace(&format!("expected {rust}"), &format!("expected {words}"))
-            });
-            Problem::new(cause, "correct that line; `evalmill init` writes a commented example")
-        }
-    }
-}
-
-pub fn suggest(found: &str, known: &[&str]) -> String {
-    let likeness = |key: &&str| strsim::jaro_winkler(found, key);
-    match known.iter().copied().max_by(|left, right| likeness(left).total_cmp(&likeness(right))) {
-        Some(nearest) if likeness(&nearest) >= 0.8 => format!("did you mean `{nearest}`?"),
-        _ => format!("use one of {}", known.join(", ")),
     }
 }
 

@@ -3,6 +3,7 @@
 mod baseline;
 mod builder;
 pub mod estimate;
+mod explain;
 mod file;
 mod keys;
 mod models;

@@ -12,6 +12,7 @@ use evalmill_shared::problem::Problem;
 use evalmill_shared::provider::{Limits, Model, ModelSettings, ProviderTable, Sampling, WireFormat};
 use serde::{Deserialize, Serialize};
 
+use super::explain::{slips, suggest};
 use super::file::{FromName, ModelEntry, PriceEntry};
 
 /// The provider whose models are simulated.
@@ -20,6 +21,7 @@ pub const SIMULATED: &str = "sim";
 /// Longer replies are streamed, since an idle connection gets dropped.
 const STREAM_ABOVE_TOKENS: u32 = 16_384;
 const MOST_TOKENS: u32 = 2_000_000;
+const EFFORTS: [&str; 7] = ["none", "minimal", "low", "medium", "high", "xhigh", "max"];
 
 /// The simulator that each worker starts for a sweep.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -163,13 +165,15 @@ impl Models<'_> {
         }
         let price =
             entry.price.or(simulated).map(flat_price).transpose()?.or(listed.map(|listed| listed.price));
-        let remedy = "add `price = { input = ..., output = ... }` (dollars per million tokens) to its [[models]] entry";
-        match price {
-            None if self.budgeted => {
+        if price.is_none() {
+            let meant = slips(name).into_iter().find(|slip| self.prices.lookup(provider, slip).is_some());
+            let guess = meant.map(|name| format!("did you mean `{name}`? If not, ")).unwrap_or_default();
+            let remedy = guess
+                + "add `price = { input = ..., output = ... }` (dollars per million tokens) to its [[models]] entry";
+            if self.budgeted {
                 return Err(Problem::new(format!("`{id}` has no price, so no budget can hold"), remedy));
             }
-            None => self.warn(format!("`{id}` has no price, so its cost is unknown; {remedy}")),
-            Some(_) => {}
+            self.warn(format!("`{id}` has no price, so its cost is unknown; {remedy}"));
         }
         Ok(price)
     }
@@ -198,6 +202,10 @@ fn flat_price(entry: PriceEntry) -> Result<Price, Problem> {
 }
 
 fn check_ranges(entry: &ModelEntry) -> Result<(), Problem> {
+    if let Some(effort) = entry.reasoning_effort.as_deref().filter(|effort| !EFFORTS.contains(effort)) {
+        let cause = format!("`reasoning_effort` of `{}` cannot be `{effort}`", entry.id);
+        return Err(Problem::new(cause, suggest(effort, &EFFORTS)));
+    }
     let checks = [
         (
             "max_tokens",

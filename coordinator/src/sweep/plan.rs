@@ -29,11 +29,11 @@ pub struct Overrides {
     /// The most that the sweep may spend in its whole life
     #[arg(long, value_name = "USD", value_parser = dollars, allow_negative_numbers = true)]
     pub budget: Option<Usd>,
-    /// Use this model in place of the file's (repeatable)
-    #[arg(long = "model", value_name = "ID")]
+    /// Use this model in place of the file's (repeatable, or with commas)
+    #[arg(long = "model", value_name = "ID", value_delimiter = ',')]
     pub models: Vec<String>,
     /// Take this many items of each benchmark
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = crate::commands::count)]
     pub limit: Option<std::num::NonZeroUsize>,
 }
 

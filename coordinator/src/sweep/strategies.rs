@@ -8,7 +8,8 @@ use evalmill_strategies::{SpecError, StrategyEntry, StrategySpec};
 use serde_json::Value;
 use toml::Spanned;
 
-use super::file::{Entry, Source, StrategyTable, read_text};
+use super::explain::{has_key, home_of};
+use super::file::{Entry, Source, StrategyTable, SweepFile, read_text};
 
 const MOST_PROMPT_BYTES: u64 = 1 << 20;
 
@@ -38,6 +39,12 @@ pub fn variants<'a>(
     let mut params: BTreeMap<_, _> =
         entry.get_ref().0.iter().map(|(key, value)| (key.get_ref().clone(), value.clone())).collect();
     let at = |key: &str| place(source, entry, Some(key));
+    // Before anything else, since the sweep may seem to lack what was written here.
+    if let Some((key, home)) =
+        params.keys().filter(|key| has_key::<SweepFile>(key)).find_map(|key| Some((key, home_of(key)?)))
+    {
+        return Err(Problem::new(format!("unknown key `{key}`"), home).at(at(key)));
+    }
     let not_text = |key: &str| Problem::new(format!("`{key}` is not text"), "put it in quotes").at(at(key));
     let judges = match params.remove("judge") {
         None => vec![None],
@@ -101,7 +108,8 @@ fn read_prompts(folder: &Path) -> Result<BTreeMap<String, String>, Problem> {
 }
 
 fn problem(source: &Source, entry: &Spanned<Entry<StrategyTable>>, error: SpecError) -> Problem {
-    Problem::new(error.problem, error.remedy).at(place(source, entry, error.key.as_deref()))
+    let home = error.key.as_deref().filter(|_| error.problem.contains("has no parameter")).and_then(home_of);
+    Problem::new(error.problem, home.unwrap_or(error.remedy)).at(place(source, entry, error.key.as_deref()))
 }
 
 fn place(source: &Source, entry: &Spanned<Entry<StrategyTable>>, key: Option<&str>) -> String {

@@ -15,7 +15,7 @@ use super::links;
 use super::reader::Reader;
 use super::render::{self, Page};
 use crate::archive::{Archive, Cell, Sweep};
-use crate::report::{Comparison, pick_cell, shown};
+use crate::report::{Comparison, pick_cell, pick_pair, shown};
 use crate::stats::p_shown;
 use crate::stats::paired::Test;
 
@@ -60,8 +60,12 @@ fn values(reader: &Reader, name: &str, wanted: &Wanted) -> Result<Value> {
     let cells = archive.cells(sweep.id)?;
     let named = |words: &str| (!words.is_empty()).then(|| pick_cell(&cells, words)).transpose();
     let comparable = |a: &Cell, b: &Cell| a.row != b.row && a.info.benchmark == b.info.benchmark;
-    let a = named(&wanted.a)?.or(cells.first());
-    let b = named(&wanted.b)?.or_else(|| cells.iter().find(|b| a.is_some_and(|a| comparable(a, b))));
+    let (a, b) = match wanted.a.is_empty() || wanted.b.is_empty() {
+        true => (named(&wanted.a)?, named(&wanted.b)?),
+        false => Some(pick_pair((&cells, &wanted.a), (&cells, &wanted.b))?).unzip(),
+    };
+    let a = a.or(cells.first());
+    let b = b.or_else(|| cells.iter().find(|b| a.is_some_and(|a| comparable(a, b))));
     let pair = a.zip(b).filter(|(a, b)| comparable(a, b));
     Ok(context! {
         sweep => render::heading(&sweep),

@@ -33,7 +33,7 @@ pub fn find(archive: &Archive, cell: &Cell, item: &str, run: u32) -> Result<(Ins
             );
         }
         let known: Vec<_> = runs.iter().map(|(_, result)| result.run.to_string()).collect();
-        let remedy = format!("runs count from 0, and it has {}", known.join(", "));
+        let remedy = format!("runs count from 0; choose run {}", known.join(" or "));
         Err(Problem::new(format!("there is no run {run} of {place}"), remedy).into())
     })
 }

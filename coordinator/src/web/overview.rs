@@ -19,6 +19,7 @@ use crate::archive::{Live, LiveBatch, Outcome, Sweep, Word};
 use crate::report::document::{Document, Entry, Room, Row, Table};
 use crate::report::plot::{self, Axis};
 use crate::report::{CellSummary, Savings, Summary, shown};
+use crate::run::display::span;
 use crate::text::Align;
 
 pub async fn sweeps(State(reader): State<Arc<Reader>>) -> Page {
@@ -127,13 +128,12 @@ fn live(live: &Live, budget: Option<Usd>) -> Value {
     let batch = |batch: &LiveBatch| {
         context! { model => batch.model.as_str(), id => batch.id.clone(), calls => batch.calls, sent => ago(batch.submitted_at) }
     };
-    let left = live.seconds_left.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     context! {
         cluster => live.cluster,
         in_flight => live.instances_in_flight,
         projected => live.projected.map(|amount| amount.to_string()),
         projected_share => live.projected.and_then(|amount| share_of(amount, budget)),
-        time_left => left.map(|left| HumanDuration(left).to_string()),
+        time_left => live.seconds_left.map(span),
         dead_letters => live.dead_letters,
         workers => Serde(&live.workers),
         lanes => Serde(&live.lanes),

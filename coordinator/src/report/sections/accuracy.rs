@@ -35,6 +35,12 @@ fn notes(summary: &Summary) -> Vec<String> {
         "Accuracy is correct out of scored: correct, wrong, no answer, truncated and refused. Cost is at list price."
             .to_owned(),
     ];
+    let worked_out = |cell: &CellSummary| ["game24", "sudoku"].contains(&kind(summary, cell));
+    if summary.simulated && !summary.cells.iter().all(worked_out) {
+        notes.push(
+            "The simulator works out only game24, sudoku and plain arithmetic. Elsewhere it guesses.".into(),
+        );
+    }
     let uses = |method| summary.cells.iter().any(|cell| cell.interval_method == method);
     if uses(IntervalMethod::Clustered) {
         notes.push("Intervals are clustered by item, since the runs of one item tend to agree.".into());
@@ -114,11 +120,15 @@ fn ranked(scores: &[Score]) -> Vec<Entry> {
     scores.iter().map(entry).collect()
 }
 
+/// The name of a cell's benchmark, whatever its label.
+fn kind<'a>(summary: &'a Summary, cell: &'a CellSummary) -> &'a str {
+    let entry = summary.record.manifest.benchmarks.get(&cell.benchmark);
+    entry.and_then(|entry| entry.pointer("/entry/name")?.as_str()).unwrap_or(&cell.benchmark)
+}
+
 /// BBH is published as the mean over its tasks.
 fn by_task_mean(summary: &Summary, cell: &CellSummary) -> bool {
-    let entry = summary.record.manifest.benchmarks.get(&cell.benchmark);
-    let name = entry.and_then(|entry| entry.pointer("/entry/name")?.as_str());
-    cell.tasks.len() > 1 && name.unwrap_or(&cell.benchmark) == "bbh"
+    cell.tasks.len() > 1 && kind(summary, cell) == "bbh"
 }
 
 pub fn methods_by_benchmarks(summary: &Summary) -> Table {
@@ -184,9 +194,13 @@ pub fn tasks(summary: &Summary, benchmark: &str, room: Room) -> Vec<Table> {
     if names.len() < 2 {
         return Vec::new();
     }
+    // A terminal has no room for a model's name over every column.
+    let by_model = room == Room::Terminal && summary.models().len() > 1 && summary.methods().len() > 1;
     let table = |cells: &[&CellSummary]| {
-        let mut table = Table::new(format!("{benchmark} by task"));
-        let header = |cell| if room == Room::Page { summary.short_name(cell) } else { cell.id.clone() };
+        let model = if by_model { format!(", {}", cells[0].model_name) } else { String::new() };
+        let mut table = Table::new(format!("{benchmark} by task{model}"));
+        let header =
+            |cell: &CellSummary| if by_model { cell.strategy_name.clone() } else { summary.short_name(cell) };
         table.columns.push(("task".into(), Align::Left));
         table.columns.extend(cells.iter().map(|&cell| (header(cell), Align::Right)));
         let mut push = |name: &str, score: &dyn Fn(&CellSummary) -> Estimate| {
@@ -210,5 +224,10 @@ pub fn tasks(summary: &Summary, benchmark: &str, room: Room) -> Vec<Table> {
         }
         table
     };
-    cells.chunks(if room == Room::Page { 8 } else { 7 }).map(table).collect()
+    match room {
+        Room::Page => cells.chunks(8).map(table).collect(),
+        Room::Terminal => {
+            cells.chunk_by(|a, b| !by_model || a.model_name == b.model_name).map(table).collect()
+        }
+    }
 }

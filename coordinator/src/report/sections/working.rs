@@ -65,10 +65,18 @@ pub fn record(summary: &Summary) -> Table {
     for model in distinct(cold.map(|cell| cell.model_name.as_str())) {
         line(model, "takes no temperature, so none was sent".into());
     }
-    let with_settings = summary.cells.iter().filter(|cell| !cell.settings.is_empty());
-    let settings: Vec<_> = with_settings.map(|cell| (&cell.strategy_name, pairs(&cell.settings))).collect();
-    for (method, settings) in distinct(settings.iter().map(|(method, settings)| (*method, settings))) {
-        line(method, settings.clone());
+    for method in summary.methods() {
+        let cells =
+            summary.cells.iter().filter(|cell| cell.strategy_name == method && !cell.settings.is_empty());
+        let uses: Vec<_> = cells.map(|cell| (pairs(&cell.settings), cell.benchmark.as_str())).collect();
+        let variants = distinct(uses.iter().map(|(settings, _)| settings));
+        for &settings in &variants {
+            let benchmarks =
+                distinct(uses.iter().filter(|(used, _)| used == settings).map(|(_, name)| *name));
+            let place =
+                if variants.len() > 1 { format!(" on {}", benchmarks.join(", ")) } else { String::new() };
+            line(&format!("{method}{place}"), settings.clone());
+        }
     }
     table.notes.push(
         "`--format json` adds every model setting, the prices, and the hashes of prompts and data.".into(),

@@ -1,6 +1,7 @@
 use super::sample::{Sample, info};
+use super::table;
 use crate::archive::Outcome::Correct;
-use crate::report::{Export, ExportFormat, csv, html, latex, markdown, plot, table};
+use crate::report::{Export, ExportFormat, csv, html, latex, markdown, plot};
 
 const CSV: Export = Export { format: ExportFormat::Csv, traces: true, provenance: false };
 

@@ -7,11 +7,17 @@ use evalmill_strategies::Counter;
 use sample::{Sample, cents, info};
 use serde_json::{Value, json};
 
+use super::terminal::table_within;
 use super::*;
 use crate::archive::Outcome::{Correct, Failed, NoAnswer, Refused, Truncated, Wrong};
 use crate::archive::{CellInfo, Effort, Paid};
 use crate::stats::paired::Test;
 use crate::stats::stopping::Stop;
+
+/// Whatever terminal the tests run in.
+fn table(summary: &Summary) -> String {
+    table_within(summary, 110)
+}
 
 #[track_caller]
 fn assert_holds(whole: &Value, part: Value) {
@@ -49,7 +55,26 @@ fn failures_are_out_of_the_denominator_and_an_empty_cell_has_no_accuracy() {
             .all(|part| shown.contains(part)),
         "{shown}"
     );
-    assert!(shown.lines().all(|line| line.len() <= 110), "{shown}");
+    let narrow = table_within(&sample.summary(), 60);
+    assert!(narrow.lines().all(|line| line.len() <= 60) && narrow.contains("$0.08"), "{narrow}");
+}
+
+#[test]
+fn tables_name_their_methods_and_benchmarks() {
+    let arca = |benchmark, depth: u32| CellInfo {
+        settings: [("max_depth".into(), json!(depth))].into(),
+        ..info("sim/a", "arca", benchmark)
+    };
+    let sample =
+        Sample::of(&[arca("bbh", 3), arca("gsm8k", 3), arca("game24", 4), info("sim/a", "cot", "bbh")]);
+    for (position, task) in ["navigate", "snarks"].into_iter().enumerate() {
+        sample.put(0, position, Correct, |result| result.task = Some(task.into()));
+    }
+    let (shown, page) = (table(&sample.summary()), markdown(&sample.summary()));
+    assert!(shown.contains("task               arca  cot") && shown.contains("it guesses"), "{shown}");
+    assert!(page.contains("| arca on bbh, gsm8k |") && page.contains("| arca on game24 |"), "{page}");
+    let cells = &sample.cells[..];
+    assert_eq!(pick_pair((cells, "cot"), (cells, "arca")), Ok((&cells[3], &cells[0])));
 }
 
 #[test]
