@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use evalmill_shared::job::LaneId;
 use evalmill_shared::money::{Service, Usd};
-use pace::Pace;
+use pace::{Pace, Work};
 
 use super::dispatch::{CellShape, Dispatcher, Place, Rules};
 use crate::archive::{InstanceResult, Outcome};
@@ -31,7 +31,7 @@ pub struct Progress {
     pub new_stops: Vec<(usize, Stop)>,
     stopper: Option<Stopper>,
     /// Each cell's model, and the calls that one of its instances is likely to make.
-    weights: Vec<(LaneId, f64)>,
+    weights: Vec<(LaneId, u32)>,
     paces: BTreeMap<LaneId, Pace>,
     started: Instant,
 }
@@ -64,11 +64,7 @@ impl Progress {
             stopper: plan
                 .stopping
                 .map(|rule| Stopper::new(rule, plan.runs, plan.cells.iter().map(spec).collect())),
-            weights: plan
-                .cells
-                .iter()
-                .map(|cell| (cell.job.solver, cell.calls.typical.max(1).into()))
-                .collect(),
+            weights: plan.cells.iter().map(|cell| (cell.job.solver, cell.calls.typical.max(1))).collect(),
             paces: BTreeMap::new(),
             started: Instant::now(),
         }
@@ -91,9 +87,9 @@ impl Progress {
 
     /// That of the slowest model, once it is known for each. Call it about once a second.
     pub fn seconds_left(&mut self) -> Option<f64> {
-        let mut work = BTreeMap::<LaneId, Vec<f64>>::new();
-        for (cell, &(lane, weight)) in self.weights.iter().enumerate() {
-            work.entry(lane).or_default().push(weight * self.dispatcher.left(cell) as f64);
+        let mut work = BTreeMap::<LaneId, Vec<Work>>::new();
+        for (cell, &(lane, calls_each)) in self.weights.iter().enumerate() {
+            work.entry(lane).or_default().push(Work { instances: self.dispatcher.left(cell), calls_each });
         }
         let now = self.started.elapsed();
         let each =
