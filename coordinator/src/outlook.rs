@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use evalmill_shared::job::LaneId;
 use evalmill_shared::money::{Service, Usd};
+use evalmill_shared::store::STAKE_DIVISOR;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -13,10 +14,14 @@ use crate::run::resume::match_results;
 use crate::scoring::likely_bill;
 use crate::stats::projection::{PilotCell, project};
 use crate::sweep::Plan;
-use crate::sweep::estimate::{self, Workload};
+use crate::sweep::estimate::{self, Guess, Workload};
 
 /// With fewer finished instances than this, a cell's figures are guessed from its prompts.
 const MEASURED_ENOUGH: usize = 2;
+/// As in the dispatcher.
+const BATCH_LOOKAHEAD: usize = 200;
+/// A reservation counts each byte of a prompt as a token.
+const BYTES_PER_TOKEN: f64 = 4.0;
 const MOST_SAMPLED: usize = 5_000;
 
 #[derive(Serialize)]
@@ -83,6 +88,10 @@ impl Range {
         }
     }
 
+    fn combined(self, other: Self, combine: impl Fn(f64, f64) -> f64) -> Self {
+        Self::of([0, 1, 2].map(|level| combine(self.levels()[level], other.levels()[level])))
+    }
+
     fn projected(cells: &[PilotCell]) -> Self {
         let projection = project(cells);
         Self::of([projection.low, projection.expected, projection.high])
@@ -110,7 +119,7 @@ impl Outlook {
         }
         let (mut cells, mut samples, mut guessed) = (Vec::new(), Vec::new(), Some(Range::default()));
         let (mut workloads, mut warnings) = (BTreeMap::<LaneId, [Workload; 3]>::new(), plan.warnings.clone());
-        let mut measured = true;
+        let (mut measured, mut batched, mut live) = (true, BatchedCalls::default(), Vec::new());
         for (index, cell) in plan.cells.iter().enumerate() {
             let known = archive.zip(known.iter().find(|known| known.id == cell.job.id));
             let finished = known
@@ -143,15 +152,17 @@ impl Outlook {
                 workload.call_seconds += seconds[level] * left as f64 * estimate::width(plan, index);
                 workload.instance_seconds = workload.instance_seconds.max(seconds[level]);
             }
-            let waves = waves(plan, index);
-            if let Some(waves) = waves.filter(|waves| waves.expected > 2.0 && left > 0) {
-                warnings.push(format!(
-                    "`{}` on `{}` waits for about {} batches in a row (at most {}), and each can take a day",
-                    cell.info.strategy_name(),
-                    cell.info.model_name(),
-                    waves.expected,
-                    waves.high
-                ));
+            let worst_case = worst_case(plan, index, &guess);
+            let waves = waves(plan, index).map(|waves| {
+                waves.combined(rounds_of_stopping(plan, index, left), |waves, rounds| waves * rounds)
+            });
+            let dollars = cost_usd.unwrap_or_default();
+            match waves {
+                Some(_) => batched.add(calls[1] * left as f64, worst_case, dollars),
+                None => {
+                    let width = estimate::width(plan, index);
+                    live.push((all(seconds).map(|seconds| seconds * width), worst_case));
+                }
             }
             cells.push(CellOutlook {
                 id: cell.job.id.short(),
@@ -165,6 +176,26 @@ impl Outlook {
                 cost_usd,
                 waves,
             });
+        }
+        let room = plan.budget.map(|budget| (budget - spent).dollars());
+        let budget_waves = room.map(|room| batched.waves_within(room)).unwrap_or_default();
+        for (cell, planned) in cells.iter_mut().zip(&plan.cells).filter(|(cell, _)| cell.left > 0) {
+            let Some(waves) = &mut cell.waves else { continue };
+            let remedy = match budget_waves.expected > waves.expected {
+                true => {
+                    "; a batch reserves its worst case, so a higher budget or a lower `max_tokens` makes fewer"
+                }
+                false => "",
+            };
+            *waves = waves.combined(budget_waves, f64::max);
+            if waves.expected > 2.0 {
+                warnings.push(format!(
+                    "`{}` on `{}` waits for about {} batches in a row, and each can take a day{remedy}",
+                    planned.info.strategy_name(),
+                    planned.info.model_name(),
+                    waves.expected,
+                ));
+            }
         }
         let cost_usd = guessed.map(|guessed| guessed.plus(Range::projected(&samples)));
         let total_usd = cost_usd.map(|cost| cost.map(|dollars| dollars + spent.dollars()));
@@ -187,7 +218,8 @@ impl Outlook {
             budget_usd: plan.budget.map(Usd::dollars),
             spent_usd: spent.dollars(),
             calls: cells.iter().fold(Range::default(), |sum, cell| sum.plus(cell.calls)),
-            seconds: Range::of([0, 1, 2].map(|level| lane_seconds(level).fold(0.0, f64::max))),
+            seconds: Range::of([0, 1, 2].map(|level| lane_seconds(level).fold(0.0, f64::max)))
+                .combined(room.map(|room| seconds_within(room, &live)).unwrap_or_default(), f64::max),
             measured: measured && instances_left > 0,
             instances_left,
             cost_usd,
@@ -221,4 +253,65 @@ fn waves(plan: &Plan, index: usize) -> Option<Range> {
     let waves =
         [cell.calls.typical_waves.min(cell.calls.fewest), cell.calls.typical_waves, cell.calls.most_waves];
     (method + grading > 0).then(|| Range::of(waves.map(|waves| f64::from(waves * method + grading))))
+}
+
+/// About what one call to the cell's model reserves, in dollars. The low guess of tokens is nearly all prompt.
+fn worst_case(plan: &Plan, index: usize, guess: &Guess) -> f64 {
+    let Some(model) = plan.model(plan.cells[index].job.solver) else { return 0.0 };
+    let input = (guess.tokens[0] / guess.calls[0].max(1.0) * BYTES_PER_TOKEN) as u64;
+    let output = model.settings.max_tokens.into();
+    model.price.as_ref().map_or(0.0, |price| price.worst_case(input, output, model.service).dollars())
+}
+
+/// A cell that may stop early goes in rounds, each as large as all before it. It may stop after the first.
+fn rounds_of_stopping(plan: &Plan, index: usize, left: u64) -> Range {
+    let items = plan.cells[index].info.items;
+    let (mut complete, mut rounds) = (items - left.div_ceil(plan.runs.into()) as usize, 0.0f64);
+    while plan.stopping.is_some() && complete < items {
+        (complete, rounds) = (complete + BATCH_LOOKAHEAD.max(complete), rounds + 1.0);
+    }
+    Range::of([1.0, rounds.max(1.0), rounds])
+}
+
+/// What is left of the cells that use a batch API, added up.
+#[derive(Default)]
+struct BatchedCalls {
+    calls: f64,
+    reserved: f64,
+    billed: Range,
+}
+
+impl BatchedCalls {
+    fn add(&mut self, calls: f64, worst_case: f64, billed: Range) {
+        self.calls += calls;
+        self.reserved += calls * worst_case;
+        self.billed = self.billed.plus(billed);
+    }
+
+    /// Each wave reserves all the room that there is, and gives back what it is not billed.
+    fn waves_within(&self, room: f64) -> Range {
+        let worst_case = self.reserved / self.calls;
+        self.billed.map(|billed| {
+            let (mut room, mut left, mut waves) = (room, self.calls, 0.0);
+            while left > 0.0 && room >= worst_case {
+                let calls = left.min((room / worst_case).floor());
+                (room, left, waves) = (room - calls * billed / self.calls, left - calls, waves + 1.0);
+            }
+            waves
+        })
+    }
+}
+
+/// The time that live calls take when their worst cases must fit in a share of the budget, or go one by one.
+/// `cells` holds the time of each cell's calls, added up, and the worst case of one.
+fn seconds_within(room: f64, cells: &[(Range, f64)]) -> Range {
+    let share = room / STAKE_DIVISOR as f64;
+    let held_back = |&(seconds, worst_case): &(Range, f64)| {
+        seconds.map(|seconds| seconds / (share / worst_case).floor().max(1.0))
+    };
+    cells
+        .iter()
+        .filter(|(_, worst_case)| *worst_case > 0.0)
+        .map(held_back)
+        .fold(Range::default(), Range::plus)
 }

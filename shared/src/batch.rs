@@ -25,6 +25,13 @@ pub struct Batch {
     pub created_at: Timestamp,
 }
 
+impl Batch {
+    /// Whether a lane of this model watches it.
+    pub fn is_for(&self, model: &Model) -> bool {
+        self.model.settings.fingerprint == model.settings.fingerprint && self.model.id() == model.id()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BatchRow {
     pub lease: Lease,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::ids::{Fingerprint, MemberId, SweepId};
-use crate::job::LaneId;
+use crate::job::{Block, LaneId};
 use crate::provider::Model;
 use crate::queue::QueueSpec;
 
@@ -121,6 +121,8 @@ pub struct LaneLoad {
     pub instances: usize,
     pub calls: usize,
     pub waits: Vec<Wait>,
+    /// Why its batches cannot go on. Their instances are parked, so none of them can report it.
+    pub stuck: Option<Block>,
 }
 
 /// Why something is not moving.
@@ -135,6 +137,10 @@ pub struct Wait {
 }
 
 impl Wait {
+    pub fn plain(reason: impl Into<String>, calls: usize) -> Self {
+        Self { reason: reason.into(), calls, retries: 0, until: None }
+    }
+
     /// One for each reason, the commonest first, and few enough for a heartbeat.
     pub fn merged(waits: impl Iterator<Item = Self>) -> Vec<Self> {
         let mut by_reason = BTreeMap::<String, Self>::new();

@@ -3,6 +3,7 @@
 mod harness;
 
 mod bad_input;
+mod batches;
 mod budget;
 mod deploy;
 mod edits;

@@ -10,6 +10,7 @@ use evalmill_shared::ids::InstanceId;
 use evalmill_shared::job::{CallJob, Halt, InstanceJob, InstanceReport, Parking, Work, decode, encode};
 use evalmill_shared::locks::lock;
 use evalmill_shared::member::LaneLoad;
+use evalmill_shared::money::Service;
 use evalmill_shared::queue::{Delivery, MOST_MESSAGE_BYTES, Queue, QueueSpec, Receipt};
 use evalmill_shared::service::persist;
 use futures::StreamExt;
@@ -24,8 +25,7 @@ use crate::sandbox::Sandbox;
 use crate::teller::{Counted, Teller};
 
 pub enum Maker {
-    Live(Arc<Executor>),
-    Batch(Arc<Batcher>),
+    Model(Arc<Executor>, Arc<Batcher>),
     Programs(Arc<Sandbox>),
 }
 
@@ -54,17 +54,20 @@ impl LaneServer {
     }
 
     pub fn load(&self) -> LaneLoad {
+        let (waits, stuck) = match &self.maker {
+            Maker::Model(executor, batcher) => {
+                ([executor.waits(), batcher.waits()].concat(), batcher.stuck())
+            }
+            Maker::Programs(_) => (Vec::new(), None),
+        };
         LaneLoad {
             run: self.teller.posting.run,
             lane: self.teller.lane,
             slots: self.slots,
             instances: lock(&self.running).len(),
             calls: self.calls.load(Ordering::Relaxed),
-            waits: match &self.maker {
-                Maker::Live(executor) => executor.waits(),
-                Maker::Batch(batcher) => batcher.executor.waits(),
-                Maker::Programs(_) => Vec::new(),
-            },
+            waits,
+            stuck,
         }
     }
 
@@ -101,8 +104,10 @@ impl LaneServer {
         self.tasks.spawn(async move {
             let _counted = Counted::new(&lane.calls);
             let made = match (&lane.maker, job.work.clone()) {
-                (Maker::Live(executor), Work::Model(prompt)) => executor.call(&job, prompt).await,
-                (Maker::Batch(batcher), Work::Model(prompt)) => Err(batcher.enlist(&job, prompt).await),
+                (Maker::Model(executor, batcher), Work::Model(prompt)) => match executor.model.service {
+                    Service::Live => executor.call(&job, prompt).await,
+                    Service::Batch => Err(batcher.enlist(&job, prompt).await),
+                },
                 (Maker::Programs(sandbox), Work::Program(source)) => {
                     run_program(&lane.teller, sandbox, &job, source).await
                 }

@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::Caller;
-use crate::batcher::Batcher;
+use crate::batcher::{Attended, Batcher};
 use crate::executor::Executor;
 use crate::health::Health;
 use crate::instance::Instances;
@@ -69,6 +69,7 @@ pub struct Worker {
     slots: Option<u16>,
     limiter: Limiter,
     metrics: Metrics,
+    attended: Attended,
     sandbox: OnceCell<Option<Arc<Sandbox>>>,
     runs: Mutex<HashMap<MemberId, Serving>>,
     leaving: CancellationToken,
@@ -96,6 +97,7 @@ impl Worker {
             caller: Caller::start(id, services.clone(), left.clone()).await,
             limiter: Limiter::new(services.limits.clone()),
             metrics: Metrics::new(),
+            attended: Attended::default(),
             sandbox: OnceCell::new(),
             runs: Mutex::default(),
             leaving: CancellationToken::new(),
@@ -217,12 +219,13 @@ impl Worker {
             endpoint,
         });
         // A live lane watches batches too: the sweep may have left some before its file was edited.
-        let batcher = Arc::new(Batcher::new(executor.clone()));
+        let batcher = Arc::new(Batcher::new(executor.clone(), self.attended.clone()));
         self.tasks.spawn(batcher.clone().run());
-        Some(match model.service {
-            Service::Live => (Maker::Live(executor), slots),
-            Service::Batch => (Maker::Batch(batcher), self.slots.unwrap_or(DEFAULT_SLOTS)),
-        })
+        let slots = match model.service {
+            Service::Live => slots,
+            Service::Batch => self.slots.unwrap_or(DEFAULT_SLOTS),
+        };
+        Some((Maker::Model(executor, batcher), slots))
     }
 
     async fn keep_beating(self: Arc<Self>) {

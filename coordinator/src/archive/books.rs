@@ -92,7 +92,7 @@ impl Archive {
         Ok(())
     }
 
-    /// The copies of a sweep's pending batches, by tag.
+    /// The copies of a sweep's batches, by tag.
     pub fn batches(&self, sweep: SweepId) -> Result<Vec<(String, Vec<u8>)>> {
         let mut query = self.connection.prepare_cached("SELECT tag, body FROM batches WHERE sweep = ?")?;
         Ok(query.query_map([sweep], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<_, _>>()?)

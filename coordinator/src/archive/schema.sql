@@ -98,10 +98,11 @@ CREATE TABLE served (
     PRIMARY KEY (sweep, model, name)
 ) STRICT;
 
--- A copy of the store's pending batches, so that a store that loses its data does not send them again.
+-- A copy of the store's pending batches, so that a store that loses its data does not send them again,
+-- and a note of those that another store may still hold, so that it does not book them again.
 CREATE TABLE batches (
     sweep BLOB NOT NULL,
     tag   TEXT NOT NULL,
-    body  BLOB NOT NULL,                  -- Batch, as the store holds it
+    body  BLOB NOT NULL,                  -- JSON: Kept
     PRIMARY KEY (sweep, tag)
 ) STRICT;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use evalmill_shared::batch::Batch;
 use evalmill_shared::ids::{CallKey, InstanceId};
 use evalmill_shared::job::{
     Announcement, Block, BlockKind, Content, Halt, InstanceReport, LaneId, Parking, Record,
@@ -20,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 use super::assess::{Assessed, Grader, assess};
 use super::books::{Balance, write};
 use super::display::Display;
-use super::flights::{Flights, Stage};
+use super::flights::{Flight, Flights, Stage};
 use super::links::{DeadLetter, Event, Survey};
 use super::progress::Progress;
 use super::{Ending, live};
@@ -67,6 +68,11 @@ pub struct State {
     served: HashSet<(String, String)>,
     unsampled: HashSet<CellRow>,
     unserved: HashSet<LaneId>,
+    workers_expected: bool,
+    /// Lanes whose batches can be neither submitted nor looked at.
+    stuck: HashSet<LaneId>,
+    collecting_since: Option<Instant>,
+    said_collecting: bool,
     live: Live,
 }
 
@@ -93,8 +99,9 @@ impl<'a> Conductor<'a> {
                     if self.state.ending.is_none() && self.archive.pause_asked(self.sweep.id)? {
                         self.end(Ending::Paused);
                     }
+                    self.state.workers_expected = started.elapsed() >= WORKERS_EXPECTED;
                     if tick.is_multiple_of(4) {
-                        self.describe(started.elapsed() >= WORKERS_EXPECTED);
+                        self.describe();
                     }
                     tick += 1;
                     display.show(&self.progress.tallies, &self.balance, &self.state.live);
@@ -105,6 +112,11 @@ impl<'a> Conductor<'a> {
             } else if self.has_landed() {
                 self.keep(Vec::new()).await?;
                 let finished = self.progress.dispatcher.all_left() == 0;
+                if finished && !self.balance.batches.is_empty() {
+                    tracing::warn!(
+                        "a batch is still pending and not in `spent`; run the sweep again to book it"
+                    );
+                }
                 return Ok(self.state.ending.take().filter(|_| !finished).unwrap_or(Ending::Finished));
             }
         }
@@ -134,6 +146,7 @@ impl<'a> Conductor<'a> {
                     self.flights.send_the_lost(&survey, self.posting.run);
                 }
                 self.state.survey = survey;
+                self.give_up_on_stuck_batches();
             }
             Event::Balance(balance) => {
                 if self.state.ending.is_none() {
@@ -219,13 +232,60 @@ impl<'a> Conductor<'a> {
             }
             Parking::Closed | Parking::Batch(_) => {}
             Parking::Budget(needed) => self.state.unaffordable = Some(needed),
-            Parking::Blocked(block) => self.block(block, place.cell),
+            Parking::Blocked(block) => {
+                self.progress.dispatcher.block(place.cell);
+                self.block(block);
+            }
         }
         self.flights.out.remove(&id);
         self.progress.dispatcher.returned(place);
     }
 
-    fn block(&mut self, block: Block, cell: usize) {
+    /// The batches stay for the next run. What waits for them, or for the money that they hold, waits no longer.
+    fn give_up_on_stuck_batches(&mut self) {
+        for lane in self.posting.lane_ids() {
+            let stuck =
+                live::loads(&self.state.survey, self.posting, lane).find_map(|load| load.stuck.clone());
+            if let Some(block) = stuck {
+                self.state.stuck.insert(lane);
+                self.block(block);
+            }
+        }
+        if self.state.stuck.is_empty() {
+            return;
+        }
+        let none_will_end = self.balance.batches.iter().all(|batch| self.is_stuck(batch));
+        let is_idle =
+            |lane| live::loads(&self.state.survey, self.posting, lane).all(|load| load.waits.is_empty());
+        let in_vain = |&(_, lane, for_a_while): &(InstanceId, LaneId, bool)| {
+            self.state.stuck.contains(&lane) || (none_will_end && for_a_while && is_idle(lane))
+        };
+        for (id, ..) in self.flights.parked().filter(in_vain).collect::<Vec<_>>() {
+            let Some(Flight { place, .. }) = self.flights.out.remove(&id) else { continue };
+            let dispatcher = &mut self.progress.dispatcher;
+            dispatcher.block(place.cell);
+            dispatcher.set_parked(place, false);
+            dispatcher.returned(place);
+        }
+    }
+
+    fn is_stuck(&self, batch: &Batch) -> bool {
+        self.state.stuck.iter().filter_map(|&lane| self.plan.model(lane)).any(|model| batch.is_for(model))
+    }
+
+    /// A batch that no instance needs any more, after an edit or another sweep's reply, is billed all the same.
+    fn has_batches_to_collect(&self) -> bool {
+        let is_watched = |batch: &Batch| {
+            let watches = |lane| {
+                self.plan.model(lane).is_some_and(|model| batch.is_for(model))
+                    && live::loads(&self.state.survey, self.posting, lane).next().is_some()
+            };
+            !self.state.workers_expected || self.posting.lane_ids().any(watches)
+        };
+        self.balance.batches.iter().any(|batch| is_watched(batch) && !self.is_stuck(batch))
+    }
+
+    fn block(&mut self, block: Block) {
         let provider = |lane| self.plan.model(lane).map(|model| &model.provider);
         let covers = |lane: &LaneId| {
             *lane == block.lane
@@ -242,7 +302,7 @@ impl<'a> Conductor<'a> {
             self.state.blocks.entry(lane).or_insert_with(|| block.clone());
         }
         for (index, planned) in self.plan.cells.iter().enumerate() {
-            if index == cell || planned.lanes.iter().any(covers) {
+            if planned.lanes.iter().any(covers) {
                 self.progress.dispatcher.block(index);
             }
         }
@@ -304,6 +364,14 @@ impl<'a> Conductor<'a> {
                 self.end(Ending::Budget { needed });
             }
         } else if self.flights.out.is_empty() && !dispatcher.waits_for_workers() {
+            if dispatcher.all_left() == 0 && self.has_batches_to_collect() {
+                let is_long = self.state.collecting_since.get_or_insert_with(Instant::now).elapsed()
+                    >= WORKERS_EXPECTED;
+                if is_long && !std::mem::replace(&mut self.state.said_collecting, true) {
+                    tracing::info!("every result is in; waiting to book a batch that is still pending");
+                }
+                return;
+            }
             let mut blocks: Vec<_> = self.state.blocks.values().cloned().collect();
             blocks.dedup();
             self.end(if blocks.is_empty() { Ending::Pilot } else { Ending::Blocked(blocks) });
@@ -321,18 +389,18 @@ impl<'a> Conductor<'a> {
             && (all_back || self.state.last_activity.is_none_or(|at| at.elapsed() >= LAST_RESULTS))
     }
 
-    fn describe(&mut self, workers_expected: bool) {
-        let State { survey, blocks, unserved, .. } = &mut self.state;
+    fn describe(&mut self) {
+        let State { survey, blocks, unserved, workers_expected, .. } = &mut self.state;
         let priced =
             self.plan.lanes.iter().filter_map(|lane| lane.model()).all(|model| model.price.is_some());
-        let mut lanes = live::lanes(survey, self.posting, &self.balance, blocks);
+        let mut lanes = live::lanes(survey, self.posting, &self.balance, blocks, &self.flights);
         for (id, lane) in self.posting.lane_ids().zip(&mut lanes) {
             let needed = |(index, cell): (usize, &crate::sweep::PlannedCell)| {
                 cell.lanes.contains(&id) && self.progress.dispatcher.left(index) > 0
             };
             if lane.workers > 0 {
                 unserved.remove(&id);
-            } else if !workers_expected || !self.plan.cells.iter().enumerate().any(needed) {
+            } else if !*workers_expected || !self.plan.cells.iter().enumerate().any(needed) {
                 lane.waits.clear();
             } else if unserved.insert(id) {
                 tracing::warn!(

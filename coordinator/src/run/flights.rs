@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
+use evalmill_shared::batch::Batch;
 use evalmill_shared::call::Draw;
 use evalmill_shared::ids::{InstanceId, SweepId};
 use evalmill_shared::job::{InstanceJob, LaneId, encode};
@@ -31,6 +32,8 @@ pub struct Flight {
     pub dead_letters: u32,
     /// How many batches had ended when it was last sent.
     batches_ended: u64,
+    /// It was last woken though none of this sweep's batches had ended.
+    woken_unprompted: bool,
 }
 
 pub struct Flights<'a> {
@@ -75,7 +78,10 @@ impl<'a> Flights<'a> {
                 stage: Stage::Sent,
                 dead_letters: 0,
                 batches_ended: 0,
+                woken_unprompted: false,
             });
+            flight.woken_unprompted =
+                matches!(flight.stage, Stage::Parked { .. }) && flight.batches_ended == self.batches_ended;
             (flight.stage, flight.batches_ended) = (Stage::Sent, self.batches_ended);
             let job =
                 InstanceJob { id, cell: cell.job.clone(), task, draw: Draw { run: place.run, ..self.draw } };
@@ -130,11 +136,7 @@ impl<'a> Flights<'a> {
         self.batches_ended = balance.batches_ended;
         let ready = |flight: &&Flight| {
             let Stage::Parked { since, lane } = flight.stage else { return false };
-            let served = |batch: &evalmill_shared::batch::Batch| {
-                self.plan
-                    .model(lane)
-                    .is_some_and(|model| model.settings.fingerprint == batch.model.settings.fingerprint)
-            };
+            let served = |batch: &Batch| self.plan.model(lane).is_some_and(|model| batch.is_for(model));
             let patience = if balance.batches.is_empty() { NO_BATCH_AFTER } else { NO_BATCH_AFTER * 8 };
             flight.batches_ended != balance.batches_ended
                 || (since.elapsed() >= patience && !balance.batches.iter().any(served))
@@ -142,6 +144,14 @@ impl<'a> Flights<'a> {
         let places: Vec<_> = self.out.values().filter(ready).map(|flight| flight.place).collect();
         places.iter().for_each(|&place| dispatcher.set_parked(place, false));
         self.send_in_order(places);
+    }
+
+    /// The instances that are parked, each with the lane that it waits for and whether it has for a while.
+    pub fn parked(&self) -> impl Iterator<Item = (InstanceId, LaneId, bool)> {
+        self.out.iter().filter_map(|(id, flight)| {
+            let Stage::Parked { since, lane } = flight.stage else { return None };
+            Some((*id, lane, flight.woken_unprompted || since.elapsed() >= NO_BATCH_AFTER))
+        })
     }
 
     fn send_in_order(&mut self, mut places: Vec<Place>) {

@@ -7,6 +7,7 @@ use evalmill_shared::job::{Block, LaneId};
 use evalmill_shared::member::{Lane, LaneLoad, Posting, Wait};
 
 use super::books::Balance;
+use super::flights::Flights;
 use super::links::Survey;
 use crate::archive::{LiveBatch, LiveLane, LiveWorker};
 
@@ -43,20 +44,30 @@ pub fn lanes(
     posting: &Posting,
     balance: &Balance,
     blocks: &BTreeMap<LaneId, Block>,
+    flights: &Flights<'_>,
 ) -> Vec<LiveLane> {
     let lane = |(id, lane): (LaneId, &Lane)| {
-        let plain = |reason, calls| Wait { reason, calls, retries: 0, until: None };
         let mut waits = Wait::merged(loads(survey, posting, id).flat_map(|load| load.waits.clone()));
         let workers = loads(survey, posting, id).count();
-        waits.extend((workers == 0).then(|| plain(no_worker(survey, lane), 0)));
-        waits.extend(blocks.get(&id).map(|block| plain(format!("paused: {}", block.reason), 0)));
+        waits.extend((workers == 0).then(|| Wait::plain(no_worker(survey, lane), 0)));
+        waits.extend(blocks.get(&id).map(|block| Wait::plain(format!("paused: {}", block.reason), 0)));
         let batched: usize = balance
             .batches
             .iter()
             .filter(|batch| batch.model.id() == lane.name())
             .map(|batch| batch.calls)
             .sum();
-        waits.extend((batched > 0).then(|| plain("in a batch at the provider".into(), batched)));
+        waits.extend((batched > 0).then(|| Wait::plain("in a batch at the provider", batched)));
+        if waits.is_empty() {
+            let parked = flights.parked().filter(|&(_, lane, for_a_while)| lane == id && for_a_while).count();
+            let reason = match balance.batches.is_empty() {
+                true => "waiting for a batch of another running sweep, which asked the same calls",
+                false => {
+                    "waiting for a batch that has reserved the rest of the budget, or asked the same calls"
+                }
+            };
+            waits.extend((parked > 0).then(|| Wait::plain(reason, parked)));
+        }
         let (instances_queued, calls_queued) = survey.depths.get(id.0).copied().unwrap_or_default();
         let calls_in_flight = loads(survey, posting, id).map(|load| load.calls).sum();
         LiveLane { model: lane.name(), workers, instances_queued, calls_queued, calls_in_flight, waits }

@@ -44,6 +44,8 @@ const BOOK_EVERY: Duration = Duration::from_millis(200);
 const BOOK_EVERY_WHILE_CLOSING: Duration = Duration::from_millis(25);
 /// Queues that could not be deleted in this time are deleted by the next run, or expire.
 const TIDYING: Duration = Duration::from_secs(10);
+/// Workers look for sweeps several times in this long.
+const WORKERS_NOTICE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub struct Options {
@@ -174,8 +176,7 @@ impl Session<'_> {
         interrupted: CancellationToken,
     ) -> Result<(Ending, Balance, Balance)> {
         let &Self { plan, archive, sweep, posting, services, worker } = self;
-        let mut keeper =
-            Bookkeeper::start(archive, &*services.store, sweep.id, posting.run, plan.budget).await?;
+        let mut keeper = Bookkeeper::start(archive, &*services.store, posting, plan.budget).await?;
         let opening = keeper.update(false).await?;
         let ((events, inbox), (outbox, outgoing)) = (mpsc::channel(2), mpsc::unbounded_channel());
         let closing = CancellationToken::new();
@@ -234,12 +235,14 @@ impl Session<'_> {
         if SqliteStore::path(&settings.state_dir).exists() {
             let embedded = SqliteStore::open(&settings.state_dir)?;
             if persist(|| embedded.statement(sweep, None)).await.is_some() {
-                Bookkeeper::start(self.archive, &embedded, sweep, self.posting.run, None)
-                    .await?
-                    .close()
-                    .await?;
+                Bookkeeper::start(self.archive, &embedded, self.posting, None).await?.close().await?;
                 persist(|| embedded.forget_sweep(sweep)).await;
             }
+        }
+        if !queues.is_empty() {
+            // Workers must see that the killed run is over before its queues go, or they wait for the broker.
+            persist(|| self.services.store.start_ledger(sweep, self.posting.run)).await;
+            tokio::time::sleep(WORKERS_NOTICE).await;
         }
         if self.delete_queues(&queues).await {
             queues.clear();

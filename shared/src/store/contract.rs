@@ -46,6 +46,7 @@ contract!(
     a_reply_from_before_a_lost_ledger_is_booked_once,
     charges_are_numbered_and_kept_until_booked,
     a_batch_keeps_its_leases_and_reservations,
+    a_batch_holds_up_another_sweep_only_while_its_own_runs,
     the_roll_holds_only_the_living,
     a_new_run_takes_the_last_one_for_dead,
 );
@@ -267,6 +268,24 @@ async fn a_batch_keeps_its_leases_and_reservations(desk: Desk<'_>) {
     assert!(desk.pay(&restored[0], 7, "").await && desk.pay(&restored[0], 7, "").await);
     assert!(hand(&restored, true).await);
     assert_eq!(desk.books().await, [7, 0, 0]);
+}
+
+async fn a_batch_holds_up_another_sweep_only_while_its_own_runs(desk: Desk<'_>) {
+    let (store, other) = (desk.store, Desk::open(desk.store).await);
+    let row = desk.granted().await;
+    assert!(store.hand_to_batch(desk.sweep, std::slice::from_ref(&row), false).await.unwrap());
+    store.heartbeat(MemberKind::Run, desk.run, b"", LIFETIME).await.unwrap();
+    let same_call = other.lease(row.key);
+    assert_eq!(other.claim(&same_call).await, Claim::InBatch);
+
+    store.leave(desk.run).await.unwrap();
+    assert_eq!(other.claim(&same_call).await, Claim::Granted(other.epoch));
+    assert!(store.mark_sent(&same_call).await.unwrap());
+    assert_ne!(desk.claim(&desk.lease(row.key)).await, Claim::Granted(desk.epoch));
+    other.pay(&same_call, 9, "first stored").await;
+    desk.pay(&Lease { holder: BATCH_HOLDER, ..row }, 7, "late").await;
+    assert_eq!(store.records(&[same_call.key]).await.unwrap(), [Some(record("first stored"))]);
+    assert_eq!((desk.books().await, other.books().await), ([7, 0, 0], [9, 0, 0]));
 }
 
 async fn the_roll_holds_only_the_living(desk: Desk<'_>) {

@@ -27,7 +27,7 @@ pub const STATEMENT_CHARGES: usize = 4_000;
 
 /// Calls in flight together reserve at most this part of an allowance, since a crash makes all of that unconfirmed.
 /// A call alone may take more.
-const STAKE_DIVISOR: i64 = 4;
+pub const STAKE_DIVISOR: i64 = 4;
 
 /// Holds the leases of calls that wait in a provider's batch. It never dies, so they never lapse.
 pub const BATCH_HOLDER: MemberId = MemberId::from_bytes([0; 8]);
@@ -103,6 +103,7 @@ pub enum Standing {
     Stored,
     /// A live member is making the call.
     Held,
+    /// Also a call in a batch, since its asker should park and not wait.
     Free,
 }
 
@@ -111,7 +112,7 @@ pub enum Claim {
     Granted(Epoch),
     Stored,
     Held,
-    /// The call is in a batch, or the only money that may yet come free is.
+    /// The call is in a batch of this sweep or of one that is running, or the only money that may yet come free is.
     InBatch,
     /// It does not fit now, and may when other calls settle.
     NoRoomYet,

@@ -7,8 +7,12 @@ if call('HEXISTS', leases, id) == 1 then return epoch end
 if call('EXISTS', reply(key)) == 1 then return 'stored' end
 if not epoch or books[2] == 'starting' then return 'no ledger' end
 if books[2] ~= 'open' then return 'closed' end
-local other = holder_of(key)
-if other then return other == BATCH_HOLDER and 'in batch' or 'held' end
+for _, row in ipairs(call('SMEMBERS', in_batches(key))) do
+  local owner = string.match(row, '%S+')
+  local state = call('HMGET', of(owner, 'ledger'), 'open', 'run')
+  if owner == sweep or (state[1] == 'open' and lives(state[2])) then return 'in batch' end
+end
+if holder_of(key) then return 'held' end
 
 local allowance, committed, reserved, batched = tonumber(books[3]), tonumber(books[4]), tonumber(books[5]), tonumber(books[6])
 if allowance and tonumber(reservation) > 0 then

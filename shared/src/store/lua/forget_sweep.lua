@@ -4,7 +4,7 @@ for _, holder in ipairs(call('SMEMBERS', of(sweep, 'holders'))) do
   local leases = call('HGETALL', of(sweep, 'leases:' .. holder))
   for i = 1, #leases, 2 do
     local _, key = read_lease(leases[i + 1])
-    release(key, holder, leases[i])
+    release(sweep, key, holder, leases[i])
   end
   call('DEL', of(sweep, 'leases:' .. holder))
 end

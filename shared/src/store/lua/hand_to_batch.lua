@@ -14,7 +14,8 @@ for i = 3, #ARGV, 3 do
       call('HINCRBY', ledger, 'reserved', reservation)
     end
     call('HINCRBY', ledger, 'batched', reservation)
-    call('SET', held(key), BATCH_HOLDER .. id)
+    release(sweep, key, holder, id)
+    call('SADD', in_batches(key), sweep .. ' ' .. id)
   end
 end
 call('SADD', of(sweep, 'holders'), BATCH_HOLDER)

@@ -7,6 +7,7 @@ local function whole(number) return string.format('%.0f', number) end
 local function minus(amount) return amount == '0' and '0' or '-' .. amount end
 local function of(sweep, part) return PREFIX .. 'sweep:' .. sweep .. ':' .. part end
 local function held(key) return PREFIX .. 'held:' .. key end
+local function in_batches(key) return PREFIX .. 'batched:' .. key end
 local function reply(key) return PREFIX .. 'reply:' .. key end
 
 local now, grace
@@ -34,8 +35,13 @@ local function holder_of(key)
   return holder and lives(holder) and holder
 end
 
-local function release(key, holder, id)
-  if call('GET', held(key)) == holder .. id then call('DEL', held(key)) end
+-- A key may be in the batches of several sweeps, each kept as the sweep, a space and the lease's id.
+local function release(sweep, key, holder, id)
+  if holder == BATCH_HOLDER then
+    call('SREM', in_batches(key), sweep .. ' ' .. id)
+  elseif call('GET', held(key)) == holder .. id then
+    call('DEL', held(key))
+  end
 end
 
 -- A lease is kept as: sent (0 or 1), the call's key, the reservation, a space, and its entry if it should lapse.
@@ -51,7 +57,7 @@ end
 
 local function lapse(sweep, holder, id, lease)
   local sent, key, reservation, entry = read_lease(lease)
-  release(key, holder, id)
+  release(sweep, key, holder, id)
   call('HINCRBY', of(sweep, 'ledger'), 'reserved', minus(reservation))
   if sent then
     book(sweep, 'n' .. entry, reservation)

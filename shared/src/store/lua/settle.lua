@@ -3,7 +3,7 @@ if record ~= '' then
   local first = call('SET', reply(key), record, 'NX', 'EX', seconds)
   if channel ~= '' then call('PUBLISH', channel, first and won or lost) end
 end
-release(key, holder, id)
+release(sweep, key, holder, id)
 
 local ledger = of(sweep, 'ledger')
 if call('HDEL', of(sweep, 'leases:' .. holder), id) == 1 then

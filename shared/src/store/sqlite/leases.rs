@@ -25,18 +25,31 @@ impl Group<'_> {
         self.exists("SELECT 1 FROM replies WHERE key = ?", [key])
     }
 
-    pub fn live_holder(&self, key: CallKey) -> Result<Option<(MemberId, LeaseId)>> {
-        let read = |row: &Row<'_>| Ok((row.get(0)?, row.get(1)?));
-        for (holder, id) in self.all("SELECT holder, id FROM leases WHERE key = ?", [key], read)? {
-            if self.lives(holder)? {
+    /// A batch counts only for an `asker` that must wait for it.
+    pub fn live_holder(&self, key: CallKey, asker: Option<SweepId>) -> Result<Option<(MemberId, LeaseId)>> {
+        let read = |row: &Row<'_>| row.try_into();
+        for (holder, id, sweep) in
+            self.all("SELECT holder, id, sweep FROM leases WHERE key = ?", [key], read)?
+        {
+            let holds = match (holder, asker) {
+                (BATCH_HOLDER, Some(asker)) => asker == sweep || self.is_running(sweep)?,
+                (BATCH_HOLDER, None) => false,
+                _ => self.lives(holder)?,
+            };
+            if holds {
                 return Ok(Some((holder, id)));
             }
         }
         Ok(None)
     }
 
+    fn is_running(&self, sweep: SweepId) -> Result<bool> {
+        let run = self.one("SELECT run FROM ledgers WHERE sweep = ? AND open", [sweep], |row| row.get(0))?;
+        run.map_or(Ok(false), |run| self.lives(run))
+    }
+
     pub fn claim(&self, lease: &Lease, sent: bool) -> Result<Claim> {
-        let (books, holder) = (self.books(lease.sweep)?, self.live_holder(lease.key)?);
+        let (books, holder) = (self.books(lease.sweep)?, self.live_holder(lease.key, Some(lease.sweep))?);
         if let Some(books) = books.as_ref().filter(|_| holder == Some((lease.holder, lease.id))) {
             return Ok(Claim::Granted(books.epoch));
         }
@@ -71,7 +84,7 @@ impl Group<'_> {
         let taken = self.exists(
             "SELECT 1 FROM leases WHERE key = ? AND id != ? AND sent",
             params![lease.key, lease.id],
-        )? && self.live_holder(lease.key)?.is_some_and(|(_, id)| id != lease.id);
+        )? && self.live_holder(lease.key, None)?.is_some_and(|(_, id)| id != lease.id);
         let update = "UPDATE leases SET sent = 1 WHERE key = ? AND id = ?";
         Ok(open && !taken && self.execute(update, params![lease.key, lease.id])? == 1)
     }

@@ -100,7 +100,7 @@ impl Store for SqliteStore {
         let read = move |group: &group::Group<'_>| {
             let standing = |key| match group.is_stored(key)? {
                 true => Ok(Standing::Stored),
-                false => Ok(group.live_holder(key)?.map_or(Standing::Free, |_| Standing::Held)),
+                false => Ok(group.live_holder(key, None)?.map_or(Standing::Free, |_| Standing::Held)),
             };
             keys.into_iter().map(standing).collect()
         };

@@ -25,7 +25,9 @@ pub(super) fn creation(mut rows: Vec<u8>) -> Vec<u8> {
 }
 
 pub(super) async fn poll(client: &Client, id: &str, asked: Asked) -> Result<BatchState, CallError> {
-    let batch: Batch = client.get(client.batch_url(Api::Anthropic, &[id]), asked).await?;
+    let Some(batch) = client.describe::<Batch>(Api::Anthropic, id, asked).await? else {
+        return Ok(BatchState::Gone);
+    };
     let total = batch.rows();
     if batch.processing_status != "ended" {
         return Ok(BatchState::Pending { done: total - batch.request_counts.processing, total });
@@ -34,7 +36,7 @@ pub(super) async fn poll(client: &Client, id: &str, asked: Asked) -> Result<Batc
     let given = batch.results_url.and_then(|url| client.base_url.join(&url).ok());
     let url = (given.filter(|url| url.origin() == client.base_url.origin()))
         .unwrap_or_else(|| client.batch_url(Api::Anthropic, &[id, "results"]));
-    Ok(BatchState::Ended(client.download(url, asked, read_row).await?))
+    Ok(client.download(url, asked, read_row).await?.map_or(BatchState::Gone, BatchState::Ended))
 }
 
 fn read_row(line: &[u8], asked: Asked) -> Option<RowResult> {

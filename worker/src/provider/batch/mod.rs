@@ -9,7 +9,7 @@ use std::time::Duration;
 use evalmill_shared::call::{Completion, Prompt};
 use evalmill_shared::provider::{Model, Sampling, WireFormat};
 use jiff::{SignedDuration, Timestamp};
-use reqwest::{Method, Request};
+use reqwest::{Method, Request, Response, StatusCode};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use url::Url;
@@ -53,6 +53,8 @@ pub enum BatchState {
     Ended(Vec<RowResult>),
     /// The provider ran no row and billed nothing.
     Failed(CallError),
+    /// A 404 or a 410, for the batch or for its results.
+    Gone,
 }
 
 #[derive(Clone, Copy)]
@@ -134,7 +136,7 @@ impl Client {
                 BatchState::Ended(rows.into_iter().map(scrubbed).collect())
             }
             BatchState::Failed(error) => BatchState::Failed(self.scrubbed(error)),
-            pending => pending,
+            other => other,
         })
     }
 
@@ -180,7 +182,7 @@ impl Client {
         for _ in 0..MOST_LIST_PAGES {
             let mut url = self.batch_url(api, &[]);
             url.query_pairs_mut().append_pair("limit", "100").extend_pairs(last_id.map(|id| (B::CURSOR, id)));
-            let page: Page<B> = self.get(url, asked).await?;
+            let page: Page<B> = self.fetch(self.request(Method::GET, url), asked, QUERY_TIMEOUT).await?;
             found
                 .extend(page.data.iter().filter(|batch| is_wanted(batch)).map(|batch| batch.id().to_owned()));
             // Lists run from the newest batch to the oldest.
@@ -244,10 +246,6 @@ impl Client {
         Ok(encoded)
     }
 
-    async fn get<T: DeserializeOwned>(&self, url: Url, asked: Asked) -> Result<T, CallError> {
-        self.fetch(self.request(Method::GET, url), asked, QUERY_TIMEOUT).await
-    }
-
     async fn fetch<T: DeserializeOwned>(
         &self,
         request: Request,
@@ -255,15 +253,24 @@ impl Client {
         timeout: Duration,
     ) -> Result<T, CallError> {
         let deadline = Deadline::after(timeout);
-        let mut response = successful(self.execute(request, deadline).await?, asked).await?;
-        let mut body = Vec::new();
-        while body.len() <= MOST_REPLY_BYTES
-            && let Some(chunk) = deadline.next_chunk(&mut response).await?
-        {
-            body.extend_from_slice(&chunk);
+        read_json(successful(self.execute(request, deadline).await?, asked).await?, deadline).await
+    }
+
+    /// `None` if the provider has no such thing.
+    async fn open(&self, url: Url, asked: Asked, deadline: Deadline) -> Result<Option<Response>, CallError> {
+        let response = self.execute(self.request(Method::GET, url), deadline).await?;
+        match response.status() {
+            StatusCode::NOT_FOUND | StatusCode::GONE => Ok(None),
+            _ => successful(response, asked).await.map(Some),
         }
-        serde_json::from_slice(&body)
-            .map_err(|error| CallError::lost(format!("the response cannot be read: {error}")))
+    }
+
+    async fn describe<B: Listed>(&self, api: Api, id: &str, asked: Asked) -> Result<Option<B>, CallError> {
+        let deadline = Deadline::after(QUERY_TIMEOUT);
+        match self.open(self.batch_url(api, &[id]), asked, deadline).await? {
+            Some(response) => read_json(response, deadline).await.map(Some),
+            None => Ok(None),
+        }
     }
 
     /// Reads a file of results line by line, so that only the replies are held.
@@ -272,10 +279,9 @@ impl Client {
         url: Url,
         asked: Asked,
         read_row: fn(&[u8], Asked) -> Option<RowResult>,
-    ) -> Result<Vec<RowResult>, CallError> {
+    ) -> Result<Option<Vec<RowResult>>, CallError> {
         let deadline = Deadline::after(TRANSFER_TIMEOUT);
-        let response = self.execute(self.request(Method::GET, url), deadline).await?;
-        let mut response = successful(response, asked).await?;
+        let Some(mut response) = self.open(url, asked, deadline).await? else { return Ok(None) };
         let (mut lines, mut rows) = (Lines::default(), Vec::new());
         while let Some(chunk) = deadline.next_chunk(&mut response).await? {
             // One unreadable line must not cost the paid replies around it.
@@ -289,8 +295,19 @@ impl Client {
             Some(row) => rows.push(row),
             None => is_cut_short = !line.trim_ascii().is_empty(),
         });
-        if is_cut_short { Err(CallError::lost("the batch's results are cut short")) } else { Ok(rows) }
+        if is_cut_short { Err(CallError::lost("the batch's results are cut short")) } else { Ok(Some(rows)) }
     }
+}
+
+async fn read_json<T: DeserializeOwned>(mut response: Response, deadline: Deadline) -> Result<T, CallError> {
+    let mut body = Vec::new();
+    while body.len() <= MOST_REPLY_BYTES
+        && let Some(chunk) = deadline.next_chunk(&mut response).await?
+    {
+        body.extend_from_slice(&chunk);
+    }
+    serde_json::from_slice(&body)
+        .map_err(|error| CallError::lost(format!("the response cannot be read: {error}")))
 }
 
 trait Listed: DeserializeOwned {

@@ -38,7 +38,9 @@ pub(super) fn creation(file_id: &str, tag: &str) -> Vec<u8> {
 }
 
 pub(super) async fn poll(client: &Client, id: &str, asked: Asked) -> Result<BatchState, CallError> {
-    let batch: Batch = client.get(client.batch_url(Api::OpenAi, &[id]), asked).await?;
+    let Some(batch) = client.describe::<Batch>(Api::OpenAi, id, asked).await? else {
+        return Ok(BatchState::Gone);
+    };
     let Counts { total, completed, failed } = batch.request_counts.unwrap_or_default();
     if !["completed", "failed", "expired", "cancelled"].contains(&batch.status.as_str()) {
         return Ok(BatchState::Pending { done: completed.saturating_add(failed), total });
@@ -46,7 +48,8 @@ pub(super) async fn poll(client: &Client, id: &str, asked: Asked) -> Result<Batc
     let mut rows = Vec::new();
     for file_id in [batch.output_file_id, batch.error_file_id].iter().flatten() {
         let url = joined(&client.base_url, ["files", file_id, "content"]);
-        rows.extend(client.download(url, asked, read_row).await?);
+        let Some(file) = client.download(url, asked, read_row).await? else { return Ok(BatchState::Gone) };
+        rows.extend(file);
     }
     Ok(match batch.status.as_str() {
         _ if !rows.is_empty() => BatchState::Ended(rows),
@@ -60,8 +63,11 @@ pub(super) async fn poll(client: &Client, id: &str, asked: Asked) -> Result<Batc
 fn why_it_failed(error: &Value, asked: Asked) -> CallError {
     let failure = Failure::of_json(error);
     let reason = format!("the batch failed: {}", failure.message());
-    // Too many tokens are queued: the same batch passes once others have ended.
-    if error.is_null() || error["code"] == "token_limit_exceeded" {
+    // Too many tokens are queued: it passes once others have ended, or in parts.
+    if error["code"] == "token_limit_exceeded" {
+        return CallError::Throttled { retry_after: None };
+    }
+    if error.is_null() {
         return not_run(reason);
     }
     let mut error = failure.or_standing_for(400).sort(asked);

@@ -146,12 +146,12 @@ async fn an_openai_batch_is_read_from_both_its_files() {
         poll("wrong").await,
         Ok(BatchState::Failed(CallError::Misconfigured { reason: "the batch failed: Why.".into() }))
     );
-    for id in ["full", "cancelled"] {
-        assert!(matches!(
-            poll(id).await,
-            Ok(BatchState::Failed(CallError::Transient { billing: Billing::No, .. }))
-        ));
-    }
+    assert_eq!(poll("full").await, Ok(BatchState::Failed(CallError::Throttled { retry_after: None })));
+    assert!(matches!(
+        poll("cancelled").await,
+        Ok(BatchState::Failed(CallError::Transient { billing: Billing::No, .. }))
+    ));
+    assert_eq!(poll("unknown").await, Ok(BatchState::Gone));
     assert!(matches!(poll("cut").await, Err(CallError::Transient { billing: Billing::No, .. })));
 }
 

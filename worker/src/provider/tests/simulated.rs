@@ -144,7 +144,7 @@ async fn wait_for(client: Arc<Client>, model: Model, id: String) -> Vec<batch::R
         match client.poll_batch(&model, &id).await.unwrap() {
             BatchState::Pending { total, .. } => assert_eq!(total, 30),
             BatchState::Ended(rows) => return rows,
-            BatchState::Failed(error) => panic!("{error}"),
+            other => panic!("{other:?}"),
         }
         tokio::time::sleep(Duration::from_millis(20)).await;
     }

@@ -1,21 +1,22 @@
 //! Keeps a store's ledger in step with the archive, which owns it.
 
-use std::collections::HashMap;
+mod batches;
+
 use std::time::Duration;
 
 use anyhow::Result;
-use evalmill_shared::batch::{Batch, BatchRow};
+use evalmill_shared::batch::Batch;
 use evalmill_shared::ids::{Epoch, MemberId, SweepId};
-use evalmill_shared::job::{decode, encode};
+use evalmill_shared::job::decode;
 use evalmill_shared::ledger::Statement;
+use evalmill_shared::member::Posting;
 use evalmill_shared::money::Usd;
 use evalmill_shared::service::{Unavailable, persist, warn_now_and_then};
 use evalmill_shared::store::{STATEMENT_CHARGES, Shelf, Store};
 
-use crate::archive::{Archive, LiveBatch};
-
-/// The archive's copy of a pending batch, with the epoch in which the store had it.
-type BatchCopy = (Epoch, Batch, Vec<BatchRow>);
+use self::batches::BatchCopies;
+pub use self::batches::pending_batches;
+use crate::archive::Archive;
 
 /// The books at one moment.
 #[derive(Clone, Debug, Default)]
@@ -40,8 +41,7 @@ pub struct Bookkeeper<'a> {
     budget: Option<Usd>,
     epoch: Epoch,
     booked: Option<(Epoch, u64)>,
-    copies: HashMap<String, Batch>,
-    batches_ended: u64,
+    batches: BatchCopies<'a>,
 }
 
 impl<'a> Bookkeeper<'a> {
@@ -49,11 +49,10 @@ impl<'a> Bookkeeper<'a> {
     pub async fn start(
         archive: &'a Archive,
         store: &'a dyn Store,
-        sweep: SweepId,
-        run: MemberId,
+        posting: &'a Posting,
         budget: Option<Usd>,
     ) -> Result<Self> {
-        let epoch = Epoch::random();
+        let (sweep, run, epoch) = (posting.sweep, posting.run, Epoch::random());
         let mut keeper = Self {
             archive,
             store,
@@ -62,8 +61,7 @@ impl<'a> Bookkeeper<'a> {
             budget,
             epoch,
             booked: None,
-            copies: HashMap::new(),
-            batches_ended: 0,
+            batches: BatchCopies::new(archive, store, sweep, &posting.lanes),
         };
         keeper.take_over().await?;
         Ok(keeper)
@@ -105,7 +103,9 @@ impl<'a> Bookkeeper<'a> {
             if statement.charges.len() >= STATEMENT_CHARGES {
                 continue;
             }
-            self.copy_batches(shelf.iter().filter_map(|body| decode(body).ok()).collect()).await?;
+            self.batches
+                .follow(self.epoch, shelf.iter().filter_map(|body| decode(body).ok()).collect())
+                .await?;
             if !closing && !statement.open {
                 let elsewhere = self.archive.committed_elsewhere(sweep, self.epoch)?;
                 persist(|| {
@@ -126,51 +126,10 @@ impl<'a> Bookkeeper<'a> {
         Ok(balance)
     }
 
-    /// Starts or resumes the ledger, and gives the store back any batch that it has lost or never had.
+    /// Starts or resumes the ledger.
     async fn take_over(&mut self) -> Result<()> {
-        let (store, sweep) = (self.store, self.sweep);
-        self.epoch = persist(|| store.start_ledger(sweep, self.run)).await;
-        for (tag, body) in self.archive.batches(sweep)? {
-            let (epoch, batch, rows): BatchCopy = decode(&body)?;
-            if epoch != self.epoch {
-                let leases: Vec<_> = rows.iter().map(|row| row.lease.clone()).collect();
-                let (header, kept_rows) = (encode(&batch), encode(&rows));
-                persist(|| store.hand_to_batch(sweep, &leases, true)).await;
-                persist(|| store.shelve(sweep, Shelf::BatchRows, &tag, Some(&kept_rows))).await;
-                persist(|| store.shelve(sweep, Shelf::Batches, &tag, Some(&header))).await;
-                let copy = encode(&(self.epoch, &batch, rows));
-                write(self.archive, || self.archive.set_batch(sweep, &tag, Some(&copy))).await?;
-            }
-            self.copies.insert(tag, batch);
-        }
-        Ok(())
-    }
-
-    async fn copy_batches(&mut self, pending: Vec<Batch>) -> Result<()> {
-        let (archive, sweep) = (self.archive, self.sweep);
-        let ended: Vec<_> = self
-            .copies
-            .keys()
-            .filter(|tag| pending.iter().all(|batch| batch.tag != **tag))
-            .cloned()
-            .collect();
-        for tag in ended {
-            write(archive, || archive.set_batch(sweep, &tag, None)).await?;
-            self.copies.remove(&tag);
-            self.batches_ended += 1;
-        }
-        for batch in pending {
-            if self.copies.get(&batch.tag) == Some(&batch) {
-                continue;
-            }
-            let Some(rows) = persist(|| self.store.shelved(sweep, Shelf::BatchRows, &batch.tag)).await else {
-                continue;
-            };
-            let copy = encode(&(self.epoch, &batch, decode::<Vec<BatchRow>>(&rows)?));
-            write(archive, || archive.set_batch(sweep, &batch.tag, Some(&copy))).await?;
-            self.copies.insert(batch.tag.clone(), batch);
-        }
-        Ok(())
+        self.epoch = persist(|| self.store.start_ledger(self.sweep, self.run)).await;
+        self.batches.take_over(self.epoch).await
     }
 
     fn balance(&self, statement: &Statement, closing: bool) -> Result<Balance> {
@@ -182,16 +141,10 @@ impl<'a> Bookkeeper<'a> {
             calls_paid: spend.iter().map(|account| account.calls_paid).sum(),
             unpriced: spend.iter().any(|spend| !spend.account.priced && spend.calls_paid > 0),
             settled: closing && statement.leases == 0,
-            batches: self.copies.values().cloned().collect(),
-            batches_ended: self.batches_ended,
+            batches: self.batches.pending.values().cloned().collect(),
+            batches_ended: self.batches.ended,
         })
     }
-}
-
-/// Those of a sweep that is not running too: they wait at the provider until it is resumed.
-pub fn pending_batches(archive: &Archive, sweep: SweepId) -> Result<Vec<LiveBatch>> {
-    let header = |(_, body): (String, Vec<u8>)| Ok(decode::<(Epoch, Batch, serde::de::IgnoredAny)>(&body)?.1);
-    Ok(super::live::batches(&archive.batches(sweep)?.into_iter().map(header).collect::<Result<Vec<_>>>()?))
 }
 
 /// One transaction on the archive. A full disk is waited out, since giving up would strand paid work.

@@ -1,0 +1,204 @@
+//! The archive's copies of a sweep's batches, which say where each one is booked, so that it is booked once.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::Result;
+use evalmill_shared::batch::{Batch, BatchRow};
+use evalmill_shared::ids::{Epoch, LeaseId, SweepId};
+use evalmill_shared::job::{decode, encode};
+use evalmill_shared::ledger::{Bill, Charge, Statement};
+use evalmill_shared::member::Lane;
+use evalmill_shared::money::Usd;
+use evalmill_shared::service::persist;
+use evalmill_shared::store::{Settlement, Shelf, Store};
+use futures::StreamExt;
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+
+use super::write;
+use crate::archive::{Archive, LiveBatch};
+use crate::text::counted;
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Kept<Rows = Vec<BatchRow>> {
+    /// In the store's ledger of this epoch; if it has `moved`, perhaps in another store's too.
+    Pending { epoch: Epoch, moved: bool, batch: Batch, rows: Rows },
+    /// Booked as unconfirmed while the sweep lacks its model, and so has no lane to look at it.
+    SetAside { batch: Batch, rows: Rows },
+    /// It had moved, and was booked in this epoch.
+    Ended { epoch: Epoch },
+}
+
+pub struct BatchCopies<'a> {
+    archive: &'a Archive,
+    store: &'a dyn Store,
+    sweep: SweepId,
+    lanes: &'a [Lane],
+    pub pending: HashMap<String, Batch>,
+    pub ended: u64,
+    moved: HashSet<String>,
+}
+
+impl<'a> BatchCopies<'a> {
+    pub fn new(archive: &'a Archive, store: &'a dyn Store, sweep: SweepId, lanes: &'a [Lane]) -> Self {
+        let (pending, moved) = Default::default();
+        Self { archive, store, sweep, lanes, pending, ended: 0, moved }
+    }
+
+    /// Gives the store any batch that it has lost or never had, and takes out those that are booked elsewhere.
+    pub async fn take_over(&mut self, current: Epoch) -> Result<()> {
+        for (tag, body) in self.archive.batches(self.sweep)? {
+            match decode::<Kept>(&body)? {
+                Kept::Pending { epoch, moved, batch, .. } if epoch == current => self.remember(batch, moved),
+                Kept::Pending { batch, rows, .. } => self.restore(current, batch, rows).await?,
+                Kept::Ended { epoch } if epoch == current => {}
+                Kept::Ended { .. } => self.disown(current, &tag).await?,
+                Kept::SetAside { batch, mut rows } => {
+                    self.disown(current, &tag).await?;
+                    if self.has_lane(&batch) {
+                        // The store never takes back a lease that has ended.
+                        rows.iter_mut().for_each(|row| row.lease.id = LeaseId::random());
+                        let (epoch, copy) = (Epoch::random(), batch.clone());
+                        let nowhere = Kept::Pending { epoch, moved: true, batch: copy, rows: &rows };
+                        self.keep(&tag, &nowhere, unconfirmed(&rows, -1)).await?;
+                        self.restore(current, batch, rows).await?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Brings the copies into line with the store's shelf.
+    pub async fn follow(&mut self, epoch: Epoch, shelf: Vec<Batch>) -> Result<()> {
+        let has_ended = |tag: &&String| shelf.iter().all(|batch| batch.tag != **tag);
+        for tag in self.pending.keys().filter(has_ended).cloned().collect::<Vec<_>>() {
+            self.end(epoch, &tag).await?;
+        }
+        for batch in shelf {
+            let has_lane = self.has_lane(&batch);
+            if has_lane && self.pending.get(&batch.tag) == Some(&batch) {
+                continue;
+            }
+            let (tag, moved) = (batch.tag.clone(), self.moved.contains(&batch.tag));
+            let Some(rows) = self.shelved_rows(&tag).await? else { continue };
+            if has_lane {
+                self.keep(&tag, &Kept::Pending { epoch, moved, batch: batch.clone(), rows }, vec![]).await?;
+                self.remember(batch, moved);
+            } else {
+                self.set_aside(epoch, batch, rows).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn has_lane(&self, batch: &Batch) -> bool {
+        self.lanes.iter().filter_map(Lane::model).any(|model| batch.is_for(model))
+    }
+
+    fn remember(&mut self, batch: Batch, moved: bool) {
+        self.moved.extend(moved.then(|| batch.tag.clone()));
+        self.pending.insert(batch.tag.clone(), batch);
+    }
+
+    async fn restore(&mut self, epoch: Epoch, batch: Batch, rows: Vec<BatchRow>) -> Result<()> {
+        let (store, sweep, tag) = (self.store, self.sweep, &batch.tag);
+        let leases: Vec<_> = rows.iter().map(|row| row.lease.clone()).collect();
+        let (header, kept_rows) = (encode(&batch), encode(&rows));
+        persist(|| store.hand_to_batch(sweep, &leases, true)).await;
+        persist(|| store.shelve(sweep, Shelf::BatchRows, tag, Some(&kept_rows))).await;
+        persist(|| store.shelve(sweep, Shelf::Batches, tag, Some(&header))).await;
+        self.keep(tag, &Kept::Pending { epoch, moved: true, batch: batch.clone(), rows }, vec![]).await?;
+        self.remember(batch, true);
+        Ok(())
+    }
+
+    async fn end(&mut self, epoch: Epoch, tag: &str) -> Result<()> {
+        let (archive, sweep) = (self.archive, self.sweep);
+        match self.moved.remove(tag) {
+            true => self.keep(tag, &Kept::<()>::Ended { epoch }, vec![]).await?,
+            false => write(archive, || archive.set_batch(sweep, tag, None)).await?,
+        }
+        self.pending.remove(tag);
+        self.ended += 1;
+        Ok(())
+    }
+
+    async fn set_aside(&mut self, epoch: Epoch, batch: Batch, rows: Vec<BatchRow>) -> Result<()> {
+        let reserved: Usd = rows.iter().map(|row| row.lease.reservation).sum();
+        tracing::warn!(
+            "{} is no longer in the sweep, so its pending batch of {} is booked as {reserved} unconfirmed; \
+             run the sweep with that model to collect it",
+            batch.model.id(),
+            counted(rows.len() as u64, "call")
+        );
+        let tag = batch.tag.clone();
+        self.keep(&tag, &Kept::SetAside { batch, rows: &rows }, unconfirmed(&rows, 1)).await?;
+        self.pending.remove(&tag);
+        self.disown(epoch, &tag).await
+    }
+
+    /// Takes a batch out of the store with no charge.
+    async fn disown(&self, epoch: Epoch, tag: &str) -> Result<()> {
+        let (store, sweep) = (self.store, self.sweep);
+        let Some(rows) = self.shelved_rows(tag).await? else { return Ok(()) };
+        let release = async |row: BatchRow| {
+            let unbilled =
+                Settlement { lease: &row.lease, epoch, bill: Bill::Nothing, record: None, tell: None };
+            persist(|| store.settle(&unbilled)).await;
+        };
+        futures::stream::iter(rows).for_each_concurrent(256, release).await;
+        for shelf in [Shelf::Batches, Shelf::BatchRows] {
+            persist(|| store.shelve(sweep, shelf, tag, None)).await;
+        }
+        Ok(())
+    }
+
+    async fn shelved_rows(&self, tag: &str) -> Result<Option<Vec<BatchRow>>> {
+        let body = persist(|| self.store.shelved(self.sweep, Shelf::BatchRows, tag)).await;
+        Ok(body.map(|body| decode(&body)).transpose()?)
+    }
+
+    /// `charges` are booked in the same transaction, as a ledger of their own.
+    async fn keep(&self, tag: &str, kept: &Kept<impl Serialize>, charges: Vec<Charge>) -> Result<()> {
+        let (archive, sweep, body) = (self.archive, self.sweep, encode(kept));
+        let statement = Statement {
+            epoch: Epoch::random(),
+            open: false,
+            reserved: Usd::ZERO,
+            leases: 0,
+            first: 0,
+            charges,
+        };
+        let change = || {
+            archive.book(sweep, &statement)?;
+            archive.set_batch(sweep, tag, Some(&body))
+        };
+        write(archive, change).await
+    }
+}
+
+/// The rows' reservations as unconfirmed or, with a `count` of -1, taken back.
+fn unconfirmed(rows: &[BatchRow], count: i64) -> Vec<Charge> {
+    let charge = |row: &BatchRow| Charge {
+        account: row.lease.account.clone(),
+        calls_paid: 0,
+        spent: Usd::ZERO,
+        calls_unconfirmed: count,
+        unconfirmed: Usd::from_nanos(row.lease.reservation.nanos() * count),
+        usage: Default::default(),
+    };
+    rows.iter().map(charge).collect()
+}
+
+/// Those of a sweep that is not running too: they wait at the provider until it is resumed.
+pub fn pending_batches(archive: &Archive, sweep: SweepId) -> Result<Vec<LiveBatch>> {
+    let mut pending = Vec::new();
+    for (_, body) in archive.batches(sweep)? {
+        if let Kept::<IgnoredAny>::Pending { batch, .. } = decode(&body)? {
+            pending.push(batch);
+        }
+    }
+    Ok(crate::run::live::batches(&pending))
+}

@@ -1,0 +1,79 @@
+//! What the store keeps of a sweep's batches.
+
+use evalmill_shared::batch::{Batch, BatchRow};
+use evalmill_shared::ids::CallKey;
+use evalmill_shared::job::{decode, encode};
+use evalmill_shared::service::persist;
+use evalmill_shared::store::Shelf;
+use futures::StreamExt;
+use serde::{Deserialize, Serialize};
+
+use super::Batcher;
+
+/// Errors are never cached, and the instance that asked is parked, so it finds this when it asks again.
+#[derive(Default, Serialize, Deserialize)]
+pub struct RowFailure {
+    pub retries: u32,
+    pub given_up: Option<String>,
+}
+
+impl Batcher {
+    /// Those of every model.
+    pub(super) async fn pending(&self) -> Vec<Batch> {
+        let teller = self.teller();
+        let shelf = persist(|| teller.store.whole_shelf(teller.posting.sweep, Shelf::Batches)).await;
+        shelf.iter().filter_map(|body| decode(body).ok()).collect()
+    }
+
+    pub(super) async fn save_rows(&self, batch: &Batch, rows: &[BatchRow]) {
+        self.shelve(Shelf::BatchRows, &batch.tag, Some(&encode(&rows))).await;
+    }
+
+    /// Ends a batch that the provider did not run. Its instances wake, and ask again.
+    pub(super) async fn withdraw(&self, batch: &Batch, rows: &[BatchRow]) {
+        self.release(rows).await;
+        self.remove(batch).await;
+    }
+
+    pub(super) async fn release(&self, rows: &[BatchRow]) {
+        futures::stream::iter(rows)
+            .for_each_concurrent(256, |row| self.teller().release(&row.lease, row.epoch))
+            .await;
+    }
+
+    pub(super) async fn rows(&self, batch: &Batch) -> Vec<BatchRow> {
+        self.shelved(Shelf::BatchRows, &batch.tag).await
+    }
+
+    /// By run, so that `--retry-failed` starts afresh.
+    pub(super) async fn failure(&self, key: CallKey) -> RowFailure {
+        self.shelved(Shelf::BatchFailures, &format!("{}{key}", self.teller().posting.run)).await
+    }
+
+    pub(super) async fn note_failure(&self, key: CallKey, failure: RowFailure) {
+        self.shelve(
+            Shelf::BatchFailures,
+            &format!("{}{key}", self.teller().posting.run),
+            Some(&encode(&failure)),
+        )
+        .await;
+    }
+
+    pub(super) async fn save(&self, batch: &Batch) {
+        self.shelve(Shelf::Batches, &batch.tag, Some(&encode(batch))).await;
+    }
+
+    pub(super) async fn remove(&self, batch: &Batch) {
+        self.shelve(Shelf::Batches, &batch.tag, None).await;
+        self.shelve(Shelf::BatchRows, &batch.tag, None).await;
+    }
+
+    async fn shelve(&self, shelf: Shelf, name: &str, body: Option<&[u8]>) {
+        persist(|| self.teller().store.shelve(self.teller().posting.sweep, shelf, name, body)).await;
+    }
+
+    async fn shelved<T: serde::de::DeserializeOwned + Default>(&self, shelf: Shelf, name: &str) -> T {
+        let body = persist(|| self.teller().store.shelved(self.teller().posting.sweep, shelf, name)).await;
+        body.and_then(|body| decode(&body).ok()).unwrap_or_default()
+    }
+}
