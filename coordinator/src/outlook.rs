@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::archive::{Archive, Outcome};
+use crate::run::BATCH_LOOKAHEAD;
 use crate::run::resume::match_results;
 use crate::scoring::likely_bill;
 use crate::stats::projection::{PilotCell, project};
@@ -18,8 +19,6 @@ use crate::sweep::estimate::{self, Guess, Workload};
 
 /// With fewer finished instances than this, a cell's figures are guessed from its prompts.
 const MEASURED_ENOUGH: usize = 2;
-/// As in the dispatcher.
-const BATCH_LOOKAHEAD: usize = 200;
 /// A reservation counts each byte of a prompt as a token.
 const BYTES_PER_TOKEN: f64 = 4.0;
 const MOST_SAMPLED: usize = 5_000;

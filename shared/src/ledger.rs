@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ids::{CallKey, CellId, Epoch, LeaseId, MemberId, SweepId};
 use crate::money::{Usage, Usd};
+use crate::store::BATCH_HOLDER;
 
 /// What a call is booked under.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -61,9 +62,15 @@ pub struct Charge {
     pub calls_unconfirmed: i64,
     pub unconfirmed: Usd,
     pub usage: Usage,
+    /// The lease, if it was a batch's: a batch can move between stores, and end in more than one.
+    pub batch_row: Option<LeaseId>,
 }
 
 impl Charge {
+    pub fn nothing(account: Account) -> Self {
+        Entry { account, reservation: Usd::ZERO, bill: Bill::Nothing, batch_row: None }.into_charge(false)
+    }
+
     /// What it takes from the budget.
     pub fn committed(&self) -> Usd {
         self.spent + self.unconfirmed
@@ -76,11 +83,14 @@ pub(crate) struct Entry {
     account: Account,
     reservation: Usd,
     bill: Bill,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    batch_row: Option<LeaseId>,
 }
 
 impl Entry {
     pub fn new(lease: &Lease, bill: Bill) -> Self {
-        Self { account: lease.account.clone(), reservation: lease.reservation, bill }
+        let batch_row = (lease.holder == BATCH_HOLDER).then_some(lease.id);
+        Self { account: lease.account.clone(), reservation: lease.reservation, bill, batch_row }
     }
 
     pub fn committed(&self) -> Usd {
@@ -101,7 +111,8 @@ impl Entry {
         let calls_unconfirmed =
             i64::from(matches!(self.bill, Bill::Unconfirmed | Bill::Unmetered)) - i64::from(late);
         let unconfirmed = Usd::from_nanos(self.reservation.nanos() * calls_unconfirmed);
-        Charge { account: self.account, calls_paid, spent, calls_unconfirmed, unconfirmed, usage }
+        let Self { account, batch_row, .. } = self;
+        Charge { account, calls_paid, spent, calls_unconfirmed, unconfirmed, usage, batch_row }
     }
 }
 

@@ -98,6 +98,11 @@ impl Archive {
         Ok(query.query_map([sweep], |row| Ok((row.get(0)?, row.get(1)?)))?.collect::<Result<_, _>>()?)
     }
 
+    pub fn batch(&self, sweep: SweepId, tag: &str) -> Result<Option<Vec<u8>>> {
+        let query = "SELECT body FROM batches WHERE sweep = ? AND tag = ?";
+        Ok(self.connection.query_row(query, params![sweep, tag], |row| row.get(0)).optional()?)
+    }
+
     /// `None` removes the copy.
     pub fn set_batch(&self, sweep: SweepId, tag: &str, body: Option<&[u8]>) -> Result<()> {
         match body {

@@ -18,7 +18,7 @@ const DISTRUST: f64 = 3.0;
 /// When cells may stop early, a model runs at most this many items, or a quarter of those done, past the last
 /// complete one. A batch can take a day, so those go further.
 const LOOKAHEAD: usize = 32;
-const BATCH_LOOKAHEAD: usize = 200;
+pub const BATCH_LOOKAHEAD: usize = 200;
 const MOST_IN_BATCHES: usize = 50_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -19,6 +19,7 @@ use std::time::Duration;
 use anyhow::Result;
 pub use books::pending_batches;
 use books::{Balance, Bookkeeper};
+pub use dispatch::BATCH_LOOKAHEAD;
 use evalmill_shared::call::Draw;
 use evalmill_shared::ids::MemberId;
 use evalmill_shared::member::{Lane, Posting};

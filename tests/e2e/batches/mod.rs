@@ -302,7 +302,18 @@ fn a_batch_is_booked_once_when_its_sweep_moves_between_modes() {
         provider.assert_billed_exactly(&desk.run(&second, 0));
         provider.assert_billed_exactly(&desk.run(&first, 0));
     }
-    assert_eq!(provider.ledger().calls_billed, 20);
+
+    // The worker of a killed run lands the batch in Redis, unseen by the archive.
+    stalled.store(true, SeqCst);
+    let killed = desk.spawn(&[&["run", "sweep.toml"], &on_cluster[..]].concat());
+    wait_until("the batch is submitted", || is_submitted(&desk));
+    drop(killed);
+    let downloads = gateway.count("GET /v1/files/");
+    stalled.store(false, SeqCst);
+    wait_until("the worker has the results", || gateway.count("GET /v1/files/") > downloads);
+    provider.assert_billed_exactly(&desk.run(&[], 0));
+    provider.assert_billed_exactly(&desk.run(&on_cluster, 0));
+    assert_eq!(provider.ledger().calls_billed, 40);
 }
 
 #[test]

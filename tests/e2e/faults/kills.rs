@@ -85,6 +85,7 @@ fn a_killed_coordinator_costs_nothing_on_a_cluster() {
     workers[0].wait_for_log("is no longer running");
     trial.provider.assert_billed_exactly(&trial.finish(run));
     assert_eq!(queues_left(&cluster, &first), 0);
+    assert!(workers.iter().all(|worker| !worker.log().contains("there is no queue")));
     assert_running(&mut workers);
 }
 

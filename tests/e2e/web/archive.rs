@@ -89,6 +89,7 @@ impl Written {
                 purpose: Purpose::Method,
                 priced: true,
             },
+            batch_row: None,
             calls_paid: calls,
             spent: CENT.times(calls as f64),
             calls_unconfirmed: 0,

@@ -93,6 +93,7 @@ impl Sample {
             calls_unconfirmed: 0,
             unconfirmed: Usd::ZERO,
             usage: Default::default(),
+            batch_row: None,
         };
         let charges = vec![charge];
         let statement = Statement {

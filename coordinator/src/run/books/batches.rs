@@ -27,7 +27,7 @@ enum Kept<Rows = Vec<BatchRow>> {
     /// Booked as unconfirmed while the sweep lacks its model, and so has no lane to look at it.
     SetAside { batch: Batch, rows: Rows },
     /// It had moved, and was booked in this epoch.
-    Ended { epoch: Epoch },
+    Ended { epoch: Epoch, leases: Vec<LeaseId> },
 }
 
 pub struct BatchCopies<'a> {
@@ -38,12 +38,14 @@ pub struct BatchCopies<'a> {
     pub pending: HashMap<String, Batch>,
     pub ended: u64,
     moved: HashSet<String>,
+    /// Rows that the archive has booked, and that this store must not book again.
+    booked_elsewhere: HashSet<LeaseId>,
 }
 
 impl<'a> BatchCopies<'a> {
     pub fn new(archive: &'a Archive, store: &'a dyn Store, sweep: SweepId, lanes: &'a [Lane]) -> Self {
-        let (pending, moved) = Default::default();
-        Self { archive, store, sweep, lanes, pending, ended: 0, moved }
+        let (pending, moved, booked_elsewhere) = Default::default();
+        Self { archive, store, sweep, lanes, pending, ended: 0, moved, booked_elsewhere }
     }
 
     /// Gives the store any batch that it has lost or never had, and takes out those that are booked elsewhere.
@@ -52,10 +54,10 @@ impl<'a> BatchCopies<'a> {
             match decode::<Kept>(&body)? {
                 Kept::Pending { epoch, moved, batch, .. } if epoch == current => self.remember(batch, moved),
                 Kept::Pending { batch, rows, .. } => self.restore(current, batch, rows).await?,
-                Kept::Ended { epoch } if epoch == current => {}
-                Kept::Ended { .. } => self.disown(current, &tag).await?,
+                Kept::Ended { epoch, .. } if epoch == current => {}
+                Kept::Ended { leases, .. } => self.disown(current, &tag, leases).await?,
                 Kept::SetAside { batch, mut rows } => {
-                    self.disown(current, &tag).await?;
+                    self.disown(current, &tag, lease_ids(&rows)).await?;
                     if self.has_lane(&batch) {
                         // The store never takes back a lease that has ended.
                         rows.iter_mut().for_each(|row| row.lease.id = LeaseId::random());
@@ -68,6 +70,15 @@ impl<'a> BatchCopies<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Keeps the charges' numbers, by which the archive knows how far it has read.
+    pub fn void_repeats(&self, statement: &mut Statement) {
+        for charge in &mut statement.charges {
+            if charge.batch_row.is_some_and(|lease| self.booked_elsewhere.contains(&lease)) {
+                *charge = Charge::nothing(charge.account.clone());
+            }
+        }
     }
 
     /// Brings the copies into line with the store's shelf.
@@ -116,9 +127,12 @@ impl<'a> BatchCopies<'a> {
 
     async fn end(&mut self, epoch: Epoch, tag: &str) -> Result<()> {
         let (archive, sweep) = (self.archive, self.sweep);
-        match self.moved.remove(tag) {
-            true => self.keep(tag, &Kept::<()>::Ended { epoch }, vec![]).await?,
-            false => write(archive, || archive.set_batch(sweep, tag, None)).await?,
+        let copy = if self.moved.remove(tag) { archive.batch(sweep, tag)? } else { None };
+        match copy.map(|body| decode::<Kept>(&body)).transpose()? {
+            Some(Kept::Pending { rows, .. }) => {
+                self.keep(tag, &Kept::<()>::Ended { epoch, leases: lease_ids(&rows) }, vec![]).await?
+            }
+            _ => write(archive, || archive.set_batch(sweep, tag, None)).await?,
         }
         self.pending.remove(tag);
         self.ended += 1;
@@ -136,11 +150,12 @@ impl<'a> BatchCopies<'a> {
         let tag = batch.tag.clone();
         self.keep(&tag, &Kept::SetAside { batch, rows: &rows }, unconfirmed(&rows, 1)).await?;
         self.pending.remove(&tag);
-        self.disown(epoch, &tag).await
+        self.disown(epoch, &tag, lease_ids(&rows)).await
     }
 
     /// Takes a batch out of the store with no charge.
-    async fn disown(&self, epoch: Epoch, tag: &str) -> Result<()> {
+    async fn disown(&mut self, epoch: Epoch, tag: &str, leases: Vec<LeaseId>) -> Result<()> {
+        self.booked_elsewhere.extend(leases);
         let (store, sweep) = (self.store, self.sweep);
         let Some(rows) = self.shelved_rows(tag).await? else { return Ok(()) };
         let release = async |row: BatchRow| {
@@ -179,15 +194,16 @@ impl<'a> BatchCopies<'a> {
     }
 }
 
+fn lease_ids(rows: &[BatchRow]) -> Vec<LeaseId> {
+    rows.iter().map(|row| row.lease.id).collect()
+}
+
 /// The rows' reservations as unconfirmed or, with a `count` of -1, taken back.
 fn unconfirmed(rows: &[BatchRow], count: i64) -> Vec<Charge> {
     let charge = |row: &BatchRow| Charge {
-        account: row.lease.account.clone(),
-        calls_paid: 0,
-        spent: Usd::ZERO,
         calls_unconfirmed: count,
         unconfirmed: Usd::from_nanos(row.lease.reservation.nanos() * count),
-        usage: Default::default(),
+        ..Charge::nothing(row.lease.account.clone())
     };
     rows.iter().map(charge).collect()
 }

@@ -77,7 +77,7 @@ impl<'a> Bookkeeper<'a> {
             // Before the statement, which tells whether the store had lost its data by then.
             let shelf = persist(|| store.whole_shelf(sweep, Shelf::Batches)).await;
             let statement = persist(|| store.statement(sweep, self.booked)).await;
-            let Some(statement) = statement.filter(|statement| statement.epoch == self.epoch) else {
+            let Some(mut statement) = statement.filter(|statement| statement.epoch == self.epoch) else {
                 tracing::warn!(
                     "the store lost this sweep's ledger; the budget goes on from the archive's figures"
                 );
@@ -93,6 +93,7 @@ impl<'a> Bookkeeper<'a> {
                 self.take_over().await?;
                 continue;
             }
+            self.batches.void_repeats(&mut statement);
             if !statement.charges.is_empty() || self.booked.is_none() {
                 let booked = write(self.archive, || self.archive.book(sweep, &statement)).await?;
                 self.booked = Some((self.epoch, booked));
