@@ -121,7 +121,8 @@ impl Links<'_> {
         loop {
             let mut arrivals =
                 self.consume(&self.posting.reports()).await.ready_chunks(REPORT_PREFETCH.into());
-            while let Some(deliveries) = arrivals.next().await {
+            // The runtime's budget for one poll would end a chunk early, and so hide that more are waiting.
+            while let Some(deliveries) = tokio::task::coop::unconstrained(arrivals.next()).await {
                 let busy = deliveries.len() >= usize::from(REPORT_PREFETCH / 4);
                 let (mut reports, mut calls) = (Vec::new(), 0);
                 for Delivery { body, receipt } in deliveries {

@@ -2,14 +2,11 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::ops::Range;
-use std::time::Duration;
 
 use rusqlite::{
     CachedStatement, Connection, OptionalExtension, Params, Result, Row, TransactionBehavior, params,
 };
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::Instant;
 
 use crate::ids::MemberId;
 use crate::member::LIFETIME;
@@ -17,10 +14,6 @@ use crate::service::Unavailable;
 use crate::store::{BATCH_HOLDER, OUTAGE};
 
 const MOST_IN_A_GROUP: usize = 1_024;
-/// A commit costs as much as dozens of operations. After a small group the next is given this long to gather, which
-/// is nothing beside a model's reply; a lone caller and a saturated one are not kept waiting.
-const SPACING: Duration = Duration::from_millis(4);
-const SPACED_GROUPS: Range<usize> = 3..128;
 
 /// Hands over an operation's value, once its transaction is committed.
 type Finish = Box<dyn FnOnce() + Send>;
@@ -39,18 +32,11 @@ impl Writer {
         let writer = Self { operations, last_error: Default::default() };
         let last_error = writer.last_error.clone();
         tokio::spawn(async move {
-            let mut not_before = Instant::now();
             while let Some(first) = waiting.recv().await {
-                // Either way, every other task that is ready adds its operation.
-                match not_before > Instant::now() {
-                    true => tokio::time::sleep_until(not_before).await,
-                    false => tokio::task::yield_now().await,
-                }
+                // Lets every other task that is ready add its operation.
+                tokio::task::yield_now().await;
                 let rest = std::iter::from_fn(|| waiting.try_recv().ok());
-                let group: Vec<_> = std::iter::once(first).chain(rest).take(MOST_IN_A_GROUP).collect();
-                if SPACED_GROUPS.contains(&group.len()) {
-                    not_before = Instant::now() + SPACING;
-                }
+                let group = std::iter::once(first).chain(rest).take(MOST_IN_A_GROUP).collect();
                 if let (Err(error), Ok(mut last)) = (commit(&mut connection, group), last_error.lock()) {
                     *last = error.to_string();
                 }
