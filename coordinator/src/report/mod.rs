@@ -3,6 +3,7 @@
 mod comparison;
 pub mod document;
 mod export;
+mod failures;
 mod html;
 mod latex;
 mod markdown;

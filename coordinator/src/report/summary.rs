@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
+use super::failures::{self, Failure};
 use super::tally::Tally;
 use crate::archive::{Archive, CellRow, Manifest, Outcome, Spend, State, Sweep};
 use crate::stats::Interval;
@@ -42,6 +43,7 @@ pub struct Summary {
     /// Instances that stopping early made needless.
     pub spared: u64,
     pub savings: Option<Savings>,
+    pub failures: Vec<Failure>,
     pub cells: Vec<CellSummary>,
     pub record: Record,
 }
@@ -312,6 +314,10 @@ impl Summary {
             calls_unconfirmed: books.iter().map(|line| line.calls_unconfirmed).sum(),
             spared: cells.iter().map(|cell| cell.spared).sum(),
             savings: priced.then_some(savings),
+            failures: match cells.iter().any(|cell| cell.outcomes.failed > 0) {
+                true => failures::commonest(archive, sweep.id)?,
+                false => Vec::new(),
+            },
             cells,
             record: Record {
                 created_at: sweep.created_at,

@@ -12,7 +12,12 @@ pub fn all(summary: &Summary, room: Room) -> Vec<Table> {
     if room == Room::Page {
         tables.push(accuracy::methods_by_benchmarks(summary));
     }
-    tables.extend([accuracy::results(summary, room), accuracy::stops(summary), accuracy::runs(summary)]);
+    tables.extend([
+        accuracy::results(summary, room),
+        working::failures(summary),
+        accuracy::stops(summary),
+        accuracy::runs(summary),
+    ]);
     for benchmark in summary.benchmarks() {
         tables.extend(accuracy::tasks(summary, benchmark, room));
     }

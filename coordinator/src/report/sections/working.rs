@@ -5,9 +5,27 @@ use std::collections::BTreeMap;
 use evalmill_strategies::Counter;
 use serde_json::Value;
 
+use crate::archive::Outcome;
 use crate::report::document::{CellTable, Table, distinct};
 use crate::report::{CellSummary, Summary, shown};
-use crate::text::{Align, grouped};
+use crate::text::{Align, counted, grouped};
+
+pub fn failures(summary: &Summary) -> Table {
+    let mut table = Table::new("Why instances failed");
+    table.columns = vec![("instances".into(), Align::Right), ("error".into(), Align::Left)];
+    let mut others = summary.count(Outcome::Failed);
+    for failure in &summary.failures {
+        table.push([grouped(failure.instances.into()), failure.error.clone()]);
+        others = others.saturating_sub(failure.instances.into());
+    }
+    if others > 0 {
+        table.notes.push(format!(
+            "{} failed in other ways: `evalmill export` has every error.",
+            counted(others, "more instance")
+        ));
+    }
+    table
+}
 
 pub fn judges(summary: &Summary) -> Table {
     let mut rows = CellTable::new("Judge health", summary, |cell| cell.judge.is_some());

@@ -60,6 +60,19 @@ fn failures_are_out_of_the_denominator_and_an_empty_cell_has_no_accuracy() {
 }
 
 #[test]
+fn the_three_commonest_errors_are_shown_with_their_counts() {
+    let sample = Sample::of(&[info("sim/a", "cot", "gsm8k"), info("sim/a", "arca", "gsm8k")]);
+    for (position, status) in [500, 413, 400, 400, 400, 502, 502].into_iter().enumerate() {
+        sample.put(position % 2, position, Failed, |result| result.error = Some(format!("HTTP {status}")));
+    }
+    let expected = [(400, 3), (502, 2), (413, 1)]
+        .map(|(status, instances)| json!({"error": format!("HTTP {status}"), "instances": instances}));
+    assert_eq!(json!(sample.summary().failures), json!(expected));
+    let shown = table(&sample.summary());
+    assert!(shown.contains(" 3  HTTP 400\n") && shown.contains("1 more instance failed"), "{shown}");
+}
+
+#[test]
 fn tables_name_their_methods_and_benchmarks() {
     let arca = |benchmark, depth: u32| CellInfo {
         settings: [("max_depth".into(), json!(depth))].into(),
