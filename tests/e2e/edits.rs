@@ -114,6 +114,11 @@ fn edits_to_questions_golds_and_prices_reach_the_stored_results() {
         json!([2, 1, 0.0306, 3]),
         "a new price"
     );
+    let savings = &desk.run(&[], 0)["savings"];
+    assert_eq!(
+        json!([savings["saved_by_prefix_cache_usd"], savings["price_change_usd"]]),
+        json!([0.0, 0.005])
+    );
 }
 
 #[test]

@@ -134,7 +134,7 @@ impl Executor {
             }
         });
         let calls = self.teller.calls_waiting_for_room();
-        let reason = "the budget has no room until calls in flight settle".into();
+        let reason = "waiting for room in the budget; a lower `max_tokens` lets more fly at once".into();
         let budget = (calls > 0).then_some(Wait { reason, calls, retries: 0, until: None });
         self.health.waits().into_iter().chain(paced).chain(budget).collect()
     }

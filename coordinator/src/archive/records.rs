@@ -143,6 +143,8 @@ pub struct CellInfo {
     pub temperature_sent: bool,
     /// The prices behind `cost`, by model id. With any `None` the cell's cost is unknown.
     pub prices: BTreeMap<String, Option<Price>>,
+    /// Some of its calls were paid for at other prices.
+    pub repriced: bool,
 }
 
 impl CellInfo {

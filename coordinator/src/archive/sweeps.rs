@@ -196,6 +196,12 @@ impl Archive {
         Ok(())
     }
 
+    pub fn note_repriced(&self, cell: CellRow) -> Result<()> {
+        let update = "UPDATE cells SET info = json_set(info, '$.repriced', json('true')) WHERE row = ?";
+        self.connection.execute(update, [cell.0])?;
+        Ok(())
+    }
+
     pub fn set_stop(&self, cell: CellRow, stop: &Value) -> Result<()> {
         self.connection.execute("UPDATE cells SET stop = ? WHERE row = ?", params![json(stop), cell.0])?;
         Ok(())

@@ -48,7 +48,7 @@ pub struct Summary {
     pub record: Record,
 }
 
-/// `cost` is `spent` plus the three savings. All that the sweep paid is `spent`, `grading` and `paid_for_nothing`.
+/// `cost` is `spent` plus the three savings and the price change. All that the sweep paid is `spent`, `grading` and `paid_for_nothing`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Savings {
     /// Of the scored instances, at list price.
@@ -63,6 +63,9 @@ pub struct Savings {
     pub saved_by_prefix_cache_usd: Usd,
     #[serde(serialize_with = "dollars")]
     pub saved_by_batching_usd: Usd,
+    /// Where a price was edited after calls were paid for. It holds those cells' prefix-cache saving too.
+    #[serde(serialize_with = "dollars")]
+    pub price_change_usd: Usd,
     #[serde(serialize_with = "dollars")]
     pub grading_usd: Usd,
     #[serde(serialize_with = "dollars")]
@@ -275,7 +278,7 @@ impl Summary {
         let (mut asked, mut paid_by_results) = (0, 0);
         for cell in archive.cells(sweep.id)? {
             let tally = Tally::of(archive, &cell)?;
-            tally.add_to(&mut savings);
+            tally.add_to(&mut savings, cell.info.repriced);
             asked += tally.asked.calls;
             paid_by_results += tally.calls_paid;
             let unpriced_grader = books.iter().any(|Spend { account, .. }| {

@@ -152,11 +152,13 @@ impl Tally {
         }
     }
 
-    pub fn add_to(&self, savings: &mut Savings) {
+    pub fn add_to(&self, savings: &mut Savings, repriced: bool) {
         savings.cost_usd += self.scored.cost;
         savings.spent_usd += self.paid.spent;
         savings.saved_by_cache_usd += self.scored.cost - self.paid.cost;
-        savings.saved_by_prefix_cache_usd += self.paid.cost - self.paid.spent - self.paid.batch_saving;
+        let rest =
+            if repriced { &mut savings.price_change_usd } else { &mut savings.saved_by_prefix_cache_usd };
+        *rest += self.paid.cost - self.paid.spent - self.paid.batch_saving;
         savings.saved_by_batching_usd += self.paid.batch_saving;
     }
 

@@ -139,6 +139,9 @@ pub fn reconcile(
                 false => {}
             })?;
         archive.move_results(&moves)?;
+        if earlier.repriced || (repriced && !stale.is_empty()) {
+            archive.note_repriced(row)?;
+        }
         for (row, place, needs_marking) in stale {
             match refresh(archive, plan, row, place, needs_marking)? {
                 Some(result) if counts(&result) => done(place, &result),

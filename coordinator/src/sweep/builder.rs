@@ -196,6 +196,7 @@ impl Builder<'_> {
             items: items.len(),
             runs: self.runs,
             max_tokens: solving.settings.max_tokens,
+            repriced: false,
             temperature_sent: solving.settings.sampling != Sampling::Refused,
             prices: [judging, solving].into_iter().map(|model| (model.id(), model.price.clone())).collect(),
         };

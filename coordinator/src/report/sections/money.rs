@@ -36,6 +36,7 @@ pub fn spend(summary: &Summary) -> Table {
             ("saved by the cache", -savings.saved_by_cache_usd),
             ("saved by the provider's prefix cache", -savings.saved_by_prefix_cache_usd),
             ("saved by batching", -savings.saved_by_batching_usd),
+            ("paid at earlier prices", -savings.price_change_usd),
             ("paid for grading", savings.grading_usd),
             ("paid for outdated cells", savings.outdated_usd),
             (rest, savings.paid_for_nothing_usd - savings.outdated_usd),

@@ -131,7 +131,7 @@ fn savings_add_up_to_the_cost_and_to_the_bill() {
     assert_holds(&summary, json!({"spent_usd": 0.39, "calls_paid": 6, "calls_cached": 2}));
     assert_holds(
         &summary["savings"],
-        json!({"cost_usd": 1.0, "spent_usd": 0.25, "saved_by_cache_usd": 0.3, "saved_by_prefix_cache_usd": 0.15,
+        json!({"cost_usd": 1.0, "spent_usd": 0.25, "saved_by_cache_usd": 0.3, "saved_by_prefix_cache_usd": 0.15, "price_change_usd": 0.0,
                "saved_by_batching_usd": 0.3, "grading_usd": 0.04, "paid_for_nothing_usd": 0.1, "outdated_usd": 0.09}),
     );
 }
