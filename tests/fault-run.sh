@@ -10,4 +10,4 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 tests/services.sh install rabbitmq redis
 PATH=$PATH:$(tests/services.sh path)
 export EVALMILL_TEST_FAULTS=${1:-100} EVALMILL_TEST_SEED=${2:-1}
-exec cargo test --locked -p evalmill --test e2e -- --ignored --nocapture faults::mixed
+exec cargo test --workspace --locked --test e2e -- --ignored --nocapture faults::mixed
