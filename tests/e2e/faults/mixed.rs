@@ -115,7 +115,7 @@ impl<'a> Fleet<'a> {
         self.run.get_or_insert_with(|| {
             let run = self.trial.desk.spawn(&RUN);
             // By now it has reached both services, without which it would refuse to start.
-            run.wait_for_log("to run, on the cluster");
+            run.wait_for_log(", on the cluster");
             run
         });
     }
