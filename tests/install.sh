@@ -15,7 +15,11 @@ fail() { say "$*"; exit 1; }
 # Each of these three leaves the program at $work/WAY/bin/evalmill.
 install_checkout() { cargo install --locked --path coordinator --root "$work/checkout"; }
 
-install_git() { cargo install --locked --git "file://$PWD" --root "$work/git" evalmill; }
+install_git() {
+  # Or cargo would take the checkout's crates for the commit's, and miss a file that was never added.
+  cargo clean --release --workspace
+  cargo install --locked --git "file://$PWD" --root "$work/git" evalmill
+}
 
 install_archive() {
   local archive file folder=$work/archive/bin

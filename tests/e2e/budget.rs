@@ -46,8 +46,10 @@ fn the_bill_stays_within_the_budget_across_kills_and_mostly_buys_finished_instan
     provider.assert_bill_is_covered(&summary);
     let (bill, committed) =
         (provider.ledger().nano_usd, nanos(&summary["spent_usd"]) + nanos(&summary["unconfirmed_usd"]));
+    let finished = nanos(&summary["savings"]["spent_usd"]);
+    println!("nano-dollars: {bill} billed, {committed} booked, {finished} for finished instances");
     assert!(committed <= BUDGET && bill >= BUDGET * 95 / 100, "billed {bill}, booked {committed}");
-    assert!(nanos(&summary["savings"]["spent_usd"]) >= bill * 8 / 10, "{}", summary["savings"]);
+    assert!(finished >= bill * 8 / 10, "{}", summary["savings"]);
     let done = |cell: usize| {
         summary["cells"][cell]["correct"].as_i64().unwrap()
             + summary["cells"][cell]["wrong"].as_i64().unwrap()
