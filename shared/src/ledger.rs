@@ -129,3 +129,10 @@ pub struct Statement {
     pub first: u64,
     pub charges: Vec<Charge>,
 }
+
+impl Statement {
+    /// Charges that come from no store, as a ledger of their own.
+    pub fn apart(charges: Vec<Charge>) -> Self {
+        Self { epoch: Epoch::random(), open: false, reserved: Usd::ZERO, leases: 0, first: 0, charges }
+    }
+}

@@ -8,9 +8,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::ids::{Fingerprint, MemberId, SweepId};
-use crate::job::{Block, LaneId};
+use crate::job::{Block, LaneId, decode};
 use crate::provider::Model;
 use crate::queue::QueueSpec;
+use crate::service::Unavailable;
+use crate::store::Store;
 
 /// A member that is silent for this long is taken for dead, and its leases lapse.
 pub const LIFETIME: Duration = Duration::from_secs(12);
@@ -110,6 +112,18 @@ pub struct WorkerCard {
     /// The providers that it has keys for, by name.
     pub providers: BTreeMap<String, Fingerprint>,
     pub lanes: Vec<LaneLoad>,
+}
+
+impl WorkerCard {
+    /// Those of the workers that live. A card of another format is left out.
+    pub async fn all(store: &dyn Store) -> Result<Vec<Self>, Unavailable> {
+        Ok(store.members(MemberKind::Worker).await?.iter().filter_map(|card| decode(card).ok()).collect())
+    }
+
+    /// `None` if it does not serve this lane of this run.
+    pub fn load(&self, run: MemberId, lane: LaneId) -> Option<&LaneLoad> {
+        self.lanes.iter().find(|load| (load.run, load.lane) == (run, lane))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

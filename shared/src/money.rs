@@ -140,10 +140,6 @@ impl Rate {
         (0.0..=1e6).contains(&dollars).then(|| Self((dollars * 1e6).round() as u64))
     }
 
-    pub fn dollars_per_million(self) -> f64 {
-        self.0 as f64 / 1e6
-    }
-
     fn picos(self, tokens: u64) -> u128 {
         u128::from(self.0) * u128::from(tokens)
     }

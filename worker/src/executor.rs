@@ -134,8 +134,8 @@ impl Executor {
             }
         });
         let calls = self.teller.calls_waiting_for_room();
-        let reason = "waiting for room in the budget; a lower `max_tokens` lets more fly at once".into();
-        let budget = (calls > 0).then_some(Wait { reason, calls, retries: 0, until: None });
+        let reason = "waiting for room in the budget; a lower `max_tokens` lets more fly at once";
+        let budget = (calls > 0).then(|| Wait::plain(reason, calls));
         self.health.waits().into_iter().chain(paced).chain(budget).collect()
     }
 }

@@ -285,6 +285,12 @@ pub struct Spend {
     pub usage: Usage,
 }
 
+impl Spend {
+    pub fn calls_unpriced(books: &[Self]) -> u64 {
+        books.iter().filter(|line| !line.account.priced).map(|line| line.calls_paid).sum()
+    }
+}
+
 /// An enum that is stored and shown as one word.
 pub trait Word: Copy + PartialEq + 'static {
     const WORDS: &'static [(Self, &'static str)];

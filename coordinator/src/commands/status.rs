@@ -2,15 +2,14 @@ use std::io::Write;
 
 use anyhow::Result;
 use evalmill_shared::ids::{Fingerprint, MemberId};
-use evalmill_shared::job::decode;
-use evalmill_shared::member::{MemberKind, WorkerCard};
+use evalmill_shared::member::WorkerCard;
 use evalmill_shared::money::Usd;
 use evalmill_shared::service::RedisLink;
-use evalmill_shared::store::{RedisStore, Store};
+use evalmill_shared::store::RedisStore;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::archive::{Archive, Cell, Live, LiveLane, LiveWorker, State, Sweep, Word};
+use crate::archive::{Archive, Cell, Live, LiveLane, LiveWorker, Spend, State, Sweep, Word};
 use crate::exit::Exit;
 use crate::run::display::{span, waiting};
 use crate::settings::{Mode, Settings};
@@ -118,20 +117,14 @@ pub async fn fleet(redis: &str, settings: &Settings) -> Result<Vec<FleetWorker>>
         providers: card.providers.into_keys().collect(),
         version: card.version,
     };
-    let mut workers: Vec<_> = store
-        .members(MemberKind::Worker)
-        .await?
-        .iter()
-        .filter_map(|card| decode(card).ok())
-        .map(worker)
-        .collect();
+    let mut workers: Vec<_> = WorkerCard::all(&store).await?.into_iter().map(worker).collect();
     workers.sort_by_key(|worker| worker.id);
     Ok(workers)
 }
 
 fn describe(archive: &Archive, sweep: &Sweep) -> Result<SweepStatus> {
     let (spend, (done, failed)) = (archive.spend(sweep.id)?, archive.done_and_failed(sweep.id)?);
-    let sum = |part: fn(&crate::archive::Spend) -> Usd| spend.iter().map(part).sum::<Usd>().dollars();
+    let sum = |part: fn(&Spend) -> Usd| spend.iter().map(part).sum::<Usd>().dollars();
     let cells = archive.cells(sweep.id)?;
     let live: Live = sweep.live.clone().unwrap_or_default();
     let batch = |batch: crate::archive::LiveBatch| BatchStatus {
@@ -154,10 +147,7 @@ fn describe(archive: &Archive, sweep: &Sweep) -> Result<SweepStatus> {
             .map(|cell| undone(archive, cell))
             .sum::<Result<_>>()?,
         calls_paid: spend.iter().map(|account| account.calls_paid).sum(),
-        spent_usd: spend
-            .iter()
-            .all(|spend| spend.account.priced || spend.calls_paid == 0)
-            .then(|| sum(|account| account.spent)),
+        spent_usd: (Spend::calls_unpriced(&spend) == 0).then(|| sum(|account| account.spent)),
         unconfirmed_usd: sum(|account| account.unconfirmed),
         budget_usd: sweep.budget.map(Usd::dollars),
         reserved_usd: live.reserved.dollars(),

@@ -287,8 +287,7 @@ impl Summary {
             cells.push(tally.summary(cell, !unpriced_grader));
         }
         let spent: Usd = books.iter().map(|line| line.spent).sum();
-        let calls_unpriced =
-            books.iter().filter(|line| !line.account.priced).map(|line| line.calls_paid).sum();
+        let calls_unpriced = Spend::calls_unpriced(&books);
         for line in &books {
             if line.account.purpose == Purpose::Grading {
                 savings.grading_usd += line.spent;

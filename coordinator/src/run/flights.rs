@@ -113,11 +113,7 @@ impl<'a> Flights<'a> {
         for (lane, (queued, _)) in
             survey.depths.iter().enumerate().map(|(index, depth)| (LaneId(index), depth))
         {
-            let loads = survey
-                .workers
-                .iter()
-                .flat_map(|card| &card.lanes)
-                .filter(|load| (load.run, load.lane) == (run, lane));
+            let loads = survey.workers.iter().filter_map(|card| card.load(run, lane));
             if *queued > 0 || loads.map(|load| load.instances).sum::<usize>() > 0 {
                 self.idle_since.remove(&lane);
             } else if self.idle_since.entry(lane).or_insert_with(Instant::now).elapsed() >= LOST_AFTER {

@@ -193,9 +193,9 @@ impl Links<'_> {
     }
 
     async fn workers(&self) -> Vec<WorkerCard> {
-        let cards = persist(|| self.services.store.members(MemberKind::Worker)).await;
-        let ours = |card: &WorkerCard| self.worker.is_none() || card.id == self.posting.run;
-        cards.iter().filter_map(|card| decode(card).ok()).filter(ours).collect()
+        let mut cards = persist(|| WorkerCard::all(&*self.services.store)).await;
+        cards.retain(|card| self.worker.is_none() || card.id == self.posting.run);
+        cards
     }
 
     /// A broker that was killed can come back with a queue that it lists but does not serve. What that held is
@@ -222,8 +222,7 @@ impl Links<'_> {
         let (posting, workers) = (self.posting, self.workers().await);
         let mut queues = vec![posting.reports(), posting.dead_letters()];
         for lane in posting.lane_ids() {
-            let mut loads = workers.iter().flat_map(|card| &card.lanes);
-            if loads.any(|load| (load.run, load.lane) == (posting.run, lane)) {
+            if workers.iter().any(|card| card.load(posting.run, lane).is_some()) {
                 queues.push(posting.calls(lane));
                 queues.extend((posting.programs() != Some(lane)).then(|| posting.instances(lane)));
             }

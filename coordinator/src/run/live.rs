@@ -16,11 +16,7 @@ pub fn loads<'a>(
     posting: &'a Posting,
     lane: LaneId,
 ) -> impl Iterator<Item = &'a LaneLoad> {
-    survey
-        .workers
-        .iter()
-        .flat_map(|card| &card.lanes)
-        .filter(move |load| (load.run, load.lane) == (posting.run, lane))
+    survey.workers.iter().filter_map(move |card| card.load(posting.run, lane))
 }
 
 pub fn workers(survey: &Survey, posting: &Posting) -> Vec<LiveWorker> {
@@ -54,7 +50,7 @@ pub fn lanes(
         let batched: usize = balance
             .batches
             .iter()
-            .filter(|batch| batch.model.id() == lane.name())
+            .filter(|batch| lane.model().is_some_and(|model| batch.is_for(model)))
             .map(|batch| batch.calls)
             .sum();
         waits.extend((batched > 0).then(|| Wait::plain("in a batch at the provider", batched)));

@@ -97,7 +97,7 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
         opening::refuse_a_running_copy(&archive, &*services.store, sweep).await?;
     }
 
-    // Whatever could be refused has been, so the archive may change.
+    // Only now, so that a run that is refused leaves the archive as it was.
     let mut progress = Progress::new(plan, options.pilot);
     let (sweep, surprises, Reconciled { rows, to_grade }) = archive.atomically(|| {
         let sweep = resume::find_or_add(&archive, plan, options)?;

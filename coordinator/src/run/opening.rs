@@ -7,7 +7,7 @@ use evalmill_shared::problem::Problem;
 use evalmill_shared::service::persist;
 use evalmill_shared::store::Store;
 
-use crate::archive::{Archive, Sweep};
+use crate::archive::{Archive, Spend, Sweep};
 use crate::sweep::Plan;
 use crate::text::{counted, grouped};
 
@@ -34,8 +34,7 @@ pub fn surprises(archive: &Archive, sweep: &Sweep, plan: &Plan) -> Result<Vec<St
             "its last run had a budget of {earlier} and this one has none; `budget_usd` in the file holds for every run"
         ));
     }
-    let books = archive.spend(sweep.id)?;
-    let unpriced = books.iter().filter(|line| !line.account.priced).map(|line| line.calls_paid).sum();
+    let unpriced = Spend::calls_unpriced(&archive.spend(sweep.id)?);
     if unpriced > 0 && plan.budget.is_some() {
         let calls = counted(unpriced, "earlier call");
         surprises.push(format!("the budget does not cover {calls}, made while the model had no price"));

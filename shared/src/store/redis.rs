@@ -10,8 +10,8 @@ use futures::stream::BoxStream;
 use redis::{FromRedisValue, Script, ScriptInvocation};
 
 use super::{
-    BATCH_HOLDER, CacheSize, Claim, OUTAGE, Result, STATEMENT_CHARGES, Settlement, Shelf, Standing, Store,
-    kind_name,
+    BATCH_HOLDER, CacheSize, Claim, OUTAGE, Result, STAKE_DIVISOR, STATEMENT_CHARGES, Settlement, Shelf,
+    Standing, Store, kind_name,
 };
 use crate::ids::{CallKey, Epoch, LeaseId, MemberId, SweepId};
 use crate::job::{Announcement, Answer, Record, decode, encode};
@@ -39,6 +39,7 @@ fn with_prelude(body: &str) -> Script {
     let prelude = include_str!("lua/prelude.lua");
     Script::new(&format!(
         "local PREFIX, BATCH_HOLDER, OUTAGE_MS, LIFETIME_MS = '{REDIS_PREFIX}', '{BATCH_HOLDER}', {outage}, {lifetime}\n\
+         local STAKE_DIVISOR = {STAKE_DIVISOR}\n\
          {prelude}{body}"
     ))
 }

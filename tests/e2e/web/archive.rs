@@ -8,7 +8,7 @@ use evalmill::archive::{
 };
 use evalmill_answers::{AnswerFormat, Question};
 use evalmill_shared::call::{Completion, Prompt};
-use evalmill_shared::ids::{CallKey, CellId, ContentHash, Epoch, MemberId, SweepId};
+use evalmill_shared::ids::{CallKey, CellId, ContentHash, MemberId, SweepId};
 use evalmill_shared::job::Content;
 use evalmill_shared::ledger::{Account, Charge, Purpose, Statement};
 use evalmill_shared::money::{Usage, Usd};
@@ -58,14 +58,7 @@ impl Written {
             }
             let charges =
                 self.cells.iter().map(|&(cell, _)| self.charge(cell, positions.len() as i64)).collect();
-            let statement = Statement {
-                epoch: Epoch::random(),
-                open: true,
-                reserved: Usd::ZERO,
-                leases: 0,
-                first: 0,
-                charges,
-            };
+            let statement = Statement::apart(charges);
             self.archive.book(self.id, &statement)
         };
         self.archive.atomically(add).unwrap();

@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex};
 use evalmill_shared::batch::{Batch, BatchRow};
 use evalmill_shared::call::Completion;
 use evalmill_shared::ids::MemberId;
-use evalmill_shared::job::{BlockKind, decode};
+use evalmill_shared::job::BlockKind;
 use evalmill_shared::locks::lock;
-use evalmill_shared::member::{MemberKind, Wait, WorkerCard};
+use evalmill_shared::member::{Wait, WorkerCard};
 use evalmill_shared::service::persist;
 use futures::StreamExt;
 use jiff::{SignedDuration, Timestamp};
@@ -112,14 +112,11 @@ impl Batcher {
     /// earlier `run`, and has the key to serve this one.
     async fn heir_of(&self, owner: MemberId) -> Option<MemberId> {
         let teller = self.teller();
-        let cards = persist(|| teller.store.members(MemberKind::Worker)).await;
-        let cards: Vec<WorkerCard> = cards.iter().filter_map(|card| decode(card).ok()).collect();
+        let cards = persist(|| WorkerCard::all(&*teller.store)).await;
         if cards.iter().any(|card| card.id == owner) {
             return None;
         }
-        let serves = |card: &&WorkerCard| {
-            card.lanes.iter().any(|load| (load.run, load.lane) == (teller.posting.run, teller.lane))
-        };
+        let serves = |card: &&WorkerCard| card.load(teller.posting.run, teller.lane).is_some();
         cards.iter().filter(serves).map(|card| card.id).min()
     }
 

@@ -1,7 +1,7 @@
 //! Archives for the tests.
 
 use evalmill_answers::{AnswerFormat, Question};
-use evalmill_shared::ids::{CellId, ContentHash, Epoch, SweepId};
+use evalmill_shared::ids::{CellId, ContentHash, SweepId};
 use evalmill_shared::ledger::{Account, Charge, Purpose, Statement};
 use evalmill_shared::money::{Price, Usd};
 
@@ -96,14 +96,7 @@ impl Sample {
             batch_row: None,
         };
         let charges = vec![charge];
-        let statement = Statement {
-            epoch: Epoch::random(),
-            open: false,
-            reserved: Usd::ZERO,
-            leases: 0,
-            first: 0,
-            charges,
-        };
+        let statement = Statement::apart(charges);
         self.archive.book(self.sweep.id, &statement).unwrap();
     }
 

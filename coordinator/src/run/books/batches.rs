@@ -175,17 +175,10 @@ impl<'a> BatchCopies<'a> {
         Ok(body.map(|body| decode(&body)).transpose()?)
     }
 
-    /// `charges` are booked in the same transaction, as a ledger of their own.
+    /// `charges` are booked in the same transaction.
     async fn keep(&self, tag: &str, kept: &Kept<impl Serialize>, charges: Vec<Charge>) -> Result<()> {
         let (archive, sweep, body) = (self.archive, self.sweep, encode(kept));
-        let statement = Statement {
-            epoch: Epoch::random(),
-            open: false,
-            reserved: Usd::ZERO,
-            leases: 0,
-            first: 0,
-            charges,
-        };
+        let statement = Statement::apart(charges);
         let change = || {
             archive.book(sweep, &statement)?;
             archive.set_batch(sweep, tag, Some(&body))

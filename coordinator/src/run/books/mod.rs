@@ -16,7 +16,7 @@ use evalmill_shared::store::{STATEMENT_CHARGES, Shelf, Store};
 
 use self::batches::BatchCopies;
 pub use self::batches::pending_batches;
-use crate::archive::Archive;
+use crate::archive::{Archive, Spend};
 
 /// The books at one moment.
 #[derive(Clone, Debug, Default)]
@@ -140,7 +140,7 @@ impl<'a> Bookkeeper<'a> {
             unconfirmed: spend.iter().map(|account| account.unconfirmed).sum(),
             reserved: statement.reserved,
             calls_paid: spend.iter().map(|account| account.calls_paid).sum(),
-            unpriced: spend.iter().any(|spend| !spend.account.priced && spend.calls_paid > 0),
+            unpriced: Spend::calls_unpriced(&spend) > 0,
             settled: closing && statement.leases == 0,
             batches: self.batches.pending.values().cloned().collect(),
             batches_ended: self.batches.ended,

@@ -17,8 +17,7 @@ if holder_of(key) then return 'held' end
 local allowance, committed, reserved, batched = tonumber(books[3]), tonumber(books[4]), tonumber(books[5]), tonumber(books[6])
 if allowance and tonumber(reservation) > 0 then
   local live, fits = reserved - batched, committed + reserved + reservation <= allowance
-  -- The share is STAKE_DIVISOR in store/mod.rs.
-  if live > 0 and not (fits and live + reservation <= allowance / 4) then return 'no room yet' end
+  if live > 0 and not (fits and live + reservation <= allowance / STAKE_DIVISOR) then return 'no room yet' end
   if not fits then return batched > 0 and 'in batch' or 'no room' end
 end
 
