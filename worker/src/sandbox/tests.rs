@@ -215,11 +215,12 @@ async fn eventually<T>(mut look: impl FnMut() -> Option<T>) -> T {
 async fn a_program_dies_with_its_worker() {
     if std::env::var_os(CHILD).is_some() {
         // A signal that is caught shows in /proc, and so marks this program out from the trial one.
-        let source = "import signal, time\nsignal.signal(signal.SIGUSR1, print)\ntime.sleep(100)";
+        let source = "import signal, time\nsignal.signal(signal.SIGRTMAX, print)\ntime.sleep(100)";
         return drop(sandbox().await.run(source).await);
     }
     let mut worker = child_test("a_program_dies_with_its_worker").stdout(Stdio::null()).spawn().unwrap();
-    let is_marked = |process: &u32| status_has(*process, "SigCgt:\t0000000000000202");
+    // Only SIGRTMAX's bit, the top one: Python catches SIGINT too, unless it runs in a background job.
+    let is_marked = |process: &u32| status_has(*process, "SigCgt:\t8");
     let program = eventually(|| descendants(worker.id()).into_iter().find(is_marked)).await;
     worker.kill().unwrap();
     worker.wait().unwrap();
