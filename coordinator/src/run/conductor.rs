@@ -143,7 +143,7 @@ impl<'a> Conductor<'a> {
                     self.progress.dispatcher.set_slots(lane, slots);
                 }
                 if self.state.ending.is_none() {
-                    self.flights.send_the_lost(&survey, self.posting.run);
+                    self.flights.send_the_lost(&survey, self.posting);
                 }
                 self.state.survey = survey;
                 self.give_up_on_stuck_batches();

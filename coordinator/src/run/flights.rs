@@ -7,11 +7,13 @@ use evalmill_shared::batch::Batch;
 use evalmill_shared::call::Draw;
 use evalmill_shared::ids::{InstanceId, SweepId};
 use evalmill_shared::job::{InstanceJob, LaneId, encode};
+use evalmill_shared::member::Posting;
 use tokio::sync::mpsc;
 
 use super::books::Balance;
 use super::dispatch::{Dispatcher, Place};
 use super::links::{Outgoing, Survey};
+use super::live;
 use crate::sweep::Plan;
 
 /// A lane with instances out, nothing queued and nothing running for this long has lost them.
@@ -103,7 +105,7 @@ impl<'a> Flights<'a> {
     }
 
     /// The broker is never the only holder of an instance. A second copy does no harm: its calls are the same.
-    pub fn send_the_lost(&mut self, survey: &Survey, run: evalmill_shared::ids::MemberId) {
+    pub fn send_the_lost(&mut self, survey: &Survey, posting: &Posting) {
         if survey.depths.is_empty() {
             return;
         }
@@ -113,7 +115,7 @@ impl<'a> Flights<'a> {
         for (lane, (queued, _)) in
             survey.depths.iter().enumerate().map(|(index, depth)| (LaneId(index), depth))
         {
-            let loads = survey.workers.iter().filter_map(|card| card.load(run, lane));
+            let loads = live::loads(survey, posting, lane);
             if *queued > 0 || loads.map(|load| load.instances).sum::<usize>() > 0 {
                 self.idle_since.remove(&lane);
             } else if self.idle_since.entry(lane).or_insert_with(Instant::now).elapsed() >= LOST_AFTER {

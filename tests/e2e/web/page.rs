@@ -99,7 +99,7 @@ fn a_running_sweep_updates_in_place() {
     browser.on("h2 a", "focus({preventScroll: true})");
 
     sweep.add(12..60);
-    let wait = Wait { reason: "the provider's rate limit".into(), calls: 7, retries: 0, until: None };
+    let wait = Wait::plain("the provider's rate limit", 7);
     let lanes = vec![LiveLane { model: "lab/model".into(), waits: vec![wait], ..LiveLane::default() }];
     let live = Live { cluster: true, projected: Usd::from_dollars(6.0), lanes, ..Live::default() };
     sweep.archive.set_live(sweep.id, &live).unwrap();
