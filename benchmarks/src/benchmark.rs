@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use evalmill_answers::Question;
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 use evalmill_strategies::{Needs, Task};
 
 use crate::data::DataSource;
@@ -149,6 +149,7 @@ impl Benchmark {
         let dice = |purpose: &str, subject: &str| Dice::new(self.seed, purpose, subject);
         let (id, examples) = (items.id(row), &self.contents.examples);
         Task {
+            conversation: Default::default(),
             question: items.question(row),
             worked: examples.draw(items.group(row), text, needs.worked, dice("worked", id)),
             others: self.questions(task, needs.others, Some(text), dice("others", id)),

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 
 use crate::benchmark::Contents;
 use crate::items::Row;

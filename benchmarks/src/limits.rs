@@ -1,6 +1,6 @@
 //! The most that a user's file may hold. docs/own-questions.md states these.
 
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 use indicatif::BinaryBytes;
 
 /// Also the most text that the questions of a compressed file or a template may come to.

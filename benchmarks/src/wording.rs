@@ -19,11 +19,8 @@ pub(crate) fn list<S: AsRef<str>>(names: &[S]) -> String {
 
 /// The names to choose from, after the nearest one where `wrong` looks like a slip.
 pub(crate) fn choices<S: AsRef<str>>(wrong: &str, noun: &str, names: &[S]) -> String {
-    let lower = |name: &str| name.chars().take(100).collect::<String>().to_lowercase();
-    let likeness = |name: &S| strsim::jaro_winkler(&lower(wrong), &lower(name.as_ref()));
-    let nearest = names.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    match nearest.filter(|name| likeness(name) > 0.8) {
-        Some(name) => format!("did you mean {}? The {noun} are {}", quote(name.as_ref()), list(names)),
+    match evalmill_base::suggest::nearest(wrong, names.iter().map(AsRef::as_ref)) {
+        Some(name) => format!("did you mean {}? The {noun} are {}", quote(name), list(names)),
         None => format!("the {noun} are {}", list(names)),
     }
 }

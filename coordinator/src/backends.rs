@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use evalmill_base::problem::Problem;
 use evalmill_shared::limits::{LocalLimits, RedisLimits};
-use evalmill_shared::problem::Problem;
 use evalmill_shared::queue::{MemoryQueue, RabbitQueue};
 use evalmill_shared::service::RedisLink;
 use evalmill_shared::store::{RedisStore, SqliteStore, Store};

@@ -3,9 +3,9 @@
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 
-use crate::text::printable;
+use evalmill_base::text::printable;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {

@@ -4,17 +4,17 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, Weak};
 
 use async_trait::async_trait;
-use evalmill_shared::ids::{Fingerprint, MemberId};
-use evalmill_shared::locks::lock;
+use evalmill_base::ids::{Fingerprint, MemberId};
+use evalmill_base::locks::lock;
+use evalmill_base::problem::Problem;
+use evalmill_base::provider::{Limits, Model, ProviderTable};
+use evalmill_catalog::presets::{self, Provider};
 use evalmill_shared::member::Posting;
-use evalmill_shared::presets::{self, Provider};
-use evalmill_shared::problem::Problem;
-use evalmill_shared::provider::{Limits, Model, ProviderTable};
 use evalmill_simulator::Simulator;
 use evalmill_worker::provider::Client;
 use evalmill_worker::{Endpoint, Providers};
 
-use crate::sweep::{SIMULATED, Simulation};
+use evalmill_sweep::{SIMULATED, Simulation};
 
 #[derive(Default)]
 pub struct Keyring {

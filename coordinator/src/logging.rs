@@ -11,7 +11,7 @@ use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::text::printable;
+use evalmill_base::text::printable;
 
 /// Whatever draws on the terminal is added here, so that log lines do not tear it.
 pub static DISPLAY: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);

@@ -1,26 +1,26 @@
 //! What is left of a sweep, and what that is likely to take.
 
+use evalmill_base::call::BYTES_PER_TOKEN;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use evalmill_shared::job::LaneId;
-use evalmill_shared::money::{Service, Usd};
+use evalmill_base::job::LaneId;
+use evalmill_base::money::{Service, Usd};
 use evalmill_shared::store::STAKE_DIVISOR;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::archive::{Archive, Outcome};
 use crate::run::BATCH_LOOKAHEAD;
 use crate::run::resume::match_results;
 use crate::scoring::likely_bill;
-use crate::stats::projection::{PilotCell, project};
-use crate::sweep::Plan;
-use crate::sweep::estimate::{self, Guess, Workload};
+use evalmill_archive::{Archive, Outcome};
+use evalmill_stats::projection::{PilotCell, project};
+use evalmill_sweep::Plan;
+use evalmill_sweep::estimate::{self, Guess, Workload};
 
 /// With fewer finished instances than this, a cell's figures are guessed from its prompts.
 const MEASURED_ENOUGH: usize = 2;
 /// A reservation counts each byte of a prompt as a token.
-const BYTES_PER_TOKEN: f64 = 4.0;
 const MOST_SAMPLED: usize = 5_000;
 
 #[derive(Serialize)]
@@ -229,7 +229,7 @@ impl Outlook {
     }
 }
 
-fn finished(archive: &Archive, plan: &Plan, cell: (usize, crate::archive::CellRow)) -> Result<Finished> {
+fn finished(archive: &Archive, plan: &Plan, cell: (usize, evalmill_archive::CellRow)) -> Result<Finished> {
     let mut finished = Finished::default();
     match_results(archive, plan, cell, |kept| {
         finished.count += 1;
@@ -257,7 +257,7 @@ fn waves(plan: &Plan, index: usize) -> Option<Range> {
 /// About what one call to the cell's model reserves, in dollars. The low guess of tokens is nearly all prompt.
 fn worst_case(plan: &Plan, index: usize, guess: &Guess) -> f64 {
     let Some(model) = plan.model(plan.cells[index].job.solver) else { return 0.0 };
-    let input = (guess.tokens[0] / guess.calls[0].max(1.0) * BYTES_PER_TOKEN) as u64;
+    let input = (guess.tokens[0] / guess.calls[0].max(1.0) * BYTES_PER_TOKEN as f64) as u64;
     let output = model.settings.max_tokens.into();
     model.price.as_ref().map_or(0.0, |price| price.worst_case(input, output, model.service).dollars())
 }

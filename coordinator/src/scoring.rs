@@ -1,14 +1,13 @@
 //! Turns a trace into a result: its outcome by the scorer, and its cost by the price list.
 
+use evalmill_base::call::BYTES_PER_TOKEN;
+use evalmill_base::call::{Completion, Finish, Prompt};
+use evalmill_base::job::Content;
+use evalmill_base::money::{Price, Usage, Usd};
 use evalmill_benchmarks::score::{Scorer, Verdict, read_grade, score};
-use evalmill_shared::call::{Completion, Finish, Prompt};
-use evalmill_shared::job::Content;
-use evalmill_shared::money::{Price, Usage, Usd};
 use evalmill_strategies::Scope;
 
-use crate::archive::{Effort, InstanceResult, Outcome, Trace, TracedCall};
-
-const BYTES_PER_TOKEN: u64 = 4;
+use evalmill_archive::{Effort, InstanceResult, Outcome, Trace, TracedCall};
 
 /// Sets the outcome, answer and rule. False means that only a grading model can tell, and the trace has no grade.
 pub fn mark(result: &mut InstanceResult, scorer: Scorer, trace: &Trace) -> bool {
@@ -89,7 +88,7 @@ pub fn likely_bill(result: &InstanceResult) -> Usd {
 
 /// Where a provider reports no usage, the length of the text stands in for it.
 fn usage(prompt: &Prompt, reply: &Completion) -> Usage {
-    let tokens = |bytes: usize| (bytes as u64).div_ceil(BYTES_PER_TOKEN);
+    let tokens = |bytes: usize| bytes.div_ceil(BYTES_PER_TOKEN) as u64;
     reply.usage.unwrap_or_else(|| Usage {
         fresh_input: tokens(prompt.bytes()),
         output: tokens(reply.text.len() + reply.reasoning.len()),

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
+use evalmill_benchmarks::DataSource;
 use serde::Deserialize;
 
 #[derive(Debug, clap::Args)]
@@ -49,6 +50,11 @@ impl Settings {
             .set_override_option("redis_url", flags.redis)?
             .build()?
             .try_deserialize()
+    }
+
+    /// Says where benchmark files are kept and fetched from.
+    pub fn data_source(&self) -> DataSource {
+        DataSource { dir: self.data_dir.clone(), mirror: self.data_mirror.clone() }
     }
 
     /// How long Redis keeps a reply.

@@ -7,12 +7,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::ids::{Fingerprint, MemberId, SweepId};
-use crate::job::{Block, LaneId, decode};
-use crate::provider::Model;
 use crate::queue::QueueSpec;
 use crate::service::Unavailable;
 use crate::store::Store;
+use evalmill_base::ids::{Fingerprint, MemberId, SweepId};
+use evalmill_base::job::{Block, LaneId, decode};
+use evalmill_base::provider::Model;
 
 /// A member that is silent for this long is taken for dead, and its leases lapse.
 pub const LIFETIME: Duration = Duration::from_secs(12);

@@ -1,5 +1,6 @@
 //! What the back ends have in common: their error, retrying it, and showing their address.
 
+use evalmill_base::text::redacted;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -7,8 +8,8 @@ use futures::FutureExt;
 use redis::aio::{ConnectionLike, ConnectionManager, ConnectionManagerConfig};
 use redis::{Cmd, Pipeline, RedisFuture, RedisResult, Value};
 
-use crate::locks::lock;
-use crate::problem::Problem;
+use evalmill_base::locks::lock;
+use evalmill_base::problem::Problem;
 
 /// The library's own half second is too short for a busy server.
 pub(crate) const REDIS_PATIENCE: Duration = Duration::from_secs(5);
@@ -68,29 +69,6 @@ pub fn warn_now_and_then(error: &Unavailable) {
         *last = Some(Instant::now());
         tracing::warn!("waiting for {error}");
     }
-}
-
-/// A URL without its user, password and query, fit for a message.
-pub fn redacted(address: &str) -> String {
-    match url::Url::parse(address) {
-        Ok(url) if url.has_host() => {
-            format!("{}://{}", url.scheme(), &url[url::Position::BeforeHost..url::Position::AfterPath])
-        }
-        _ => "(an address that is no URL)".into(),
-    }
-}
-
-/// Readers then never block the writer, and a commit survives a killed process without waiting for the disk.
-pub fn use_write_ahead_log(connection: &rusqlite::Connection) -> rusqlite::Result<()> {
-    // Two processes that create the file together can each be told that it is busy, whatever their timeouts.
-    let mut tries = 0..100;
-    while let Err(error) = connection.pragma_update(None, "journal_mode", "WAL") {
-        if error.sqlite_error_code() != Some(rusqlite::ErrorCode::DatabaseBusy) || tries.next().is_none() {
-            return Err(error);
-        }
-        std::thread::sleep(Duration::from_millis(20));
-    }
-    connection.pragma_update(None, "synchronous", "NORMAL")
 }
 
 /// A Redis connection that comes back by itself, and the client that made it.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::ledger::Tokens;
 
-pub const BYTES_PER_TOKEN: usize = 4;
+pub use evalmill_base::call::BYTES_PER_TOKEN;
 
 pub fn tokens_in(bytes: usize) -> u64 {
     bytes.div_ceil(BYTES_PER_TOKEN) as u64

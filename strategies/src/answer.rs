@@ -34,9 +34,9 @@ impl Answered {
     /// The scorer reads the text again, so one that it would read differently gives way to a plain statement.
     pub fn into_solution(self, question: &Question) -> Solution {
         if Self::read(question, &self.reply).is_some_and(|read| read.answer == self.answer) {
-            Solution { text: self.reply.text, finish: self.reply.finish }
+            Solution::new(self.reply.text, self.reply.finish)
         } else {
-            Solution { text: statement(&self.answer), finish: Finish::Complete }
+            Solution::new(statement(&self.answer), Finish::Complete)
         }
     }
 }
@@ -48,7 +48,7 @@ pub fn statement(answer: &str) -> String {
 /// A reply as a solution. One with no answer keeps its text, for `rescore`, unless that could pass for one.
 pub fn hand_in(question: &Question, reply: Reply) -> Solution {
     let misleads = Answered::read(question, &reply).is_none() && question.extract(&reply.text).is_some();
-    Solution { text: if misleads { String::new() } else { reply.text }, finish: reply.finish }
+    Solution::new(if misleads { String::new() } else { reply.text }, reply.finish)
 }
 
 /// The usable replies, without repeats: their indices and their texts.
@@ -102,7 +102,7 @@ impl Closing {
     ) -> Result<Solution, Fault> {
         let Some(template) = self.0.as_ref().filter(|_| last.finish == Finish::Complete) else {
             let text = if question.extract(&last.text).is_some() { String::new() } else { last.text };
-            return Ok(Solution { text, finish: last.finish });
+            return Ok(Solution::new(text, last.finish));
         };
         ctx.note(|notes| notes.count(Counter::ClosingCalls));
         let variables = context! { reasoning => reasoning.trim(), ..about(question) };

@@ -1,97 +1,12 @@
 //! How a method reaches the world. The cache, limits, retries and spend all sit behind it.
 
-use std::fmt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use futures::channel::oneshot;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
-use serde::{Deserialize, Serialize};
 
-use crate::{Given, Notes};
-
-/// Names a call in a trace, such as `step 2/duel 5`. It is no part of the call's key.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Step(String);
-
-impl Step {
-    pub fn named(name: &str) -> Self {
-        Self(name.into())
-    }
-
-    /// `index` counts from 0 and is shown from 1.
-    pub fn nth(name: &str, index: usize) -> Self {
-        Self(format!("{name} {}", index + 1))
-    }
-
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-
-    pub fn then(&self, name: &str) -> Self {
-        Self(format!("{self}/{name}"))
-    }
-
-    pub fn then_nth(&self, name: &str, index: usize) -> Self {
-        Self(format!("{self}/{name} {}", index + 1))
-    }
-}
-
-impl fmt::Display for Step {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.0)
-    }
-}
-
-/// Which of a cell's models answers.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Role {
-    #[default]
-    Solver,
-    /// One pairwise comparison. It goes to the cell's `judge` model where it has one.
-    Comparison,
-    /// Any other call that picks among candidates, also for the `judge` model.
-    Judge,
-}
-
-/// Whose cost a call is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Scope {
-    #[default]
-    Instance,
-    /// Every question of a task asks this same call, so it is counted once and spread over them.
-    Task,
-}
-
-/// One model call, as a method asks for it. The user message is `shared` followed by `prompt`.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Request {
-    pub system: Option<String>,
-    /// The start of the user message, which other calls repeat: a provider may cache it.
-    pub shared: String,
-    pub prompt: String,
-    pub temperature: f64,
-    pub top_p: Option<f64>,
-    /// Tells deliberate repeats apart (samples, asking again), at any temperature.
-    pub sample: u32,
-    /// Tells repeated duels apart, unless temperature 0 is really sent and honoured.
-    pub repeat: u32,
-    pub role: Role,
-    pub scope: Scope,
-}
-
-/// Why a model stopped writing.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Finish {
-    #[default]
-    Complete,
-    Truncated,
-    Refused,
-}
+use crate::{Finish, Given, Notes, ProgramOutcome, Request, Step};
 
 /// A model's reply, without its reasoning text.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -105,16 +20,6 @@ impl Reply {
     pub(crate) fn is_usable(&self) -> bool {
         self.finish != Finish::Refused && !self.text.trim().is_empty()
     }
-}
-
-/// What came of running a model-written Python program.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ProgramOutcome {
-    /// The text of the variable `ans`.
-    Answer(String),
-    /// An exception, a limit that was hit, or no `ans`.
-    Failed(String),
 }
 
 /// Something that a method waits for.
@@ -156,8 +61,10 @@ impl Context {
 
     /// Randomness that depends only on the sweep's seed, the run, the question and this step.
     pub fn rng(&self, step: &Step) -> ChaCha8Rng {
-        let digest =
-            blake3::Hasher::new().update(&self.seed.to_le_bytes()).update(step.0.as_bytes()).finalize();
+        let digest = blake3::Hasher::new()
+            .update(&self.seed.to_le_bytes())
+            .update(step.as_str().as_bytes())
+            .finalize();
         ChaCha8Rng::from_seed(digest.into())
     }
 

@@ -7,7 +7,6 @@ mod answer;
 mod context;
 mod judging;
 mod methods;
-mod notes;
 mod params;
 mod parse;
 mod prompts;
@@ -19,11 +18,14 @@ mod strategy;
 mod template;
 mod vote;
 
-pub use context::{Ask, Context, Finish, ProgramOutcome, Reply, Request, Role, Scope, Step};
-pub use notes::{Counter, Duel, Notes, Selection};
+pub use context::{Ask, Context, Reply};
+pub use evalmill_base::method::{
+    Finish, Needs, ProgramOutcome, Request, Role, Scope, Solution, Step, StrategySpec, Task, WorkedExample,
+};
+pub use evalmill_base::notes::{Counter, Duel, Notes, Selection};
 pub use prompts::built_in_prompts;
 pub use registry::{
-    BenchmarkKind, Built, SpecError, StrategyEntry, StrategySpec, build, expand, strategy_names,
+    BenchmarkKind, Built, SpecError, StrategyEntry, build, expand, method_hash, strategy_names,
 };
 pub use run::{Given, Progress, Run};
-pub use strategy::{CallEstimate, Fault, Needs, Solution, Strategy, Task, WorkedExample};
+pub use strategy::{CallEstimate, Fault, Strategy};

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+use evalmill_base::suggest::suggest;
 use serde_json::Value;
 
 use crate::SpecError;
@@ -103,16 +104,5 @@ impl<'a> Params<'a> {
 
     fn bad_value(&self, key: &str, remedy: String) -> SpecError {
         SpecError::new(key, format!("`{key}` of {} cannot be {}", self.owner, self.given[key]), remedy)
-    }
-}
-
-/// A remedy for an unknown name: the nearest known one or, where none is near, all of them.
-pub fn suggest<'a>(unknown: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let known: Vec<&str> = known.into_iter().collect();
-    let unknown = unknown.to_lowercase();
-    let likeness = |name: &str| strsim::jaro_winkler(&unknown, name);
-    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-        Some(nearest) if likeness(nearest) >= 0.82 => format!("did you mean `{nearest}`?"),
-        _ => format!("use one of: {}", known.join(", ")),
     }
 }

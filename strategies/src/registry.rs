@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use evalmill_base::ids::ContentHash;
+use evalmill_base::suggest::suggest;
 use serde_json::Value;
 
-use crate::Strategy;
 use crate::methods::METHODS;
 use crate::setup::Setup;
+use crate::{Strategy, StrategySpec};
 
 const MOST_COMBINATIONS: usize = 1_000;
 
@@ -19,16 +20,6 @@ pub struct StrategyEntry {
     /// As the user wrote them; a list may sweep a parameter.
     pub params: BTreeMap<String, Value>,
     /// The files of the entry's `prompts` folder, by file name.
-    pub prompts: BTreeMap<String, String>,
-}
-
-/// One method with one value for each parameter. It travels in jobs.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct StrategySpec {
-    pub name: String,
-    /// Only those that the user set.
-    pub params: BTreeMap<String, Value>,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub prompts: BTreeMap<String, String>,
 }
 
@@ -61,6 +52,11 @@ impl SpecError {
     pub(crate) fn new(key: &str, problem: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self { key: Some(key.into()), problem: problem.into(), remedy: remedy.into() }
     }
+}
+
+/// Hashes all that shapes a method's calls.
+pub fn method_hash(name: &str, built: &Built) -> ContentHash {
+    ContentHash::of(&(name, &built.settings, &built.prompt_hashes))
 }
 
 pub fn strategy_names() -> impl Iterator<Item = &'static str> {
@@ -116,18 +112,9 @@ fn check_swept(key: &str, values: &[Value]) -> Result<(), SpecError> {
 pub fn build(spec: &StrategySpec, benchmark: BenchmarkKind<'_>) -> Result<Built, SpecError> {
     let Some((_, construct)) = METHODS.iter().find(|(name, _)| *name == spec.name) else {
         let problem = format!("there is no strategy `{}`", spec.name);
-        return Err(SpecError::new("name", problem, suggest_strategy(&spec.name)));
+        return Err(SpecError::new("name", problem, suggest(&spec.name, strategy_names())));
     };
     let mut setup = Setup::new(spec, benchmark);
     let strategy = construct(&mut setup)?;
     setup.finish(strategy)
-}
-
-/// The names are short and alike, so one is offered only if it alone is near.
-fn suggest_strategy(unknown: &str) -> String {
-    let is_near = |name: &&str| strsim::normalized_damerau_levenshtein(&unknown.to_lowercase(), name) >= 0.7;
-    match strategy_names().filter(is_near).collect::<Vec<_>>()[..] {
-        [only] => format!("did you mean `{only}`?"),
-        _ => format!("use one of: {}", strategy_names().collect::<Vec<_>>().join(", ")),
-    }
 }

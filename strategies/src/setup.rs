@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::params::{Params, suggest};
+use crate::params::Params;
 use crate::prompts::{self, PromptFile};
 use crate::template::Template;
 use crate::{BenchmarkKind, Built, SpecError, Strategy, StrategySpec};
+use evalmill_base::suggest::suggest;
 
 pub struct Setup<'a> {
     pub params: Params<'a>,

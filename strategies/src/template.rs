@@ -6,8 +6,8 @@ use futures::future::join_all;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value};
 
-use crate::params::suggest;
 use crate::{Context, Counter, Fault, Finish, Reply, Request, SpecError, Step};
+use evalmill_base::suggest::suggest;
 
 /// Far above any real prompt's work, and small enough that an endless loop fails at once.
 const FUEL: u64 = 100_000;

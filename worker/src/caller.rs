@@ -5,9 +5,9 @@ use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use evalmill_shared::ids::{CallKey, MemberId};
-use evalmill_shared::job::{Announcement, Answer, CallJob, Halt, LaneId, encode};
-use evalmill_shared::locks::lock;
+use evalmill_base::ids::{CallKey, MemberId};
+use evalmill_base::job::{Announcement, Answer, CallJob, Halt, LaneId, encode};
+use evalmill_base::locks::lock;
 use evalmill_shared::member::Posting;
 use evalmill_shared::queue::{MOST_MESSAGE_BYTES, QueueSpec};
 use evalmill_shared::service::{Unavailable, persist, warn_now_and_then};

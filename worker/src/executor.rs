@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use evalmill_shared::call::{Completion, Prompt};
-use evalmill_shared::job::{Block, BlockKind, CallJob, Content, Halt, Parking, Record};
-use evalmill_shared::ledger::{Bill, Purpose};
+use evalmill_base::call::{Completion, Prompt};
+use evalmill_base::job::{Block, BlockKind, CallJob, Content, Halt, Parking, Record};
+use evalmill_base::ledger::{Bill, Purpose};
+use evalmill_base::money::{Service, Usd};
+use evalmill_base::provider::Model;
 use evalmill_shared::member::Wait;
-use evalmill_shared::money::{Service, Usd};
-use evalmill_shared::provider::Model;
 use evalmill_shared::service::persist;
 use tokio::time::{Instant, sleep};
 

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use evalmill_shared::ids::CallKey;
-use evalmill_shared::job::{Block, BlockKind, LaneId};
-use evalmill_shared::locks::lock;
+use evalmill_base::ids::CallKey;
+use evalmill_base::job::{Block, BlockKind, LaneId};
+use evalmill_base::locks::lock;
+use evalmill_base::provider::Model;
+use evalmill_catalog::presets::Provider;
 use evalmill_shared::member::Wait;
-use evalmill_shared::presets::Provider;
-use evalmill_shared::provider::Model;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 

@@ -5,15 +5,16 @@ use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use evalmill_shared::call::Prompt;
-use evalmill_shared::ids::{CallKey, CellId, ContentHash};
-use evalmill_shared::job::{
+use evalmill_base::call::Prompt;
+use evalmill_base::ids::{CallKey, CellId, ContentHash};
+use evalmill_base::job::{
     Answer, Block, BlockKind, CallJob, CallRef, CellPlan, Halt, InstanceJob, InstanceReport, LaneId, Parking,
-    Work, method_hash,
+    Work,
 };
-use evalmill_shared::ledger::Purpose;
-use evalmill_shared::locks::lock;
+use evalmill_base::ledger::Purpose;
+use evalmill_base::locks::lock;
 use evalmill_shared::member::{Lane, Posting};
+use evalmill_strategies::method_hash;
 use evalmill_strategies::{Ask, Given, Notes, Progress, Reply, Role, Run, Scope, Solution, Strategy};
 use futures::FutureExt;
 

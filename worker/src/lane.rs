@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use evalmill_shared::ids::InstanceId;
-use evalmill_shared::job::{CallJob, Halt, InstanceJob, InstanceReport, Parking, Work, decode, encode};
-use evalmill_shared::locks::lock;
+use evalmill_base::ids::InstanceId;
+use evalmill_base::job::{CallJob, Halt, InstanceJob, InstanceReport, Parking, Work, decode, encode};
+use evalmill_base::locks::lock;
+use evalmill_base::money::Service;
 use evalmill_shared::member::LaneLoad;
-use evalmill_shared::money::Service;
 use evalmill_shared::queue::{Delivery, MOST_MESSAGE_BYTES, Queue, QueueSpec, Receipt};
 use evalmill_shared::service::persist;
 use futures::StreamExt;

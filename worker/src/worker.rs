@@ -6,13 +6,13 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use evalmill_shared::ids::{Fingerprint, MemberId};
-use evalmill_shared::job::{LaneId, decode, encode};
+use evalmill_base::ids::{Fingerprint, MemberId};
+use evalmill_base::job::{LaneId, decode, encode};
+use evalmill_base::locks::lock;
+use evalmill_base::money::Service;
+use evalmill_base::provider::{Limits, Model};
 use evalmill_shared::limits::LimitStore;
-use evalmill_shared::locks::lock;
 use evalmill_shared::member::{HEARTBEAT, LIFETIME, Lane, MemberKind, Posting, WorkerCard};
-use evalmill_shared::money::Service;
-use evalmill_shared::provider::{Limits, Model};
 use evalmill_shared::queue::Queue;
 use evalmill_shared::service::{Unavailable, persist, warn_now_and_then};
 use evalmill_shared::store::Store;
@@ -201,7 +201,7 @@ impl Worker {
     async fn maker(&self, teller: &Arc<Teller>, id: LaneId, lane: &Lane) -> Option<(Maker, u16)> {
         let Lane::Model(model) = lane else {
             let detect = async || {
-                let missing = |problem: &evalmill_shared::problem::Problem| {
+                let missing = |problem: &evalmill_base::problem::Problem| {
                     tracing::warn!("{problem}; {}", problem.remedy)
                 };
                 Sandbox::detect().await.inspect_err(missing).ok().map(Arc::new)

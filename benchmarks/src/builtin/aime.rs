@@ -1,6 +1,6 @@
 //! The American Invitational Mathematics Examination.
 
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 use serde::Deserialize;
 
 use super::loader::{Loader, Part};

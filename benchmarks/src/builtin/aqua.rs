@@ -1,6 +1,6 @@
 //! AQuA-RAT (Ling et al.).
 
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 use serde::Deserialize;
 
 use super::loader::{Loader, Part};

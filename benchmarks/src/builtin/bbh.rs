@@ -1,6 +1,6 @@
 //! BIG-Bench Hard (Suzgun et al.).
 
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 use evalmill_strategies::WorkedExample;
 use serde::Deserialize;
 

@@ -1,6 +1,6 @@
 //! The Game of 24: every solvable choice of four numbers from 1 to 13.
 
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 use serde::Deserialize;
 
 use super::loader::{Loader, Part};

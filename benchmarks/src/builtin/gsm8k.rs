@@ -1,6 +1,6 @@
 //! GSM8K (Cobbe et al.).
 
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 use evalmill_strategies::WorkedExample;
 use serde::Deserialize;
 

@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::PathBuf;
 
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 use serde::de::DeserializeOwned;
 
 use crate::benchmark::Contents;

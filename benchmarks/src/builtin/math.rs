@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 use evalmill_strategies::WorkedExample;
 use serde::Deserialize;
 

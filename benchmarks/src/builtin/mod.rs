@@ -11,7 +11,7 @@ mod math;
 mod sudoku;
 mod t4d;
 
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 
 use crate::benchmark::Contents;
 use crate::data::{DataFile, DataSource};

@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 
 use super::loader::{Loader, Part};
 use super::{BuiltIn, BuiltInTask, Request};

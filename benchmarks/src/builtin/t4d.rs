@@ -2,7 +2,7 @@
 
 use arrow_array::cast::AsArray;
 use arrow_ipc::reader::StreamReader;
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 use serde::Deserialize;
 
 use super::loader::{Loader, Part};

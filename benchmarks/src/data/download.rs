@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use reqwest::{Client, StatusCode, Url};
 use tempfile::NamedTempFile;
@@ -27,8 +27,7 @@ enum Failure {
 
 pub(super) async fn all(files: &[DataFile], folder: &Path, mirror: Option<&str>) -> Result<(), Problem> {
     let mirror = mirror.map(mirror_url).transpose()?;
-    let client = Client::builder()
-        .user_agent(concat!("evalmill/", env!("CARGO_PKG_VERSION")))
+    let client = evalmill_base::http::client_builder()
         .connect_timeout(CONNECT_TIMEOUT)
         .read_timeout(READ_TIMEOUT)
         .build()

@@ -5,7 +5,7 @@ mod pinned;
 
 use std::path::PathBuf;
 
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 
 pub use pinned::DataFile;
 pub(crate) use pinned::sha256_of;

@@ -1,6 +1,6 @@
 //! The options of a user's question, and which of them a gold answer names.
 
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 use serde_json::Value;
 
 use crate::entry::TargetIs;

@@ -1,7 +1,7 @@
 //! From the cells of a row to a question and its gold answer.
 
 use evalmill_answers::{AnswerFormat, Question, math};
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 
 use super::choice;
 use super::number::Numbers;

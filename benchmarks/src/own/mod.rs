@@ -9,7 +9,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use encoding_rs::Encoding;
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 use evalmill_strategies::WorkedExample;
 
 use crate::benchmark::Contents;

@@ -1,7 +1,7 @@
 //! Gold numbers as spreadsheets save them. `1,234` is a thousand in one country and about one in the next, so
 //! it is read only where nothing in its file leaves that in doubt.
 
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 
 use crate::entry::DecimalMark;
 use crate::score::Scorer;

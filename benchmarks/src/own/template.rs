@@ -2,7 +2,7 @@
 
 use std::io;
 
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value};
 
 use crate::limits::{self, MOST_QUESTION_BYTES};

@@ -3,8 +3,8 @@
 use evalmill_answers::{AnswerFormat, Question, math};
 
 use super::describe::{options_in, puzzle_in};
-use super::scorer::nearest;
 use super::{Score, Scorer, check_target, describe, score};
+use evalmill_base::suggest::nearest;
 
 const BENCHMARKS: [&str; 9] = ["gsm8k", "aqua", "bbeh", "game24", "sudoku", "aime", "bbh", "t4d", "math"];
 

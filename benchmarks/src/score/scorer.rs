@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use evalmill_base::suggest::nearest;
 use serde::{Deserialize, Serialize};
 
 /// How an extracted answer is compared with the gold.
@@ -82,12 +83,4 @@ impl FromStr for Scorer {
         named(name)
             .ok_or_else(|| UnknownScorer { name: name.into(), nearest: nearest(name, names).and_then(named) })
     }
-}
-
-/// The known name that a misspelt one most likely means.
-pub(super) fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let name: String = name.trim().chars().take(100).flat_map(char::to_lowercase).collect();
-    let ranked = known.into_iter().map(|known| (strsim::jaro_winkler(&name, known), known));
-    let (likeness, best) = ranked.max_by(|left, right| left.0.total_cmp(&right.0))?;
-    (likeness > 0.8).then_some(best)
 }

@@ -1,6 +1,6 @@
 //! Finding the columns that a sweep file names among those that a file has.
 
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 
 use super::Cell;
 use crate::wording::{choices, quote};

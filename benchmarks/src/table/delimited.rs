@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use csv::ByteRecord;
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 
 use super::columns::find_all;
 use super::quotes::Checked;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::io::Read;
 
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;

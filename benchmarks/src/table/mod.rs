@@ -9,7 +9,7 @@ mod parquet;
 mod quotes;
 mod text;
 
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 
 pub(crate) use cell::Cell;
 pub(crate) use columns::{Column, Role};

@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::io::{self, Read};
 
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 
 use crate::limits::{self, MOST_ROW_BYTES};
 

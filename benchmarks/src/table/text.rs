@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 
 use crate::data::sha256_of;
 use crate::limits::{self, MOST_FILE_BYTES, MOST_ROW_BYTES};

@@ -10,7 +10,7 @@ mod shared_data;
 
 use std::path::{Path, PathBuf};
 
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 use evalmill_strategies::Needs;
 use tempfile::TempDir;
 

@@ -1,9 +1,9 @@
 use std::io::Write;
 
-use crate::archive::Archive;
 use crate::exit::Exit;
-use crate::report::{Comparison, pick_pair};
 use crate::settings::Settings;
+use evalmill_archive::Archive;
+use evalmill_report::{Comparison, pick_pair};
 
 #[derive(clap::Args)]
 pub struct Args {

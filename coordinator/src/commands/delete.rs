@@ -1,11 +1,11 @@
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 use evalmill_shared::store::{SqliteStore, Store};
 
-use crate::archive::Archive;
 use crate::backends;
 use crate::exit::Exit;
 use crate::settings::Settings;
-use crate::text::counted;
+use evalmill_archive::Archive;
+use evalmill_base::text::counted;
 
 #[derive(clap::Args)]
 pub struct Args {

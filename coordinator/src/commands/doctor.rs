@@ -2,22 +2,23 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
 
-use evalmill_shared::ids::Fingerprint;
+use evalmill_base::ids::Fingerprint;
+use evalmill_base::problem::Problem;
+use evalmill_base::text::redacted;
+use evalmill_catalog::presets::{self, Provider};
 use evalmill_shared::member::Lane;
-use evalmill_shared::presets::{self, Provider};
-use evalmill_shared::problem::Problem;
 use evalmill_shared::queue::RabbitQueue;
-use evalmill_shared::service::{RedisLink, redacted};
+use evalmill_shared::service::RedisLink;
 use evalmill_worker::provider::Client;
 use evalmill_worker::sandbox::Sandbox;
 
 use super::status::{FleetWorker, fleet};
-use crate::archive::Archive;
 use crate::exit::Exit;
 use crate::keyring::Keyring;
 use crate::settings::{Mode, Settings};
-use crate::sweep::{Overrides, Plan};
-use crate::text::{counted, one_line};
+use evalmill_archive::Archive;
+use evalmill_base::text::{counted, one_line};
+use evalmill_sweep::{Overrides, Plan};
 
 const START_A_WORKER: &str = "start one with `evalmill worker --providers FILE`, where the keys are";
 
@@ -40,7 +41,7 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     let mut findings = vec![("state", state(settings))];
     let mut plan = None;
     if let Some(path) = &args.sweep {
-        let read = Plan::read(path, &Overrides::default(), settings).await;
+        let read = Plan::read(path, &Overrides::default(), &settings.data_source()).await;
         let cells =
             |plan: &Plan| Fine(format!("`{}` has {}", plan.name, counted(plan.cells.len() as u64, "cell")));
         findings.push(("sweep", read.as_ref().map_or_else(|problem| Fault(problem.clone()), cells)));

@@ -1,9 +1,9 @@
 use std::io::BufWriter;
 
-use crate::archive::Archive;
 use crate::exit::Exit;
-use crate::report::{Export, ExportFormat};
 use crate::settings::Settings;
+use evalmill_archive::Archive;
+use evalmill_report::{Export, ExportFormat};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -24,7 +24,3 @@ pub mod worker;
 fn sweep_name(text: &str) -> Result<String, std::convert::Infallible> {
     Ok(text.rsplit('/').next().filter(|file| file.ends_with(".toml")).unwrap_or(text).into())
 }
-
-pub fn count(text: &str) -> Result<std::num::NonZeroUsize, &'static str> {
-    text.parse().map_err(|_| "give a whole number of at least 1")
-}

@@ -1,8 +1,8 @@
-use evalmill_shared::problem::Problem;
+use evalmill_base::problem::Problem;
 
-use crate::archive::{Archive, State, Word};
 use crate::exit::Exit;
 use crate::settings::Settings;
+use evalmill_archive::{Archive, State, Word};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -2,16 +2,17 @@ use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use evalmill_shared::money::Usd;
+use evalmill_base::money::Usd;
 
-use crate::archive::Archive;
 use crate::exit::Exit;
 use crate::outlook::{Outlook, Range};
-use crate::run::display::span;
 use crate::run::{Options, own_keys};
 use crate::settings::Settings;
-use crate::sweep::{Overrides, Plan};
-use crate::text::{Align, counted, grouped, one_line, table};
+use evalmill_archive::Archive;
+use evalmill_base::text::{counted, grouped, one_line};
+use evalmill_report::columns::{Align, table};
+use evalmill_report::shown::span;
+use evalmill_sweep::{Overrides, Plan};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,7 +22,7 @@ pub struct Args {
     #[arg(long)]
     json: bool,
     /// First run this many instances of each cell, which costs money and which `run` then reuses
-    #[arg(long, value_name = "N", value_parser = super::count)]
+    #[arg(long, value_name = "N", value_parser = evalmill_sweep::count)]
     pilot: Option<NonZeroUsize>,
     #[command(flatten)]
     overrides: Overrides,
@@ -29,7 +30,7 @@ pub struct Args {
 
 pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     let cluster = settings.is_cluster()?;
-    let plan = Plan::read(&args.sweep, &args.overrides, settings).await?;
+    let plan = Plan::read(&args.sweep, &args.overrides, &settings.data_source()).await?;
     let mut exit = Exit::Finished;
     if let Some(pilot) = args.pilot {
         let (_, verdict) =
@@ -66,7 +67,7 @@ fn described(plan: &Plan, outlook: &Outlook) -> String {
     };
     let dollars = |range: Option<Range>| range.map_or_else(|| "unknown".into(), |range| ranged(range, money));
     let batched = outlook.cells.iter().any(|cell| cell.waves.is_some());
-    let row = |(cell, planned): (&crate::outlook::CellOutlook, &crate::sweep::PlannedCell)| {
+    let row = |(cell, planned): (&crate::outlook::CellOutlook, &evalmill_sweep::PlannedCell)| {
         let names = [
             cell.id.clone(),
             planned.info.model_name().into(),

@@ -1,9 +1,9 @@
 use std::io::{BufWriter, Write};
 
-use crate::archive::Archive;
 use crate::exit::Exit;
-use crate::report::{self, Summary};
 use crate::settings::Settings;
+use evalmill_archive::Archive;
+use evalmill_report::Summary;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,12 +41,12 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     let summary = Summary::of(&archive, &sweep)?;
     let mut out = BufWriter::new(std::io::stdout().lock());
     match if args.json { Format::Json } else { args.format } {
-        Format::Table => write!(out, "{}", report::table(&summary))?,
+        Format::Table => write!(out, "{}", evalmill_report::table(&summary))?,
         Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&summary)?)?,
-        Format::Csv => report::csv(&summary, &mut out)?,
-        Format::Md => write!(out, "{}", report::markdown(&summary))?,
-        Format::Latex => write!(out, "{}", report::latex(&summary))?,
-        Format::Html => write!(out, "{}", report::html(&summary))?,
+        Format::Csv => evalmill_report::csv(&summary, &mut out)?,
+        Format::Md => write!(out, "{}", evalmill_report::markdown(&summary))?,
+        Format::Latex => write!(out, "{}", evalmill_report::latex(&summary))?,
+        Format::Html => write!(out, "{}", evalmill_report::html(&summary))?,
     }
     out.flush()?;
     Ok(Exit::Finished)

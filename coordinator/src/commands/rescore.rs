@@ -2,12 +2,12 @@ use std::io::Write;
 
 use anyhow::Result;
 
-use crate::archive::{Archive, Cell, Outcome};
 use crate::exit::Exit;
-use crate::report::{self, Summary};
 use crate::scoring::{mark, stored_scorer};
 use crate::settings::Settings;
-use crate::text::{counted, grouped};
+use evalmill_archive::{Archive, Cell, Outcome};
+use evalmill_base::text::{counted, grouped};
+use evalmill_report::Summary;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,8 +33,11 @@ pub async fn run(args: Args, settings: &Settings) -> Result<Exit> {
     drop(lock);
     tracing::info!("scored {} again; the outcome of {} changed", counted(scored, "result"), grouped(changed));
     let summary = Summary::of(&archive, &archive.find(&sweep.name)?)?;
-    let shown =
-        if args.json { serde_json::to_string_pretty(&summary)? + "\n" } else { report::table(&summary) };
+    let shown = if args.json {
+        serde_json::to_string_pretty(&summary)? + "\n"
+    } else {
+        evalmill_report::table(&summary)
+    };
     std::io::stdout().write_all(shown.as_bytes())?;
     Ok(Exit::Finished)
 }

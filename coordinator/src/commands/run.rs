@@ -1,12 +1,12 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use crate::archive::Word;
 use crate::exit::Exit;
-use crate::report::{self, Summary};
 use crate::run::Options;
 use crate::settings::Settings;
-use crate::sweep::{Overrides, Plan};
+use evalmill_archive::Word;
+use evalmill_report::Summary;
+use evalmill_sweep::{Overrides, Plan};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,7 +30,7 @@ pub struct Args {
 
 pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     settings.mode()?;
-    let plan = Plan::read(&args.sweep, &args.overrides, settings).await?;
+    let plan = Plan::read(&args.sweep, &args.overrides, &settings.data_source()).await?;
     let options =
         Options { fresh: args.fresh, retry_failed: args.retry_failed, listen: args.listen, pilot: None };
     let (archive, verdict) = crate::run::run(&plan, &options, settings).await?;
@@ -38,8 +38,11 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
         return Err(problem.clone().into());
     }
     let summary = Summary::of(&archive, &archive.find(&plan.name)?)?;
-    let shown =
-        if args.json { serde_json::to_string_pretty(&summary)? + "\n" } else { report::table(&summary) };
+    let shown = if args.json {
+        serde_json::to_string_pretty(&summary)? + "\n"
+    } else {
+        evalmill_report::table(&summary)
+    };
     // A reader that has gone does not change how the sweep ended.
     let printed = std::io::stdout().write_all(shown.as_bytes());
     printed

@@ -5,14 +5,14 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Read, Write};
 use std::path::PathBuf;
 
+use evalmill_base::problem::Problem;
 use evalmill_benchmarks::score::{Row, Score, Verdict};
-use evalmill_shared::problem::Problem;
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::exit::Exit;
 use crate::settings::Settings;
-use crate::text::{counted, grouped};
+use evalmill_base::text::{counted, grouped};
 
 const LONGEST_ROW_MIB: u64 = 16;
 const ROW_SHAPE: &str = "write one JSON object a line, with `benchmark`, `input`, `target` and `output`";

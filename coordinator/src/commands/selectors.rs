@@ -8,7 +8,8 @@ use serde::Serialize;
 
 use crate::exit::Exit;
 use crate::settings::Settings;
-use crate::text::{Align, counted, table};
+use evalmill_base::text::counted;
+use evalmill_report::columns::{Align, table};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -2,10 +2,10 @@
 
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::archive::Archive;
 use crate::exit::Exit;
 use crate::settings::Settings;
-use crate::web::{self, Site};
+use evalmill_archive::Archive;
+use evalmill_web::Site;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,7 +25,7 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let site =
         Site { state_dir: Some(settings.state_dir.clone()), token: settings.token.clone(), registry: None };
-    let _server = web::start(&args.listen, site).await?;
+    let _server = evalmill_web::start(&args.listen, site).await?;
     Ok(tokio::select! {
         _ = interrupt.recv() => Exit::Interrupted,
         _ = terminate.recv() => Exit::Finished,

@@ -2,12 +2,13 @@
 
 use std::io::{self, BufWriter, Write};
 
-use crate::archive::{Archive, Cell, InstanceResult, Sweep, Word};
 use crate::exit::Exit;
-use crate::report::{pick_cell, shown};
 use crate::settings::Settings;
-use crate::text::{self, Align, counted, one_line, printable};
-use crate::web::outline::{self, Call, Contest, Entry};
+use evalmill_archive::{Archive, Cell, InstanceResult, Sweep, Word};
+use evalmill_base::text::{counted, one_line, printable};
+use evalmill_report::columns::{self, Align};
+use evalmill_report::{pick_cell, shown};
+use evalmill_web::outline::{self, Call, Contest, Entry};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -168,5 +169,5 @@ fn grid(contest: &Contest<'_>) -> String {
         ]);
         row
     };
-    text::table(&columns, &contest.standings().iter().enumerate().map(row).collect::<Vec<_>>())
+    columns::table(&columns, &contest.standings().iter().enumerate().map(row).collect::<Vec<_>>())
 }

@@ -1,19 +1,21 @@
 use std::io::Write;
 
 use anyhow::Result;
-use evalmill_shared::ids::{Fingerprint, MemberId};
+use evalmill_base::ids::{Fingerprint, MemberId};
+use evalmill_base::money::Usd;
 use evalmill_shared::member::WorkerCard;
-use evalmill_shared::money::Usd;
 use evalmill_shared::service::RedisLink;
 use evalmill_shared::store::RedisStore;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::archive::{Archive, Cell, Live, LiveLane, LiveWorker, Spend, State, Sweep, Word};
 use crate::exit::Exit;
-use crate::run::display::{span, waiting};
+use crate::run::display::waiting;
 use crate::settings::{Mode, Settings};
-use crate::text::{Align, counted, grouped, one_line, table};
+use evalmill_archive::{Archive, Cell, Live, LiveLane, LiveWorker, Spend, State, Sweep, Word};
+use evalmill_base::text::{counted, grouped, one_line};
+use evalmill_report::columns::{Align, table};
+use evalmill_report::shown::span;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -127,7 +129,7 @@ fn describe(archive: &Archive, sweep: &Sweep) -> Result<SweepStatus> {
     let sum = |part: fn(&Spend) -> Usd| spend.iter().map(part).sum::<Usd>().dollars();
     let cells = archive.cells(sweep.id)?;
     let live: Live = sweep.live.clone().unwrap_or_default();
-    let batch = |batch: crate::archive::LiveBatch| BatchStatus {
+    let batch = |batch: evalmill_archive::LiveBatch| BatchStatus {
         reserved_usd: batch.reserved.dollars(),
         model: batch.model,
         id: batch.id,

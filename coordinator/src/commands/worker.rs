@@ -1,15 +1,15 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use evalmill_shared::ids::MemberId;
-use evalmill_shared::problem::Problem;
+use evalmill_base::ids::MemberId;
+use evalmill_base::problem::Problem;
 use evalmill_worker::{Providers, Worker};
 
 use crate::exit::Exit;
 use crate::keyring::Keyring;
 use crate::settings::Settings;
-use crate::sweep::read_providers;
-use crate::{backends, signals, web};
+use crate::{backends, signals};
+use evalmill_sweep::read_providers;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -44,9 +44,9 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     let (id, names) = (MemberId::random(), keyring.offered().into_keys().collect::<Vec<_>>());
     let (services, stop) = (backends::open(settings).await?, signals::watch()?);
     let worker = Worker::start(id, services, Arc::new(keyring), args.slots).await;
-    let site = web::Site { state_dir: None, token: None, registry: Some(worker.registry()) };
+    let site = evalmill_web::Site { state_dir: None, token: None, registry: Some(worker.registry()) };
     let _server = match &args.listen {
-        Some(address) => Some(web::start(address, site).await?),
+        Some(address) => Some(evalmill_web::start(address, site).await?),
         None => None,
     };
     tracing::info!("worker {id} is ready, with {} and sim", names.join(", "));

@@ -3,22 +3,22 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use evalmill_base::call::{Draw, Prompt};
+use evalmill_base::ids::{ContentHash, InstanceId};
+use evalmill_base::job::{CallJob, CallRef, Content, Halt, InstanceReport, LaneId, Record, Work};
+use evalmill_base::ledger::Purpose;
+use evalmill_base::money::{Service, Usd};
 use evalmill_benchmarks::score::grading_prompt;
-use evalmill_shared::call::{Draw, Prompt};
-use evalmill_shared::ids::{ContentHash, InstanceId};
-use evalmill_shared::job::{CallJob, CallRef, Content, Halt, InstanceReport, LaneId, Record, Work};
-use evalmill_shared::ledger::Purpose;
 use evalmill_shared::member::Posting;
-use evalmill_shared::money::{Service, Usd};
 use evalmill_shared::service::persist;
 use evalmill_shared::store::Store;
 use evalmill_strategies::{Request, Role, Scope, Step};
 use evalmill_worker::Caller;
 
 use super::dispatch::Place;
-use crate::archive::{CellRow, Effort, InstanceResult, Outcome, Paid, Trace, TracedCall};
 use crate::scoring::{add_up, grade, list_cost, mark};
-use crate::sweep::Plan;
+use evalmill_archive::{CellRow, Effort, InstanceResult, Outcome, Paid, Trace, TracedCall};
+use evalmill_sweep::Plan;
 
 /// A grade that cannot be read is asked for once more.
 const GRADING_TRIES: u32 = 2;

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use evalmill_shared::batch::Batch;
-use evalmill_shared::ids::{CallKey, InstanceId};
-use evalmill_shared::job::{
+use evalmill_base::batch::Batch;
+use evalmill_base::ids::{CallKey, InstanceId};
+use evalmill_base::job::{
     Announcement, Block, BlockKind, Content, Halt, InstanceReport, LaneId, Parking, Record,
 };
+use evalmill_base::money::Usd;
 use evalmill_shared::member::Posting;
-use evalmill_shared::money::Usd;
 use evalmill_strategies::Role;
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
@@ -25,8 +25,8 @@ use super::flights::{Flight, Flights, Stage};
 use super::links::{DeadLetter, Event, Survey};
 use super::progress::Progress;
 use super::{Ending, live};
-use crate::archive::{Archive, CellRow, Live, Sweep, TracedCall};
-use crate::sweep::Plan;
+use evalmill_archive::{Archive, CellRow, Live, Sweep, TracedCall};
+use evalmill_sweep::Plan;
 
 const TICK: Duration = Duration::from_millis(250);
 /// A job that the broker gives up on is sent again, until it has happened this often.
@@ -395,7 +395,7 @@ impl<'a> Conductor<'a> {
             self.plan.lanes.iter().filter_map(|lane| lane.model()).all(|model| model.price.is_some());
         let mut lanes = live::lanes(survey, self.posting, &self.balance, blocks, &self.flights);
         for (id, lane) in self.posting.lane_ids().zip(&mut lanes) {
-            let needed = |(index, cell): (usize, &crate::sweep::PlannedCell)| {
+            let needed = |(index, cell): (usize, &evalmill_sweep::PlannedCell)| {
                 cell.lanes.contains(&id) && self.progress.dispatcher.left(index) > 0
             };
             if lane.workers > 0 {

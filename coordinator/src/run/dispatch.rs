@@ -5,8 +5,8 @@
 
 use std::collections::BTreeMap;
 
-use evalmill_shared::job::LaneId;
-use evalmill_shared::money::Usd;
+use evalmill_base::job::LaneId;
+use evalmill_base::money::Usd;
 
 /// Instances beyond those that fill the workers' slots, so that a slot never waits for the coordinator.
 const SPARE_LOAD: f64 = 256.0;

@@ -5,17 +5,18 @@ mod frame;
 use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
+use evalmill_report::shown::span;
 use evalmill_shared::member::Wait;
 use frame::{Row, frame};
-use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressStyle};
 
 use super::books::Balance;
 use super::progress::Tally;
-use crate::archive::Live;
 use crate::logging::DISPLAY;
-use crate::report::shown;
-use crate::sweep::{Plan, PlannedCell};
-use crate::text::{counted, grouped, one_line};
+use evalmill_archive::Live;
+use evalmill_base::text::{counted, grouped, one_line};
+use evalmill_report::shown;
+use evalmill_sweep::{Plan, PlannedCell};
 
 const MOST_WAITS: usize = 6;
 const LINE_EVERY: Duration = Duration::from_secs(5);
@@ -88,13 +89,6 @@ fn row<'a>(name: &'a [String; 3], cell: &PlannedCell, tally: &Tally) -> Row<'a> 
         accuracy: shown::percent((tally.scored > 0).then(|| tally.correct as f64 / tally.scored as f64)),
         cost: shown::money(cell.info.priced().then_some(tally.cost)),
         remark: remarks.join(", "),
-    }
-}
-
-pub fn span(seconds: f64) -> String {
-    match seconds < 1.0 {
-        true => "under a second".into(),
-        false => HumanDuration(Duration::try_from_secs_f64(seconds).unwrap_or_default()).to_string(),
     }
 }
 

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::{Duration, Instant};
 
-use evalmill_shared::batch::Batch;
-use evalmill_shared::call::Draw;
-use evalmill_shared::ids::{InstanceId, SweepId};
-use evalmill_shared::job::{InstanceJob, LaneId, encode};
+use evalmill_base::batch::Batch;
+use evalmill_base::call::Draw;
+use evalmill_base::ids::{InstanceId, SweepId};
+use evalmill_base::job::{InstanceJob, LaneId, encode};
 use evalmill_shared::member::Posting;
 use tokio::sync::mpsc;
 
@@ -14,7 +14,7 @@ use super::books::Balance;
 use super::dispatch::{Dispatcher, Place};
 use super::links::{Outgoing, Survey};
 use super::live;
-use crate::sweep::Plan;
+use evalmill_sweep::Plan;
 
 /// A lane with instances out, nothing queued and nothing running for this long has lost them.
 const LOST_AFTER: Duration = Duration::from_secs(4);

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use evalmill_shared::job::{CallJob, InstanceJob, InstanceReport, LaneId, Record, decode, encode};
+use evalmill_base::job::{CallJob, InstanceJob, InstanceReport, LaneId, Record, decode, encode};
 use evalmill_shared::member::{HEARTBEAT, LIFETIME, MemberKind, Posting, WorkerCard};
 use evalmill_shared::queue::{Delivery, QueueSpec};
 use evalmill_shared::service::{Unavailable, persist, warn_now_and_then};
@@ -149,7 +149,7 @@ impl Links<'_> {
 
     async fn pass_on(&self, mut reports: Vec<InstanceReport>) {
         for report in &mut reports {
-            if matches!(report.outcome, Err(evalmill_shared::job::Halt::Parked(_))) {
+            if matches!(report.outcome, Err(evalmill_base::job::Halt::Parked(_))) {
                 report.calls.clear();
             }
         }

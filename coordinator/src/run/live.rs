@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use evalmill_shared::batch::Batch;
-use evalmill_shared::job::{Block, LaneId};
+use evalmill_base::batch::Batch;
+use evalmill_base::job::{Block, LaneId};
 use evalmill_shared::member::{Lane, LaneLoad, Posting, Wait};
 
 use super::books::Balance;
 use super::flights::Flights;
 use super::links::Survey;
-use crate::archive::{LiveBatch, LiveLane, LiveWorker};
+use evalmill_archive::{LiveBatch, LiveLane, LiveWorker};
 
 pub fn loads<'a>(
     survey: &'a Survey,

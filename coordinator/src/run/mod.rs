@@ -20,10 +20,10 @@ use anyhow::Result;
 pub use books::pending_batches;
 use books::{Balance, Bookkeeper};
 pub use dispatch::BATCH_LOOKAHEAD;
-use evalmill_shared::call::Draw;
-use evalmill_shared::ids::MemberId;
+use evalmill_base::call::Draw;
+use evalmill_base::ids::MemberId;
+use evalmill_base::problem::Problem;
 use evalmill_shared::member::{Lane, Posting};
-use evalmill_shared::problem::Problem;
 use evalmill_shared::service::persist;
 use evalmill_shared::store::{SqliteStore, Store};
 use evalmill_worker::sandbox::Sandbox;
@@ -35,11 +35,11 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use verdict::{Ending, Verdict};
 
-use crate::archive::{Archive, CellRow, Sweep};
 use crate::keyring::Keyring;
 use crate::settings::Settings;
-use crate::sweep::Plan;
-use crate::{backends, signals, web};
+use crate::{backends, signals};
+use evalmill_archive::{Archive, CellRow, Sweep};
+use evalmill_sweep::Plan;
 
 const BOOK_EVERY: Duration = Duration::from_millis(200);
 const BOOK_EVERY_WHILE_CLOSING: Duration = Duration::from_millis(25);
@@ -87,10 +87,13 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
         }
     };
     let registry = worker.as_ref().map(|worker| worker.registry());
-    let site =
-        web::Site { state_dir: Some(settings.state_dir.clone()), token: settings.token.clone(), registry };
+    let site = evalmill_web::Site {
+        state_dir: Some(settings.state_dir.clone()),
+        token: settings.token.clone(),
+        registry,
+    };
     let _server = match &options.listen {
-        Some(address) => Some(web::start(address, site).await?),
+        Some(address) => Some(evalmill_web::start(address, site).await?),
         None => None,
     };
     if let (Some(sweep), None) = (&known, &worker) {

@@ -1,15 +1,15 @@
 //! What a run checks, and tells the user, before its first call.
 
 use anyhow::Result;
-use evalmill_shared::job::decode;
+use evalmill_base::job::decode;
+use evalmill_base::problem::Problem;
 use evalmill_shared::member::{MemberKind, Posting};
-use evalmill_shared::problem::Problem;
 use evalmill_shared::service::persist;
 use evalmill_shared::store::Store;
 
-use crate::archive::{Archive, Spend, Sweep};
-use crate::sweep::Plan;
-use crate::text::{counted, grouped};
+use evalmill_archive::{Archive, Spend, Sweep};
+use evalmill_base::text::{counted, grouped};
+use evalmill_sweep::Plan;
 
 /// Two folders with one sweep would book each other's charges. A killed run of this folder is known by its queues.
 pub async fn refuse_a_running_copy(archive: &Archive, store: &dyn Store, sweep: &Sweep) -> Result<()> {

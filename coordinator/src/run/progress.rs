@@ -5,15 +5,15 @@ mod pace;
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use evalmill_shared::job::LaneId;
-use evalmill_shared::money::{Service, Usd};
+use evalmill_base::job::LaneId;
+use evalmill_base::money::{Service, Usd};
 use pace::{Pace, Work};
 
 use super::dispatch::{CellShape, Dispatcher, Place, Rules};
-use crate::archive::{InstanceResult, Outcome};
 use crate::scoring::likely_bill;
-use crate::stats::stopping::{CellSpec, Stop, Stopper};
-use crate::sweep::{Plan, estimate};
+use evalmill_archive::{InstanceResult, Outcome};
+use evalmill_stats::stopping::{CellSpec, Stop, Stopper};
+use evalmill_sweep::{Plan, estimate};
 
 #[derive(Clone, Copy, Default)]
 pub struct Tally {
@@ -38,7 +38,7 @@ pub struct Progress {
 
 impl Progress {
     pub fn new(plan: &Plan, pilot: Option<usize>) -> Self {
-        let shape = |(index, cell): (usize, &crate::sweep::PlannedCell)| CellShape {
+        let shape = |(index, cell): (usize, &evalmill_sweep::PlannedCell)| CellShape {
             lane: cell.job.solver,
             items: cell.info.items,
             width: estimate::width(plan, index),
@@ -52,7 +52,7 @@ impl Progress {
         };
         let rules =
             Rules { runs: plan.runs, budget: plan.budget, stops_early: plan.stopping.is_some(), pilot };
-        let spec = |cell: &crate::sweep::PlannedCell| CellSpec {
+        let spec = |cell: &evalmill_sweep::PlannedCell| CellSpec {
             id: cell.job.id,
             items: cell.info.items,
             baseline: cell.baseline,

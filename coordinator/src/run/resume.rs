@@ -3,23 +3,23 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
+use evalmill_base::call::SIMULATED_PREFIX;
+use evalmill_base::ids::{CellId, ContentHash, Epoch, InstanceId, LeaseId, SweepId};
+use evalmill_base::job::{Content, Record};
+use evalmill_base::ledger::{Account, Bill, Lease, Purpose};
+use evalmill_base::money::{Service, Usd};
+use evalmill_base::problem::Problem;
 use evalmill_benchmarks::Benchmark;
 use evalmill_benchmarks::score::Scorer;
-use evalmill_shared::call::SIMULATED_PREFIX;
-use evalmill_shared::ids::{CellId, ContentHash, Epoch, InstanceId, LeaseId, SweepId};
-use evalmill_shared::job::{Content, Record};
-use evalmill_shared::ledger::{Account, Bill, Lease, Purpose};
-use evalmill_shared::money::{Service, Usd};
-use evalmill_shared::problem::Problem;
 use evalmill_shared::service::persist;
 use evalmill_shared::store::{Settlement, Store};
 use futures::future::join_all;
 
 use super::Options;
 use super::dispatch::Place;
-use crate::archive::{Archive, CellRow, InstanceResult, Outcome, ResultRow, State, Sweep, TracedCall};
 use crate::scoring::{add_up, list_cost, mark};
-use crate::sweep::Plan;
+use evalmill_archive::{Archive, CellRow, InstanceResult, Outcome, ResultRow, State, Sweep, TracedCall};
+use evalmill_sweep::Plan;
 
 /// The sweep of this name, or a new one. `--fresh` starts anew unless a fresh sweep has work left.
 pub fn find_or_add(archive: &Archive, plan: &Plan, options: &Options) -> Result<Sweep> {

@@ -1,13 +1,13 @@
 //! Why a run ended, and what to tell the user about it.
 
-use evalmill_shared::job::{Block, BlockKind};
-use evalmill_shared::money::Usd;
-use evalmill_shared::problem::Problem;
+use evalmill_base::job::{Block, BlockKind};
+use evalmill_base::money::Usd;
+use evalmill_base::problem::Problem;
 
 use super::books::Balance;
-use crate::archive::State;
 use crate::exit::Exit;
-use crate::sweep::Plan;
+use evalmill_archive::State;
+use evalmill_sweep::Plan;
 
 #[derive(Debug, PartialEq)]
 pub enum Ending {

@@ -16,9 +16,9 @@ use super::{
     CLAIM_LEASE, Charge, LimitStore, MARK_INTERVAL, MEMORY, MOST_MARKS, Mark, PLACE_LEASE, Pool, Reading,
     Visit,
 };
-use crate::ids::MemberId;
-use crate::locks::lock;
 use crate::service::Unavailable;
+use evalmill_base::ids::MemberId;
+use evalmill_base::locks::lock;
 
 #[derive(Default)]
 pub struct LocalLimits {

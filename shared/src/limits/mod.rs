@@ -13,8 +13,8 @@ use async_trait::async_trait;
 
 pub use self::local::LocalLimits;
 pub use self::redis::RedisLimits;
-use crate::ids::MemberId;
 use crate::service::Unavailable;
+use evalmill_base::ids::MemberId;
 
 /// A member's places come back this long after its last visit.
 pub const PLACE_LEASE: Duration = Duration::from_secs(15);

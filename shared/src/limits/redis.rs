@@ -9,8 +9,8 @@ use serde::Serialize;
 use super::{
     CLAIM_LEASE, LimitStore, MARK_INTERVAL, MEMORY, MOST_MARKS, Mark, PLACE_LEASE, Reading, Tally, Visit,
 };
-use crate::ids::MemberId;
 use crate::service::{REDIS_PREFIX, RedisConnection, RedisLink, Unavailable};
+use evalmill_base::ids::MemberId;
 
 pub struct RedisLimits {
     connection: RedisConnection,

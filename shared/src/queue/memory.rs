@@ -10,8 +10,8 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use super::{DELIVERY_LIMIT, Delivery, Queue, QueueSpec, Receipt, check_sizes};
-use crate::locks::lock;
 use crate::service::Unavailable;
+use evalmill_base::locks::lock;
 
 const SERVICE: &str = "the embedded queue";
 

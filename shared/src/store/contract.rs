@@ -6,13 +6,13 @@ use futures::StreamExt;
 use futures::future::join_all;
 
 use super::*;
-use crate::call::{Completion, Prompt};
-use crate::ids::{CellId, InstanceId, LeaseId};
-use crate::job::{Answer, Content};
-use crate::ledger::{Account, Charge, Purpose};
 use crate::member::LIFETIME;
-use crate::money::{Service, Usage};
 use crate::service::RedisLink;
+use evalmill_base::call::{Completion, Prompt};
+use evalmill_base::ids::{CellId, InstanceId, LeaseId};
+use evalmill_base::job::{Answer, Content};
+use evalmill_base::ledger::{Account, Charge, Purpose};
+use evalmill_base::money::{Service, Usage};
 
 macro_rules! contract {
     ($($case:ident),* $(,)?) => {

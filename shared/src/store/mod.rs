@@ -6,6 +6,7 @@ mod contract;
 mod redis;
 mod sqlite;
 
+pub use evalmill_base::ledger::BATCH_HOLDER;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -13,12 +14,12 @@ use futures::stream::BoxStream;
 
 pub use self::redis::RedisStore;
 pub use self::sqlite::SqliteStore;
-use crate::ids::{CallKey, Epoch, MemberId, SweepId};
-use crate::job::{Announcement, Record};
-use crate::ledger::{Bill, Lease, Statement};
 use crate::member::MemberKind;
-use crate::money::Usd;
 use crate::service::Unavailable;
+use evalmill_base::ids::{CallKey, Epoch, MemberId, SweepId};
+use evalmill_base::job::{Announcement, Record};
+use evalmill_base::ledger::{Bill, Lease, Statement};
+use evalmill_base::money::Usd;
 
 pub type Result<T> = std::result::Result<T, Unavailable>;
 
@@ -28,9 +29,6 @@ pub const STATEMENT_CHARGES: usize = 4_000;
 /// Calls in flight together reserve at most this part of an allowance, since a crash makes all of that unconfirmed.
 /// A call alone may take more.
 pub const STAKE_DIVISOR: i64 = 4;
-
-/// Holds the leases of calls that wait in a provider's batch. It never dies, so they never lapse.
-pub const BATCH_HOLDER: MemberId = MemberId::from_bytes([0; 8]);
 
 #[async_trait]
 pub trait Store: Send + Sync {

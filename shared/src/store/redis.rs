@@ -13,13 +13,13 @@ use super::{
     BATCH_HOLDER, CacheSize, Claim, OUTAGE, Result, STAKE_DIVISOR, STATEMENT_CHARGES, Settlement, Shelf,
     Standing, Store, kind_name,
 };
-use crate::ids::{CallKey, Epoch, LeaseId, MemberId, SweepId};
-use crate::job::{Announcement, Answer, Record, decode, encode};
-use crate::ledger::{Bill, Entry, Lease, Statement};
-use crate::locks::lock;
 use crate::member::{LIFETIME, MemberKind};
-use crate::money::Usd;
 use crate::service::{REDIS_PATIENCE, REDIS_PREFIX, RedisLink, Unavailable};
+use evalmill_base::ids::{CallKey, Epoch, LeaseId, MemberId, SweepId};
+use evalmill_base::job::{Announcement, Answer, Record, decode, encode};
+use evalmill_base::ledger::{Bill, Entry, Lease, Statement};
+use evalmill_base::locks::lock;
+use evalmill_base::money::Usd;
 
 /// A stored reply starts with its time, so that pruning need not parse it.
 const TIME_DIGITS: usize = 12;

@@ -56,7 +56,7 @@ impl Strategy for Pot {
         ballot.cast(values.into_iter().flatten().filter_map(|value| as_vote(question, value, has_options)));
         let Some(winner) = ballot.close(ctx, &Step::named("vote")) else {
             // No closing call: it would answer by reasoning, and be counted as a program's success.
-            return Ok(Solution { text: String::new(), finish: least_broken(&replies).finish });
+            return Ok(Solution::new(String::new(), least_broken(&replies).finish));
         };
         if !has_options {
             return Ok(winner.into_solution(question));

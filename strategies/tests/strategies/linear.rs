@@ -153,7 +153,7 @@ fn pot_has_no_answer_without_a_program_that_runs() {
     assert_eq!((failed.counted(Counter::FailedPrograms), failed.answer), (1, None));
     assert_eq!(play(&pot, in_turn([answer("18")])).answer, None);
     let cut = play(&pot, in_turn([ended("```python\nans = 1", Finish::Truncated)]));
-    assert_eq!(cut.solution, Solution { text: String::new(), finish: Finish::Truncated });
+    assert_eq!(cut.solution, Solution::new(String::new(), Finish::Truncated));
 }
 
 #[test]

@@ -24,6 +24,7 @@ pub fn task_for(built: &Built) -> Task {
         answer: format!("70{n}"),
     };
     Task {
+        conversation: Default::default(),
         question: Question { text: QUESTION.into(), format: AnswerFormat::Number },
         worked: (0..needs.worked).map(example).collect(),
         others: (0..needs.others).map(|n| format!("Other question {n}")).collect(),

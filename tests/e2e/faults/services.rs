@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::Duration;
 
-use evalmill_shared::job::LaneId;
+use evalmill_base::job::LaneId;
 use evalmill_shared::queue::{DELIVERY_LIMIT, Queue};
 use futures::StreamExt;
 

@@ -2,16 +2,16 @@
 
 use std::path::Path;
 
-use evalmill::archive::{
+use evalmill_answers::{AnswerFormat, Question};
+use evalmill_archive::{
     Archive, CellInfo, CellRow, Effort, InstanceResult, Manifest, Outcome, Paid, RunLock, State, Trace,
     TracedCall, Word,
 };
-use evalmill_answers::{AnswerFormat, Question};
-use evalmill_shared::call::{Completion, Prompt};
-use evalmill_shared::ids::{CallKey, CellId, ContentHash, MemberId, SweepId};
-use evalmill_shared::job::Content;
-use evalmill_shared::ledger::{Account, Charge, Purpose, Statement};
-use evalmill_shared::money::{Usage, Usd};
+use evalmill_base::call::{Completion, Prompt};
+use evalmill_base::ids::{CallKey, CellId, ContentHash, MemberId, SweepId};
+use evalmill_base::job::Content;
+use evalmill_base::ledger::{Account, Charge, Purpose, Statement};
+use evalmill_base::money::{Usage, Usd};
 use evalmill_strategies::{Duel, Notes, Selection, Solution, Step};
 
 /// Markup, a template, a metric's label, an address and a terminal's escape, all at once.

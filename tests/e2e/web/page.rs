@@ -1,8 +1,8 @@
 //! The page in a browser.
 
-use evalmill::archive::{Live, LiveLane};
+use evalmill_archive::{Live, LiveLane};
+use evalmill_base::money::Usd;
 use evalmill_shared::member::Wait;
-use evalmill_shared::money::Usd;
 use serde_json::json;
 
 use super::Site;
@@ -128,7 +128,7 @@ fn awkward_text_stays_text_on_every_page_and_fits_a_phone() {
     let mut browser = Browser::start();
     browser.resize(360, 640);
     browser.open(&site.url);
-    let shown = evalmill::text::printable(AWKWARD);
+    let shown = evalmill_base::text::printable(AWKWARD);
     for link in
         [".sweeps a", ".heading nav a:last-child", "tbody td:last-child a", "h2 a", "tbody a", ".brand"]
     {

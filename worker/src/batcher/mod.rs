@@ -8,12 +8,12 @@ mod watch;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use evalmill_shared::batch::BatchRow;
-use evalmill_shared::call::Prompt;
-use evalmill_shared::job::{Block, BlockKind, CallJob, Halt, Parking};
-use evalmill_shared::locks::lock;
+use evalmill_base::batch::BatchRow;
+use evalmill_base::call::Prompt;
+use evalmill_base::job::{Block, BlockKind, CallJob, Halt, Parking};
+use evalmill_base::locks::lock;
+use evalmill_base::money::Service;
 use evalmill_shared::member::Wait;
-use evalmill_shared::money::Service;
 use tokio::time::{Instant, sleep};
 
 use self::throttle::Throttle;

@@ -1,8 +1,8 @@
 //! What the store keeps of a sweep's batches.
 
-use evalmill_shared::batch::{Batch, BatchRow};
-use evalmill_shared::ids::CallKey;
-use evalmill_shared::job::{decode, encode};
+use evalmill_base::batch::{Batch, BatchRow};
+use evalmill_base::ids::CallKey;
+use evalmill_base::job::{decode, encode};
 use evalmill_shared::service::persist;
 use evalmill_shared::store::Shelf;
 use futures::StreamExt;

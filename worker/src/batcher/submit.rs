@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use evalmill_shared::batch::{Batch, BatchRow};
-use evalmill_shared::ids::LeaseId;
-use evalmill_shared::job::BlockKind;
-use evalmill_shared::ledger::Lease;
-use evalmill_shared::locks::lock;
-use evalmill_shared::money::Service;
+use evalmill_base::batch::{Batch, BatchRow};
+use evalmill_base::ids::LeaseId;
+use evalmill_base::job::BlockKind;
+use evalmill_base::ledger::Lease;
+use evalmill_base::locks::lock;
+use evalmill_base::money::Service;
 use evalmill_shared::service::persist;
 use evalmill_shared::store::BATCH_HOLDER;
 use jiff::Timestamp;

@@ -3,11 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
-use evalmill_shared::batch::{Batch, BatchRow};
-use evalmill_shared::call::Completion;
-use evalmill_shared::ids::MemberId;
-use evalmill_shared::job::BlockKind;
-use evalmill_shared::locks::lock;
+use evalmill_base::batch::{Batch, BatchRow};
+use evalmill_base::call::Completion;
+use evalmill_base::ids::MemberId;
+use evalmill_base::job::BlockKind;
+use evalmill_base::locks::lock;
 use evalmill_shared::member::{Wait, WorkerCard};
 use evalmill_shared::service::persist;
 use futures::StreamExt;

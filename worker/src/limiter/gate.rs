@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use evalmill_base::provider::Limits;
 use evalmill_shared::limits::Charge;
-use evalmill_shared::provider::Limits;
 use evalmill_shared::service::{Unavailable, warn_now_and_then};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 

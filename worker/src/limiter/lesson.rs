@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use evalmill_base::provider::Limits;
 use evalmill_shared::limits::{Mark, Reading, Tally};
-use evalmill_shared::provider::Limits;
 use serde::{Deserialize, Serialize};
 
 use super::pace::Pace;

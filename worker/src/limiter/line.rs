@@ -3,9 +3,9 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use evalmill_shared::ids::MemberId;
+use evalmill_base::ids::MemberId;
+use evalmill_base::locks::lock;
 use evalmill_shared::limits::{Charge, LimitStore, PLACE_LEASE, Pool, Reading, Revision, Tally, Visit};
-use evalmill_shared::locks::lock;
 use evalmill_shared::service::{Unavailable, warn_now_and_then};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};

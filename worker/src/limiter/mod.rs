@@ -19,10 +19,10 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use evalmill_base::locks::lock;
+use evalmill_base::money::Usage;
+use evalmill_base::provider::{Limits, Model};
 use evalmill_shared::limits::LimitStore;
-use evalmill_shared::locks::lock;
-use evalmill_shared::money::Usage;
-use evalmill_shared::provider::{Limits, Model};
 
 pub use self::gate::Gate;
 use self::line::Line;

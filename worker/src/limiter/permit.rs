@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
+use evalmill_base::provider::Limits;
 use evalmill_shared::limits::RateHints;
-use evalmill_shared::provider::Limits;
 use tokio::time::{Instant, sleep};
 
 use super::line::{Line, Places};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use evalmill_shared::provider::Limits;
+use evalmill_base::provider::Limits;
 
 use super::lesson::Lesson;
 use super::line::Scoped;

@@ -1,10 +1,10 @@
 //! Estimates a call's tokens beforehand, and settles the difference afterwards.
 
-use evalmill_shared::money::Usage;
+use evalmill_base::call::BYTES_PER_TOKEN;
+use evalmill_base::money::Usage;
 
 use super::TokenAsk;
 
-const FIRST_GUESS_BYTES_PER_TOKEN: f64 = 4.0;
 const FIRST_GUESS_SHARE_OF_CAP: f64 = 0.125;
 
 /// The averages follow about this many of the latest replies.
@@ -27,7 +27,7 @@ impl TokenBook {
     pub(super) fn estimate(&self, ask: TokenAsk) -> f64 {
         let (bytes, cap) = (ask.input_bytes as f64, f64::from(ask.output_cap));
         if self.replies == 0.0 {
-            return bytes / FIRST_GUESS_BYTES_PER_TOKEN + cap * FIRST_GUESS_SHARE_OF_CAP;
+            return bytes / BYTES_PER_TOKEN as f64 + cap * FIRST_GUESS_SHARE_OF_CAP;
         }
         // More than a token a byte is a chat template's overhead, which does not grow with the prompt.
         bytes * (self.typical_input / self.typical_bytes.max(1.0)).min(1.0) + self.typical_output.min(cap)

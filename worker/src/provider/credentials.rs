@@ -1,8 +1,8 @@
 //! A provider's secrets: putting them in requests, and keeping them out of messages.
 
-use evalmill_shared::presets::Provider;
-use evalmill_shared::problem::Problem;
-use evalmill_shared::provider::WireFormat;
+use evalmill_base::problem::Problem;
+use evalmill_base::provider::WireFormat;
+use evalmill_catalog::presets::Provider;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 use url::{Url, form_urlencoded};

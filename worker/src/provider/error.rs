@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use evalmill_shared::money::Usage;
+use evalmill_base::money::Usage;
 
 /// Why an attempt gave no reply, sorted by what the caller should do next.
 ///

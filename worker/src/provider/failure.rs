@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use evalmill_shared::presets::Dialect;
+use evalmill_catalog::presets::Dialect;
 use jiff::Timestamp;
 use reqwest::StatusCode;
 use reqwest::header::HeaderMap;

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
+use evalmill_catalog::presets::Dialect;
 use evalmill_shared::limits::RateHints;
-use evalmill_shared::presets::Dialect;
 use jiff::{SignedDuration, Timestamp};
 use reqwest::header::HeaderMap;
 

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use evalmill_shared::presets::Provider;
+use evalmill_catalog::presets::Provider;
 
 use super::CallError;
 
@@ -33,8 +33,7 @@ pub(super) fn client_for(route: Route) -> Result<&'static reqwest::Client, &'sta
 }
 
 fn build(route: Route) -> reqwest::Result<reqwest::Client> {
-    let mut builder = reqwest::Client::builder()
-        .user_agent(concat!("evalmill/", env!("CARGO_PKG_VERSION")))
+    let mut builder = evalmill_base::http::client_builder()
         // A redirect would take the key to another address.
         .redirect(reqwest::redirect::Policy::none())
         // HTTP/2 would put every call on one connection, which queues them unseen and loses them together.

@@ -16,11 +16,11 @@ mod wire;
 use std::fmt;
 use std::time::Duration;
 
-use evalmill_shared::call::{Completion, Prompt};
+use evalmill_base::call::{Completion, Prompt};
+use evalmill_base::problem::Problem;
+use evalmill_base::provider::Model;
+use evalmill_catalog::presets::Provider;
 use evalmill_shared::limits::RateHints;
-use evalmill_shared::presets::Provider;
-use evalmill_shared::problem::Problem;
-use evalmill_shared::provider::Model;
 use reqwest::header::{CONTENT_TYPE, HeaderName, HeaderValue};
 use reqwest::{Method, Request, Response};
 use tokio::time::{Instant, timeout, timeout_at};

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use evalmill_shared::ids::ContentHash;
+use evalmill_base::ids::ContentHash;
 use tokio::time::Instant;
 
 /// The shortest that any provider keeps a prefix after its last use.

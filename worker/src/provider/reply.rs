@@ -1,7 +1,7 @@
 //! Gathers a 200's body, whole or streamed, and decides what it amounts to.
 
-use evalmill_shared::call::{Completion, Finish};
-use evalmill_shared::money::Usage;
+use evalmill_base::call::{Completion, Finish};
+use evalmill_base::money::Usage;
 
 use super::failure::{Asked, Failure};
 use super::sse::Events;

@@ -3,12 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
-use evalmill_shared::batch::{Batch, BatchRow};
-use evalmill_shared::ids::{Epoch, LeaseId, SweepId};
-use evalmill_shared::job::{decode, encode};
-use evalmill_shared::ledger::{Bill, Charge, Statement};
+use evalmill_base::batch::{Batch, BatchRow};
+use evalmill_base::ids::{Epoch, LeaseId, SweepId};
+use evalmill_base::job::{decode, encode};
+use evalmill_base::ledger::{Bill, Charge, Statement};
+use evalmill_base::money::Usd;
 use evalmill_shared::member::Lane;
-use evalmill_shared::money::Usd;
 use evalmill_shared::service::persist;
 use evalmill_shared::store::{Settlement, Shelf, Store};
 use futures::StreamExt;
@@ -16,8 +16,8 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::write;
-use crate::archive::{Archive, LiveBatch};
-use crate::text::counted;
+use evalmill_archive::{Archive, LiveBatch};
+use evalmill_base::text::counted;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

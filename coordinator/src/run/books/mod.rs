@@ -5,18 +5,18 @@ mod batches;
 use std::time::Duration;
 
 use anyhow::Result;
-use evalmill_shared::batch::Batch;
-use evalmill_shared::ids::{Epoch, MemberId, SweepId};
-use evalmill_shared::job::decode;
-use evalmill_shared::ledger::Statement;
+use evalmill_base::batch::Batch;
+use evalmill_base::ids::{Epoch, MemberId, SweepId};
+use evalmill_base::job::decode;
+use evalmill_base::ledger::Statement;
+use evalmill_base::money::Usd;
 use evalmill_shared::member::Posting;
-use evalmill_shared::money::Usd;
 use evalmill_shared::service::{Unavailable, persist, warn_now_and_then};
 use evalmill_shared::store::{STATEMENT_CHARGES, Shelf, Store};
 
 use self::batches::BatchCopies;
 pub use self::batches::pending_batches;
-use crate::archive::{Archive, Spend};
+use evalmill_archive::{Archive, Spend};
 
 /// The books at one moment.
 #[derive(Clone, Debug, Default)]

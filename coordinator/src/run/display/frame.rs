@@ -3,7 +3,8 @@
 use console::{Alignment, pad_str, style, truncate_str};
 use unicode_width::UnicodeWidthStr;
 
-use crate::text::{counted, grouped, wrapped};
+use evalmill_base::text::{counted, grouped};
+use evalmill_report::columns::wrapped;
 
 const GAP: &str = "  ";
 const WIDEST_BAR: usize = 16;

@@ -14,10 +14,11 @@ use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use super::unavailable;
-use crate::locks::lock;
-use crate::problem::Problem;
+use evalmill_base::locks::lock;
+use evalmill_base::problem::Problem;
 
-use crate::service::{Unavailable, redacted};
+use crate::service::Unavailable;
+use evalmill_base::text::redacted;
 
 /// The broker gives up on a silent client after two or three of these, and hands its jobs to others.
 const HEARTBEAT_SECONDS: u16 = 5;

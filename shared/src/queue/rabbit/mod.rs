@@ -16,8 +16,8 @@ use lapin::{BasicProperties, Channel};
 
 use self::link::Broker;
 use super::{DELIVERY_LIMIT, Delivery, Queue, QueueSpec, check_sizes};
-use crate::problem::Problem;
 use crate::service::Unavailable;
+use evalmill_base::problem::Problem;
 
 const SERVICE: &str = "RabbitMQ";
 

@@ -8,10 +8,10 @@ use rusqlite::{
 };
 use tokio::sync::{mpsc, oneshot};
 
-use crate::ids::MemberId;
 use crate::member::LIFETIME;
 use crate::service::Unavailable;
 use crate::store::{BATCH_HOLDER, OUTAGE};
+use evalmill_base::ids::MemberId;
 
 const MOST_IN_A_GROUP: usize = 1_024;
 

@@ -3,12 +3,12 @@
 use rusqlite::{Result, Row, params};
 
 use super::group::Group;
-use crate::ids::{CallKey, Epoch, LeaseId, MemberId, SweepId};
-use crate::job::{decode, encode};
-use crate::ledger::{Bill, Entry, Lease, Statement};
 use crate::member::LIFETIME;
-use crate::money::Usd;
 use crate::store::{BATCH_HOLDER, Claim, STAKE_DIVISOR, STATEMENT_CHARGES};
+use evalmill_base::ids::{CallKey, Epoch, LeaseId, MemberId, SweepId};
+use evalmill_base::job::{decode, encode};
+use evalmill_base::ledger::{Bill, Entry, Lease, Statement};
+use evalmill_base::money::Usd;
 
 struct Books {
     epoch: Epoch,

@@ -16,13 +16,13 @@ use group::Writer;
 use rusqlite::{Connection, TransactionBehavior, params};
 
 use super::{CacheSize, Claim, Result, Settlement, Shelf, Standing, Store, kind_name};
-use crate::ids::{CallKey, Epoch, MemberId, SweepId};
-use crate::job::{Announcement, Answer, Record, decode, encode};
-use crate::ledger::{Lease, Statement};
 use crate::member::MemberKind;
-use crate::money::Usd;
-use crate::problem::Problem;
-use crate::service::use_write_ahead_log;
+use evalmill_base::ids::{CallKey, Epoch, MemberId, SweepId};
+use evalmill_base::job::{Announcement, Answer, Record, decode, encode};
+use evalmill_base::ledger::{Lease, Statement};
+use evalmill_base::money::Usd;
+use evalmill_base::problem::Problem;
+use evalmill_base::sqlite::use_write_ahead_log;
 
 const FORMAT: i64 = 1;
 

@@ -9,12 +9,13 @@ use super::{Chain, Keep, Link};
 use crate::answer::Closing;
 use crate::judging::{Chooser, read_selector};
 use crate::methods::{Constructed, MOST_SAMPLES, MOST_SHOTS};
-use crate::params::{Params, suggest};
+use crate::params::Params;
 use crate::prompts::stand_in;
 use crate::selectors::{Kind, Selector};
 use crate::setup::Setup;
 use crate::template::Template;
 use crate::{Needs, SpecError};
+use evalmill_base::suggest::suggest;
 
 const MOST_STEPS: usize = 50;
 const GIVEN: [&str; 4] = ["question", "format_note", "examples", "others"];

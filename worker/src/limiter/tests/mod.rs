@@ -6,10 +6,10 @@ mod fleet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use async_trait::async_trait;
-use evalmill_shared::ids::Fingerprint;
+use evalmill_base::ids::Fingerprint;
+use evalmill_base::money::Service;
+use evalmill_base::provider::{ModelSettings, Sampling};
 use evalmill_shared::limits::{LocalLimits, PLACE_LEASE, RateHints, Reading, RedisLimits, Visit};
-use evalmill_shared::money::Service;
-use evalmill_shared::provider::{ModelSettings, Sampling};
 use evalmill_shared::service::{RedisLink, Unavailable};
 use futures::future::join_all;
 use tokio::task::JoinSet;

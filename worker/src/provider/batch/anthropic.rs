@@ -1,6 +1,6 @@
 //! Anthropic's Message Batches: the requests go in one body, and one file of results comes back.
 
-use evalmill_shared::provider::WireFormat;
+use evalmill_base::provider::WireFormat;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;

@@ -6,8 +6,8 @@ mod openai;
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use evalmill_shared::call::{Completion, Prompt};
-use evalmill_shared::provider::{Model, Sampling, WireFormat};
+use evalmill_base::call::{Completion, Prompt};
+use evalmill_base::provider::{Model, Sampling, WireFormat};
 use jiff::{SignedDuration, Timestamp};
 use reqwest::{Method, Request, Response, StatusCode};
 use serde::Deserialize;

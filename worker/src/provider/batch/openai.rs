@@ -1,6 +1,6 @@
 //! OpenAI's batches: a file of requests goes up, and a file each of replies and of errors comes back.
 
-use evalmill_shared::provider::WireFormat;
+use evalmill_base::provider::WireFormat;
 use jiff::Timestamp;
 use reqwest::multipart::{Form, Part};
 use serde::Deserialize;

@@ -10,9 +10,9 @@ mod requests;
 mod simulated;
 mod transport;
 
-use evalmill_shared::call::Draw;
-use evalmill_shared::money::{Price, Rate, Rates, Service, Usage};
-use evalmill_shared::provider::{Limits, ModelSettings, ProviderTable};
+use evalmill_base::call::Draw;
+use evalmill_base::money::{Price, Rate, Rates, Service, Usage};
+use evalmill_base::provider::{Limits, ModelSettings, ProviderTable};
 use serde_json::Value;
 
 use super::*;

@@ -1,4 +1,4 @@
-use evalmill_shared::call::Finish::{self, Complete, Refused, Truncated};
+use evalmill_base::call::Finish::{self, Complete, Refused, Truncated};
 use serde_json::json;
 
 use super::*;

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use evalmill_shared::call::{Finish, SIMULATED_PREFIX};
-use evalmill_shared::money::Usd;
+use evalmill_base::call::{Finish, SIMULATED_PREFIX};
+use evalmill_base::money::Usd;
 use evalmill_simulator::{Settings, Simulator};
 use futures::future::join_all;
 

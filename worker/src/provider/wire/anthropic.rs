@@ -1,8 +1,8 @@
 //! Anthropic's Messages.
 
-use evalmill_shared::call::Finish;
-use evalmill_shared::money::Usage;
-use evalmill_shared::presets::NO_EFFORT;
+use evalmill_base::call::Finish;
+use evalmill_base::money::Usage;
+use evalmill_catalog::presets::NO_EFFORT;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;

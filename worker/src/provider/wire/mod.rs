@@ -5,10 +5,10 @@ mod gemini;
 mod openai;
 mod text;
 
-use evalmill_shared::call::Prompt;
-use evalmill_shared::ids::ContentHash;
-use evalmill_shared::presets::{Dialect, ModelRule, Provider, same_field};
-use evalmill_shared::provider::{ModelSettings, WireFormat};
+use evalmill_base::call::Prompt;
+use evalmill_base::ids::ContentHash;
+use evalmill_base::provider::{ModelSettings, WireFormat};
+use evalmill_catalog::presets::{Dialect, ModelRule, Provider, same_field};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};

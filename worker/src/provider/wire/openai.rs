@@ -1,9 +1,9 @@
 //! OpenAI's Chat Completions, and the many servers that imitate it.
 
-use evalmill_shared::call::Finish;
-use evalmill_shared::ids::ContentHash;
-use evalmill_shared::money::Usage;
-use evalmill_shared::presets::{CapField, EffortField, NO_EFFORT, SeedField};
+use evalmill_base::call::Finish;
+use evalmill_base::ids::ContentHash;
+use evalmill_base::money::Usage;
+use evalmill_catalog::presets::{CapField, EffortField, NO_EFFORT, SeedField};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;

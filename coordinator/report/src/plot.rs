@@ -1,0 +1,260 @@
+//! Accuracy against cost, as inline SVG.
+
+use unicode_width::UnicodeWidthStr;
+
+use super::html::escaped;
+use super::{CellSummary, Summary, shown};
+use evalmill_stats::Interval;
+
+/// The CSS that a page with plots needs. They take its text colour and `color-scheme`, and `--plot-ground`.
+pub const STYLE: &str = include_str!("plot.css");
+
+const WIDTH: f64 = 520.0;
+const HEIGHT: f64 = 340.0;
+const FRAME: Area = Area { left: 46.0, right: WIDTH - 12.0, top: 14.0, bottom: HEIGHT - 44.0 };
+const SERIES: usize = 8;
+const CHARACTER_WIDTH: f64 = 6.4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Axis {
+    Cost,
+    Tokens,
+}
+
+struct Point<'a> {
+    cell: &'a CellSummary,
+    cost: f64,
+    accuracy: f64,
+    interval: Interval,
+}
+
+/// One benchmark's cells, with their intervals and Pareto front. `None` where no cell has both figures.
+pub fn accuracy_against(summary: &Summary, benchmark: &str, axis: Axis) -> Option<String> {
+    let cells = summary.cells.iter().filter(|cell| cell.benchmark == benchmark);
+    let mut points: Vec<Point<'_>> = cells.filter_map(|cell| Point::of(cell, axis)).collect();
+    points.sort_by(|a, b| a.cost.total_cmp(&b.cost).then(b.accuracy.total_cmp(&a.accuracy)));
+    let across = Scale::of_costs(points.first()?.cost, points.last()?.cost);
+    let low = points.iter().map(|point| point.interval.low).fold(1.0, f64::min);
+    let up = Scale::of_shares(low, points.iter().map(|point| point.interval.high).fold(0.0, f64::max));
+    let x = |cost: f64| FRAME.left + across.share(cost) * (FRAME.right - FRAME.left);
+    let y = |accuracy: f64| FRAME.bottom - up.share(accuracy) * (FRAME.bottom - FRAME.top);
+    let on_front = pareto_front(&points.iter().map(|point| (point.cost, point.accuracy)).collect::<Vec<_>>());
+
+    let unit = if axis == Axis::Cost {
+        "dollars for one instance, at list price"
+    } else {
+        "tokens for one instance"
+    };
+    let caption = format!(
+        "{unit}{}{}",
+        if across.logarithmic { " (log scale)" } else { "" },
+        if summary.simulated { " · SIMULATED" } else { "" }
+    );
+    let mut svg = format!(
+        "<svg class=\"plot\" xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 {WIDTH} {HEIGHT}\" role=\"img\" \
+         aria-label=\"Accuracy on {} against {caption}\">",
+        escaped(benchmark)
+    );
+    let Area { left, right, top, bottom } = FRAME;
+    for &tick in &up.ticks {
+        svg += &format!("<path class=\"grid\" d=\"M{left} {:.1}H{right}\"/>", y(tick));
+        svg += &text("tick", left - 7.0, y(tick) + 4.0, "end", &format!("{}%", trimmed(tick * 100.0)));
+    }
+    for &tick in &across.ticks {
+        let label = if axis == Axis::Cost { format!("${}", trimmed(tick)) } else { abbreviated(tick) };
+        svg += &format!("<path class=\"grid\" d=\"M{:.1} {top}V{bottom}\"/>", x(tick));
+        svg += &text(
+            "tick",
+            x(tick),
+            bottom + 16.0,
+            if x(tick) > right - 12.0 { "end" } else { "middle" },
+            &label,
+        );
+    }
+    svg += &text("tick", left.midpoint(right), HEIGHT - 8.0, "middle", &caption);
+
+    let front = points.iter().zip(&on_front).filter(|(_, on_front)| **on_front);
+    let steps: String =
+        front.map(|(point, _)| format!("H{:.1}V{:.1}", x(point.cost), y(point.accuracy))).collect();
+    let path = format!("M{:.1} {:.1}{steps}H{right}", x(points[0].cost), y(points[0].accuracy));
+    svg += &format!(
+        "<path class=\"beaten\" d=\"{path}V{bottom}H{:.1}Z\"/><path class=\"front\" d=\"{path}\"/>",
+        x(points[0].cost)
+    );
+
+    let (models, methods) = (summary.models(), summary.methods());
+    let mut taken: Vec<Area> =
+        points.iter().map(|point| Area::around(x(point.cost), y(point.accuracy))).collect();
+    // Where both vary, a colour stands for the model and the name beside a point is its method's.
+    let keyed = (2..=SERIES).contains(&models.len()) && methods.len() > 1;
+    let mut names = if keyed { key(&models, &mut taken) } else { String::new() };
+    for (point, on_front) in points.iter().zip(on_front) {
+        let (cell, across, up) = (point.cell, x(point.cost), y(point.accuracy));
+        let (series, name) =
+            if models.len() > 1 { (&models, &cell.model_name) } else { (&methods, &cell.strategy_name) };
+        let series = series.iter().position(|known| known == name).unwrap_or(0) % SERIES;
+        let (low, high) = (y(point.interval.low), y(point.interval.high));
+        svg += &format!(
+            "<g class=\"series-{series}\" data-cell=\"{}\"><title>{}</title>\
+             <path class=\"bar\" d=\"M{across:.1} {low:.1}m-3 0h6m-3 0V{high:.1}m-3 0h6\"/>\
+             <circle{} cx=\"{across:.1}\" cy=\"{up:.1}\" r=\"4.5\"/></g>",
+            cell.id,
+            escaped(&point.described(axis)),
+            if on_front { " class=\"on-front\"" } else { "" },
+        );
+        let name = if keyed { cell.strategy_name.clone() } else { summary.short_name(cell) };
+        // A point with no room for its name still has its tooltip.
+        if let Some(place) = Area::free_beside(across, up, name.width() as f64 * CHARACTER_WIDTH, &taken) {
+            let (edge, anchor) =
+                if place.left > across { (place.left, "start") } else { (place.right, "end") };
+            names += &text(&format!("name series-{series}"), edge, place.bottom - 2.5, anchor, &name);
+            taken.push(place);
+        }
+    }
+    Some(svg + &names + "</svg>")
+}
+
+/// In the corner of dear and wrong, which is mostly empty.
+fn key(models: &[&str], taken: &mut Vec<Area>) -> String {
+    let line = |(series, model): (usize, &&str)| {
+        let (right, bottom) =
+            (FRAME.right - 6.0, FRAME.bottom - 6.0 - 15.0 * (models.len() - 1 - series) as f64);
+        let words = format!("{model} ●");
+        taken.push(Area {
+            left: right - words.width() as f64 * CHARACTER_WIDTH,
+            right,
+            top: bottom - 13.0,
+            bottom,
+        });
+        text(&format!("name series-{series}"), right, bottom - 2.5, "end", &words)
+    };
+    models.iter().enumerate().map(line).collect()
+}
+
+impl<'a> Point<'a> {
+    fn of(cell: &'a CellSummary, axis: Axis) -> Option<Self> {
+        let each = cell.per_instance?;
+        let cost = if axis == Axis::Cost { each.cost_usd?.dollars() } else { each.tokens };
+        Some(Self { cell, cost, accuracy: cell.accuracy?, interval: cell.interval? })
+    }
+
+    fn described(&self, axis: Axis) -> String {
+        let CellSummary { id, model_name, strategy_name, accuracy, interval, per_instance, .. } = self.cell;
+        let cost = match axis {
+            Axis::Cost => shown::unit_price(per_instance.and_then(|each| each.cost_usd)),
+            Axis::Tokens => format!("{:.0} tokens", self.cost),
+        };
+        let (accuracy, interval) = (shown::percent(*accuracy), shown::interval(*interval));
+        format!("{strategy_name}, {model_name} ({id}): {accuracy} ({interval}) for {cost}")
+    }
+}
+
+/// For each `(cost, accuracy)`, whether no other is as good in both and better in one.
+pub fn pareto_front(points: &[(f64, f64)]) -> Vec<bool> {
+    let beats = |a: &(f64, f64), b: &(f64, f64)| a.0 <= b.0 && a.1 >= b.1 && a != b;
+    points.iter().map(|point| !points.iter().any(|other| beats(other, point))).collect()
+}
+
+struct Scale {
+    low: f64,
+    high: f64,
+    logarithmic: bool,
+    ticks: Vec<f64>,
+}
+
+impl Scale {
+    fn of_costs(least: f64, most: f64) -> Self {
+        if least <= 0.0 || most < least * 8.0 {
+            return Self::linear(0.0, if most > 0.0 { most * 1.15 } else { 1.0 });
+        }
+        let (low, high) = (least / 1.6, most * 2.2);
+        let steps: &[f64] = if high / low > 2_000.0 { &[1.0] } else { &[1.0, 3.0] };
+        let decades = low.log10().floor() as i32..=high.log10().ceil() as i32;
+        let ticks = decades.flat_map(|decade| steps.iter().map(move |step| step * 10f64.powi(decade)));
+        Self {
+            low,
+            high,
+            logarithmic: true,
+            ticks: ticks.filter(|tick| (low..=high).contains(tick)).collect(),
+        }
+    }
+
+    fn of_shares(least: f64, most: f64) -> Self {
+        let margin = (most - least).max(0.01) * 0.08;
+        Self::linear((least - margin).max(0.0), (most + margin).min(1.0))
+    }
+
+    fn linear(low: f64, high: f64) -> Self {
+        let rough = (high - low) / 6.0;
+        let decade = 10f64.powf(rough.log10().floor());
+        let step = [1.0, 2.0, 5.0].into_iter().find(|step| step * decade >= rough).unwrap_or(10.0) * decade;
+        let numbers = (low / step).ceil() as i64..=(high / step + 1e-9).floor() as i64;
+        Self { low, high, logarithmic: false, ticks: numbers.map(|number| number as f64 * step).collect() }
+    }
+
+    fn share(&self, value: f64) -> f64 {
+        match self.logarithmic {
+            true => (value / self.low).ln() / (self.high / self.low).ln(),
+            false => (value - self.low) / (self.high - self.low),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Area {
+    left: f64,
+    right: f64,
+    top: f64,
+    bottom: f64,
+}
+
+impl Area {
+    fn around(x: f64, y: f64) -> Self {
+        Self { left: x - 6.0, right: x + 6.0, top: y - 6.0, bottom: y + 6.0 }
+    }
+
+    /// The nearest place for a line of text that is in the frame and covers nothing.
+    fn free_beside(x: f64, y: f64, width: f64, taken: &[Self]) -> Option<Self> {
+        let place = |left: f64, rise: f64| Self {
+            left,
+            right: left + width,
+            top: y - rise - 6.5,
+            bottom: y - rise + 6.5,
+        };
+        let places = [9.0, -9.0, 0.0, 14.0, -14.0, 22.0, -22.0]
+            .map(|rise| [place(x + 8.0, rise), place(x - 8.0 - width, rise)]);
+        places.into_iter().flatten().find(|place| {
+            let inside = place.left >= FRAME.left
+                && place.right <= WIDTH
+                && place.top >= 0.0
+                && place.bottom <= FRAME.bottom;
+            inside && !taken.iter().any(|other| place.overlaps(other))
+        })
+    }
+
+    fn overlaps(&self, other: &Self) -> bool {
+        self.left < other.right
+            && other.left < self.right
+            && self.top < other.bottom
+            && other.top < self.bottom
+    }
+}
+
+fn text(class: &str, x: f64, y: f64, anchor: &str, words: &str) -> String {
+    format!(
+        "<text class=\"{class}\" x=\"{x:.1}\" y=\"{y:.1}\" text-anchor=\"{anchor}\">{}</text>",
+        escaped(words)
+    )
+}
+
+fn trimmed(number: f64) -> String {
+    format!("{number:.9}").trim_end_matches('0').trim_end_matches('.').into()
+}
+
+fn abbreviated(tokens: f64) -> String {
+    match tokens {
+        1e6.. => format!("{}M", trimmed(tokens / 1e6)),
+        1e3.. => format!("{}k", trimmed(tokens / 1e3)),
+        _ => trimmed(tokens),
+    }
+}

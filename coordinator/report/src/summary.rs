@@ -1,0 +1,358 @@
+//! Everything that a report says about a sweep. Its JSON is released: a field may be added but never changed.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use evalmill_base::ids::CellId;
+use evalmill_base::ledger::Purpose;
+use evalmill_base::money::Usd;
+use evalmill_strategies::Counter;
+use jiff::Timestamp;
+use serde::{Serialize, Serializer};
+use serde_json::Value;
+
+use super::failures::{self, Failure};
+use super::tally::Tally;
+use evalmill_archive::{Archive, CellRow, Manifest, Outcome, Spend, State, Sweep};
+use evalmill_stats::Interval;
+use evalmill_stats::stopping::Stop;
+
+/// An amount that is `None` is unknown, because a model has no price.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Summary {
+    pub sweep: String,
+    pub state: State,
+    /// Why it is paused.
+    pub reason: Option<String>,
+    pub simulated: bool,
+    pub runs: u32,
+    #[serde(serialize_with = "dollars")]
+    pub budget_usd: Option<Usd>,
+    #[serde(serialize_with = "dollars")]
+    pub spent_usd: Option<Usd>,
+    /// What was paid for the models that have a price.
+    #[serde(serialize_with = "dollars")]
+    pub spent_known_usd: Usd,
+    #[serde(serialize_with = "dollars")]
+    pub unconfirmed_usd: Usd,
+    pub calls_paid: u64,
+    pub calls_cached: u64,
+    /// The part of `calls_paid` that went to models with no price.
+    pub calls_unpriced: u64,
+    pub calls_unconfirmed: u64,
+    /// Instances that stopping early made needless.
+    pub spared: u64,
+    pub savings: Option<Savings>,
+    pub failures: Vec<Failure>,
+    pub cells: Vec<CellSummary>,
+    pub record: Record,
+}
+
+/// `cost` is `spent` plus the three savings and the price change. All that the sweep paid is `spent`, `grading` and `paid_for_nothing`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Savings {
+    /// Of the scored instances, at list price.
+    #[serde(serialize_with = "dollars")]
+    pub cost_usd: Usd,
+    #[serde(serialize_with = "dollars")]
+    pub spent_usd: Usd,
+    #[serde(serialize_with = "dollars")]
+    pub saved_by_cache_usd: Usd,
+    /// Net of write premiums, so it can be below zero.
+    #[serde(serialize_with = "dollars")]
+    pub saved_by_prefix_cache_usd: Usd,
+    #[serde(serialize_with = "dollars")]
+    pub saved_by_batching_usd: Usd,
+    /// Where a price was edited after calls were paid for. It holds those cells' prefix-cache saving too.
+    #[serde(serialize_with = "dollars")]
+    pub price_change_usd: Usd,
+    #[serde(serialize_with = "dollars")]
+    pub grading_usd: Usd,
+    #[serde(serialize_with = "dollars")]
+    pub paid_for_nothing_usd: Usd,
+    /// The part of `paid_for_nothing` that went to cells that are no longer in the sweep file.
+    #[serde(serialize_with = "dollars")]
+    pub outdated_usd: Usd,
+    /// Whether `paid_for_nothing` may hold calls of unfinished instances, which a resume will use.
+    pub unfinished: bool,
+}
+
+/// What is needed to repeat the sweep, beside each cell's `settings` and `prompt_hashes`.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Record {
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+    pub fresh: bool,
+    #[serde(flatten)]
+    pub manifest: Manifest,
+    /// The names under which providers answered, by model id.
+    pub served: BTreeMap<String, Vec<String>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct CellSummary {
+    pub id: String,
+    #[serde(skip)]
+    pub full_id: CellId,
+    #[serde(skip)]
+    pub row: CellRow,
+    pub model: String,
+    pub model_label: Option<String>,
+    pub strategy: String,
+    pub strategy_label: Option<String>,
+    /// The model as people see it: its label, or else its id.
+    #[serde(skip)]
+    pub model_name: String,
+    /// The method as people see it: `arca directions=4`.
+    #[serde(skip)]
+    pub strategy_name: String,
+    pub params: BTreeMap<String, Value>,
+    pub benchmark: String,
+    pub planned: u64,
+    #[serde(flatten)]
+    pub outcomes: Outcomes,
+    pub accuracy: Option<f64>,
+    pub interval: Option<Interval>,
+    pub interval_method: IntervalMethod,
+    pub accuracy_with_failures: Option<f64>,
+    /// Items with at least one scored run.
+    pub items_scored: u64,
+    pub calls: u64,
+    pub calls_cached: u64,
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    #[serde(serialize_with = "dollars")]
+    pub cost_usd: Option<Usd>,
+    /// The same tokens at the papers' prices: $1 for a million in, $2 for a million out.
+    #[serde(serialize_with = "dollars")]
+    pub fixed_price_cost_usd: Usd,
+    #[serde(serialize_with = "dollars")]
+    pub grading_cost_usd: Option<Usd>,
+    /// Means over the scored instances.
+    pub per_instance: Option<PerInstance>,
+    /// Empty with one run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub runs: Vec<RunSummary>,
+    /// By name. Empty where the items have no task.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tasks: Vec<TaskSummary>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mean_over_tasks: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mean_over_tasks_interval: Option<Interval>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub judge: Option<JudgeHealth>,
+    pub counters: BTreeMap<Counter, u64>,
+    pub stop: Option<Stop>,
+    pub spared: u64,
+    pub max_tokens: u32,
+    pub temperature_sent: bool,
+    pub settings: BTreeMap<String, Value>,
+    pub prompt_hashes: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum IntervalMethod {
+    Wilson,
+    /// Wilson's, with the runs of an item as a cluster.
+    Clustered,
+    /// A confidence sequence, for a cell that stopped early.
+    AnytimeValid,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Outcomes {
+    pub correct: u64,
+    pub wrong: u64,
+    pub no_answer: u64,
+    pub truncated: u64,
+    pub refused: u64,
+    pub failed: u64,
+}
+
+impl Outcomes {
+    pub fn add(&mut self, outcome: Outcome) {
+        *self.slot(outcome) += 1;
+    }
+
+    pub fn of(mut self, outcome: Outcome) -> u64 {
+        *self.slot(outcome)
+    }
+
+    /// The denominator of accuracy.
+    pub fn scored(&self) -> u64 {
+        self.correct + self.wrong + self.no_answer + self.truncated + self.refused
+    }
+
+    pub fn done(&self) -> u64 {
+        self.scored() + self.failed
+    }
+
+    pub fn accuracy(&self) -> Option<f64> {
+        share(self.correct, self.scored())
+    }
+
+    fn slot(&mut self, outcome: Outcome) -> &mut u64 {
+        match outcome {
+            Outcome::Correct => &mut self.correct,
+            Outcome::Wrong => &mut self.wrong,
+            Outcome::NoAnswer => &mut self.no_answer,
+            Outcome::Truncated => &mut self.truncated,
+            Outcome::Refused => &mut self.refused,
+            Outcome::Failed => &mut self.failed,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct PerInstance {
+    pub calls: f64,
+    /// Input and output.
+    pub tokens: f64,
+    #[serde(serialize_with = "dollars")]
+    pub cost_usd: Option<Usd>,
+    #[serde(serialize_with = "dollars")]
+    pub fixed_price_cost_usd: Usd,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct RunSummary {
+    /// From 0.
+    pub run: u32,
+    #[serde(flatten)]
+    pub outcomes: Outcomes,
+    pub accuracy: Option<f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct TaskSummary {
+    pub task: String,
+    #[serde(flatten)]
+    pub outcomes: Outcomes,
+    pub accuracy: Option<f64>,
+    pub interval: Option<Interval>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct JudgeHealth {
+    pub comparisons: u64,
+    /// Among the verdicts that could be read. An unbiased judge is near one half.
+    pub first_position_win_rate: Option<f64>,
+    /// Among the pairs that were judged in both orders.
+    pub order_agreement: Option<f64>,
+    pub unparsed_verdicts: u64,
+    pub selections: u64,
+    pub capped_selections: u64,
+    pub closing_calls: u64,
+}
+
+impl JudgeHealth {
+    pub(super) fn of(counters: &BTreeMap<Counter, u64>) -> Option<Self> {
+        let count = |counter| counters.get(&counter).copied().unwrap_or(0);
+        let (comparisons, unparsed_verdicts) = (count(Counter::Duels), count(Counter::UnparsedVerdicts));
+        (comparisons + count(Counter::Selections) > 0).then(|| Self {
+            comparisons,
+            first_position_win_rate: share(
+                count(Counter::FirstPositionWins),
+                comparisons.saturating_sub(unparsed_verdicts),
+            ),
+            order_agreement: share(count(Counter::OrdersAgreed), count(Counter::BothOrders)),
+            unparsed_verdicts,
+            selections: count(Counter::Selections),
+            capped_selections: count(Counter::CappedSelections),
+            closing_calls: count(Counter::ClosingCalls),
+        })
+    }
+}
+
+impl Summary {
+    pub fn of(archive: &Archive, sweep: &Sweep) -> Result<Self> {
+        archive.snapshot(|| Self::read(archive, sweep))
+    }
+
+    fn read(archive: &Archive, sweep: &Sweep) -> Result<Self> {
+        let books = archive.spend(sweep.id)?;
+        let mut savings = Savings::default();
+        let mut cells = Vec::new();
+        let (mut asked, mut paid_by_results) = (0, 0);
+        for cell in archive.cells(sweep.id)? {
+            let tally = Tally::of(archive, &cell)?;
+            tally.add_to(&mut savings, cell.info.repriced);
+            asked += tally.asked.calls;
+            paid_by_results += tally.calls_paid;
+            let unpriced_grader = books.iter().any(|Spend { account, .. }| {
+                account.cell == cell.id && account.purpose == Purpose::Grading && !account.priced
+            });
+            cells.push(tally.summary(cell, !unpriced_grader));
+        }
+        let spent: Usd = books.iter().map(|line| line.spent).sum();
+        let calls_unpriced = Spend::calls_unpriced(&books);
+        for line in &books {
+            if line.account.purpose == Purpose::Grading {
+                savings.grading_usd += line.spent;
+            } else if !cells.iter().any(|cell| cell.full_id == line.account.cell) {
+                savings.outdated_usd += line.spent;
+            }
+        }
+        // While a sweep runs, a result can reach the archive before its charges.
+        savings.paid_for_nothing_usd = (spent - savings.spent_usd - savings.grading_usd).max(Usd::ZERO);
+        savings.outdated_usd = savings.outdated_usd.min(savings.paid_for_nothing_usd);
+        savings.unfinished = sweep.state != State::Finished;
+        let priced = calls_unpriced == 0 && cells.iter().all(|cell| cell.cost_usd.is_some());
+        Ok(Self {
+            sweep: sweep.name.clone(),
+            state: sweep.state,
+            reason: sweep.reason.clone(),
+            simulated: sweep.simulated,
+            runs: sweep.manifest.runs.max(1),
+            budget_usd: sweep.budget,
+            spent_usd: (calls_unpriced == 0).then_some(spent),
+            spent_known_usd: spent,
+            unconfirmed_usd: books.iter().map(|line| line.unconfirmed).sum(),
+            calls_paid: books.iter().map(|line| line.calls_paid).sum(),
+            calls_cached: asked.saturating_sub(paid_by_results),
+            calls_unpriced,
+            calls_unconfirmed: books.iter().map(|line| line.calls_unconfirmed).sum(),
+            spared: cells.iter().map(|cell| cell.spared).sum(),
+            savings: priced.then_some(savings),
+            failures: match cells.iter().any(|cell| cell.outcomes.failed > 0) {
+                true => failures::commonest(archive, sweep.id)?,
+                false => Vec::new(),
+            },
+            cells,
+            record: Record {
+                created_at: sweep.created_at,
+                updated_at: sweep.updated_at,
+                fresh: sweep.fresh,
+                manifest: sweep.manifest.clone(),
+                served: archive.served(sweep.id)?,
+            },
+        })
+    }
+
+    pub fn planned(&self) -> u64 {
+        self.cells.iter().map(|cell| cell.planned).sum()
+    }
+
+    /// The instances of all cells that ended this way.
+    pub fn count(&self, outcome: Outcome) -> u64 {
+        self.cells.iter().map(|cell| cell.outcomes.of(outcome)).sum()
+    }
+
+    pub fn done(&self) -> u64 {
+        self.cells.iter().map(|cell| cell.outcomes.done()).sum()
+    }
+}
+
+pub(super) fn share(part: u64, whole: u64) -> Option<f64> {
+    (whole > 0).then(|| part as f64 / whole as f64)
+}
+
+/// Writes an amount as dollars, where the archive has nano-dollars.
+pub fn dollars<S: Serializer>(
+    amount: &(impl Into<Option<Usd>> + Copy),
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    (*amount).into().map(Usd::dollars).serialize(serializer)
+}

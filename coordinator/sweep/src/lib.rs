@@ -1,0 +1,15 @@
+//! From a sweep file to the cells that it asks for. Whatever can be found wrong before a paid call is found here.
+
+mod baseline;
+mod builder;
+pub mod estimate;
+mod explain;
+mod file;
+mod keys;
+mod models;
+mod plan;
+mod strategies;
+
+pub use file::read_providers;
+pub use models::{SIMULATED, Simulation};
+pub use plan::{Overrides, Plan, PlannedBenchmark, PlannedCell, count};

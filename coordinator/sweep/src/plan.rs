@@ -1,0 +1,192 @@
+//! A sweep file, resolved: all that `run` and `plan` work from.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use evalmill_base::job::{CellPlan, LaneId};
+use evalmill_base::money::Usd;
+use evalmill_base::problem::Problem;
+use evalmill_base::provider::{Model, ProviderTable};
+use evalmill_benchmarks::score::Scorer;
+use evalmill_benchmarks::{Benchmark, BenchmarkEntry, DataSource};
+use evalmill_shared::member::Lane;
+use evalmill_strategies::{CallEstimate, Needs};
+use serde_json::json;
+
+use super::builder::{Builder, solvers};
+use super::file::{Source, SweepFile};
+use super::keys::{budget, prices, provider_tables, runs, simulation};
+use super::models::{Models, SIMULATED, Simulation};
+use super::strategies::variants;
+use evalmill_base::cell::{CellInfo, Manifest};
+use evalmill_stats::stopping::Rule;
+
+/// Flags that take the place of what the file says.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Overrides {
+    /// The most that the sweep may spend in its whole life
+    #[arg(long, value_name = "USD", value_parser = dollars, allow_negative_numbers = true)]
+    pub budget: Option<Usd>,
+    /// Use this model in place of the file's (repeatable, or with commas)
+    #[arg(long = "model", value_name = "ID", value_delimiter = ',')]
+    pub models: Vec<String>,
+    /// Take this many items of each benchmark
+    #[arg(long, value_name = "N", value_parser = count)]
+    pub limit: Option<std::num::NonZeroUsize>,
+}
+
+/// Reads a flag's value that must be at least 1.
+pub fn count(text: &str) -> Result<std::num::NonZeroUsize, &'static str> {
+    text.parse().map_err(|_| "give a whole number of at least 1")
+}
+
+fn dollars(text: &str) -> Result<Usd, String> {
+    let amount = text.trim_start_matches('$').parse().ok().and_then(Usd::from_dollars);
+    amount.ok_or_else(|| "give dollars from 0 to 1000000, such as 2.50".into())
+}
+
+pub struct Plan {
+    /// With `-sim` where it is simulated.
+    pub name: String,
+    pub simulated: bool,
+    pub seed: u64,
+    pub runs: u32,
+    pub budget: Option<Usd>,
+    pub stopping: Option<Rule>,
+    pub tables: BTreeMap<String, ProviderTable>,
+    pub simulation: Option<Simulation>,
+    pub lanes: Vec<Lane>,
+    pub benchmarks: Vec<PlannedBenchmark>,
+    pub cells: Vec<PlannedCell>,
+    pub manifest: Manifest,
+    pub warnings: Vec<String>,
+}
+
+pub struct PlannedBenchmark {
+    pub items: Benchmark,
+    /// The model that grades open answers.
+    pub grader: Option<LaneId>,
+}
+
+pub struct PlannedCell {
+    pub job: Arc<CellPlan>,
+    pub info: CellInfo,
+    pub needs: Needs,
+    pub calls: CallEstimate,
+    /// Every lane that one of its instances may call on.
+    pub lanes: Vec<LaneId>,
+    /// Its place in the sweep's models, strategies and benchmarks.
+    pub model: usize,
+    pub variant: usize,
+    pub benchmark: usize,
+    /// The cell that it is compared with, for stopping early.
+    pub baseline: Option<usize>,
+}
+
+impl Plan {
+    pub async fn read(path: &Path, overrides: &Overrides, data: &DataSource) -> Result<Self, Problem> {
+        let source = Source::read(path)?;
+        let file: SweepFile = source.parse()?;
+        let tables = provider_tables(&source, &file)?;
+        let simulation = simulation(&source, &file, &tables)?;
+        let budget = overrides.budget.map_or_else(|| budget(&source, &file), |budget| Ok(Some(budget)))?;
+        let runs = runs(&source, &file)?;
+        let mut models = Models {
+            tables: &tables,
+            simulation: simulation.as_ref(),
+            prices: prices(&source, &file)?,
+            described: file.judges.iter().chain(&file.models).map(|entry| &entry.get_ref().0).collect(),
+            budgeted: budget.is_some(),
+            lanes: Vec::new(),
+            warnings: Vec::new(),
+        };
+        let solvers = solvers(&source, &file, overrides, &mut models)?;
+        let simulated = models.model(solvers[0].1).provider == SIMULATED;
+        let mut builder = Builder { source: &source, file: &file, overrides, models, simulated, runs };
+        let mut methods = Vec::new();
+        for entry in &file.strategies {
+            methods.extend(variants(&source, entry)?);
+        }
+        builder.check_size(solvers.len(), methods.len())?;
+        let (benchmarks, built) = builder.benchmarks(&methods, data).await?;
+        let mut cells = builder.cells(&solvers, &methods, &benchmarks, &built)?;
+        let stopping = builder.stopping(&mut cells)?;
+        let name = builder.name()?;
+
+        let Models { lanes, mut warnings, .. } = builder.models;
+        if let Some(odd) =
+            lanes.iter().filter_map(Lane::model).find(|model| (model.provider == SIMULATED) != simulated)
+        {
+            let cause = format!("{}: simulated and real models are mixed (`{}`)", path.display(), odd.id());
+            return Err(Problem::new(
+                cause,
+                "use only `sim/` models or only real ones; `--model sim/small` rehearses a real sweep",
+            ));
+        }
+        warnings.extend(
+            benchmarks
+                .iter()
+                .flat_map(|benchmark| benchmark.items.warnings())
+                .map(|warning| warning.to_string()),
+        );
+        let simulation = simulation.filter(|_| simulated);
+        let described = |(lane, index): (&Lane, usize)| {
+            let label = solvers
+                .iter()
+                .find(|(_, solver)| solver.0 == index)
+                .and_then(|(entry, _)| entry.label.clone());
+            Some((label.unwrap_or_else(|| lane.name()), json!(lane.model()?)))
+        };
+        let sourced = |(benchmark, entry): (&PlannedBenchmark, &BenchmarkEntry)| {
+            let files: BTreeMap<_, _> = benchmark.items.files().into_iter().collect();
+            (
+                benchmark.items.label().to_owned(),
+                json!({ "entry": entry, "items": benchmark.items.len(), "sha256": files }),
+            )
+        };
+        let manifest = Manifest {
+            version: env!("CARGO_PKG_VERSION").into(),
+            seed: file.seed,
+            runs,
+            models: lanes.iter().zip(0..).filter_map(described).collect(),
+            benchmarks: benchmarks.iter().zip(file.benchmarks.iter().map(|entry| &entry.get_ref().0)).map(sourced).collect(),
+            stopping: stopping.as_ref().map(|rule| {
+                json!({ "decided": rule.decided, "interval_width": rule.interval_width, "baseline": file.baseline })
+            }),
+            simulator: simulated.then(|| simulation.as_ref().map_or(json!({}), |simulation| json!(simulation))),
+        };
+        let seed = file.seed;
+        Ok(Self {
+            name,
+            simulated,
+            seed,
+            runs,
+            budget,
+            stopping,
+            tables,
+            simulation,
+            lanes,
+            benchmarks,
+            cells,
+            manifest,
+            warnings,
+        })
+    }
+
+    pub fn model(&self, lane: LaneId) -> Option<&Model> {
+        self.lanes.get(lane.0)?.model()
+    }
+
+    pub fn benchmark_of(&self, cell: usize) -> &PlannedBenchmark {
+        &self.benchmarks[self.cells[cell].benchmark]
+    }
+
+    /// How an item is scored, as a result records it. A result that was scored another way is scored again.
+    pub fn scorer_name(&self, cell: usize, scorer: Scorer) -> String {
+        match self.benchmark_of(cell).grader.and_then(|lane| self.model(lane)) {
+            Some(grader) if scorer == Scorer::Model => format!("{scorer}:{}", grader.id()),
+            _ => scorer.to_string(),
+        }
+    }
+}

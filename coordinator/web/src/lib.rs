@@ -1,0 +1,167 @@
+//! The HTTP side of a process: the read-only web page, `/metrics` and `/healthz`.
+
+mod access;
+mod compare;
+mod instances;
+mod links;
+mod metrics;
+pub mod outline;
+mod overview;
+mod reader;
+mod render;
+mod trace;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Router, middleware};
+use evalmill_base::problem::Problem;
+use tokio::net::TcpListener;
+use tokio_util::task::AbortOnDropHandle;
+
+use self::access::Access;
+use self::reader::Reader;
+use self::render::Failure;
+use crate::metrics::Books;
+use evalmill_report::plot;
+
+/// No inline script or style and nothing from elsewhere, so that markup from a model could do nothing even if
+/// it slipped past escaping.
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+const ASSETS: [(&str, &str, &str); 4] = [
+    ("/assets/page.css", "text/css; charset=utf-8", include_str!("assets/page.css")),
+    ("/assets/plot.css", "text/css; charset=utf-8", plot::STYLE),
+    ("/assets/live.js", "text/javascript; charset=utf-8", include_str!("assets/live.js")),
+    ("/assets/icon.svg", "image/svg+xml", include_str!("assets/icon.svg")),
+];
+
+/// What a server shows.
+#[derive(Clone, Default)]
+pub struct Site {
+    /// `None` for a worker, which serves only `/metrics` and `/healthz` and so needs no token.
+    pub state_dir: Option<PathBuf>,
+    /// Where there is one, the page asks for it. Beyond loopback there must be one.
+    pub token: Option<String>,
+    /// The process's own metrics, which follow those of the archive.
+    pub registry: Option<prometheus::Registry>,
+}
+
+/// Serves until it is dropped.
+pub struct Server {
+    address: SocketAddr,
+    _task: AbortOnDropHandle<std::io::Result<()>>,
+}
+
+impl Server {
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+}
+
+pub async fn start(listen: &str, site: Site) -> anyhow::Result<Server> {
+    let listener = bind(listen, site.state_dir.is_some() && site.token.is_none()).await?;
+    let address = listener.local_addr()?;
+    let routes = routes(site, listen);
+    tracing::info!("listening on http://{address}");
+    let task = tokio::spawn(axum::serve(listener, routes).into_future());
+    Ok(Server { address, _task: AbortOnDropHandle::new(task) })
+}
+
+fn routes(site: Site, listen: &str) -> Router {
+    let reader = site.state_dir.map(|folder| Arc::new(Reader::new(folder)));
+    let monitoring = Router::new()
+        .route("/healthz", get(async || "ok\n"))
+        .route("/metrics", get(metrics))
+        .with_state((reader.clone(), site.registry));
+    let Some(reader) = reader else { return monitoring };
+    let pages = Router::new()
+        .route("/", get(overview::sweeps))
+        .route("/sweeps/{name}", get(overview::sweep))
+        .route("/sweeps/{name}/summary.json", get(overview::summary))
+        .route("/sweeps/{name}/instances", get(instances::list))
+        .route("/sweeps/{name}/compare", get(compare::page))
+        .route("/sweeps/{name}/trace", get(trace::page))
+        .fallback(async || Failure::missing("there is no such page", "start from the list of sweeps"))
+        .with_state(reader);
+    let with_asset = |routes: Router, (path, kind, text)| {
+        routes.route(path, get(async move || ([(header::CONTENT_TYPE, kind)], text)))
+    };
+    let access = Arc::new(Access::new(site.token.as_deref(), listen));
+    ASSETS
+        .into_iter()
+        .fold(pages.merge(monitoring), with_asset)
+        .layer(middleware::from_fn_with_state(access, access::guard))
+        .layer(middleware::map_response(with_safety_headers))
+}
+
+async fn with_safety_headers(mut response: Response) -> Response {
+    for (name, value) in [
+        (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "no-referrer"),
+        (header::CACHE_CONTROL, "no-store"),
+    ] {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+async fn metrics(
+    State((reader, registry)): State<(Option<Arc<Reader>>, Option<prometheus::Registry>)>,
+) -> Response {
+    let gather = async {
+        let mut families = match reader {
+            Some(reader) => reader.read(books).await?.into_families(),
+            None => Vec::new(),
+        };
+        families.extend(registry.iter().flat_map(prometheus::Registry::gather));
+        anyhow::Ok(prometheus::TextEncoder::new().encode_to_string(&families)?)
+    };
+    match gather.await {
+        Ok(text) => {
+            ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response()
+        }
+        // Anyone may ask for the metrics, and an error can name a path.
+        Err(error) => {
+            tracing::warn!("cannot gather the metrics: {error:#}");
+            (StatusCode::INTERNAL_SERVER_ERROR, "cannot read the archive; the log says why\n").into_response()
+        }
+    }
+}
+
+fn books(reader: &Reader) -> anyhow::Result<Books> {
+    let mut books = Books::default();
+    if let Some(archive) = reader.archive()? {
+        for sweep in archive.sweeps()? {
+            books.add(&archive, &sweep, &*reader.summary(&archive, &sweep)?)?;
+        }
+    }
+    Ok(books)
+}
+
+async fn bind(listen: &str, loopback_only: bool) -> Result<TcpListener, Problem> {
+    let cannot =
+        |error: std::io::Error, remedy| Problem::new(format!("cannot listen on `{listen}`: {error}"), remedy);
+    let addresses: Vec<SocketAddr> = tokio::net::lookup_host(listen)
+        .await
+        .map_err(|error| cannot(error, "give `--listen` an address and a port, as in 127.0.0.1:8740"))?
+        .collect();
+    if loopback_only && addresses.iter().any(|address| !address.ip().to_canonical().is_loopback()) {
+        return Err(Problem::new(
+            format!(
+                "`--listen {listen}` would show every prompt and reply to other machines, and no token is set"
+            ),
+            "set EVALMILL_TOKEN to a long random text, such as the output of `openssl rand -hex 24`, or listen on 127.0.0.1",
+        ));
+    }
+    TcpListener::bind(&*addresses)
+        .await
+        .map_err(|error| cannot(error, "give `--listen` another address; 127.0.0.1:0 picks a free port"))
+}

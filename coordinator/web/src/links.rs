@@ -1,0 +1,22 @@
+//! The addresses of pages. Names and items are users' text, so each part is encoded.
+
+use url::form_urlencoded::{Serializer, byte_serialize};
+
+use evalmill_archive::{Cell, Sweep};
+
+pub fn sweep(sweep: &Sweep) -> String {
+    format!("/sweeps/{}", byte_serialize(sweep.name.as_bytes()).collect::<String>().replace('+', "%20"))
+}
+
+/// One of a sweep's pages. Empty values are left out.
+pub fn page(of: &Sweep, page: &str, query: &[(&str, &str)]) -> String {
+    let query = Serializer::new(String::new())
+        .extend_pairs(query.iter().filter(|(_, value)| !value.is_empty()))
+        .finish();
+    format!("{}/{page}{}{query}", sweep(of), if query.is_empty() { "" } else { "?" })
+}
+
+pub fn trace(of: &Sweep, cell: &Cell, item: &str, run: u32) -> String {
+    let run = if run == 0 { String::new() } else { run.to_string() };
+    page(of, "trace", &[("cell", &cell.id.short()), ("item", item), ("run", &run)])
+}

@@ -1,0 +1,70 @@
+//! Every metric that comes from the archive. Names and labels are released: add, but never change.
+
+use prometheus::proto::MetricType;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Definition {
+    pub name: &'static str,
+    pub help: &'static str,
+}
+
+impl Definition {
+    pub fn kind(&self) -> MetricType {
+        if self.name.ends_with("_total") { MetricType::COUNTER } else { MetricType::GAUGE }
+    }
+}
+
+macro_rules! metrics {
+    ($($constant:ident $name:literal $help:literal)*) => {
+        $(pub const $constant: Definition = Definition { name: $name, help: $help };)*
+        #[cfg(test)]
+        const ALL: &[Definition] = &[$($constant),*];
+    };
+}
+
+metrics! {
+    STATE "evalmill_sweep_state" "1 for the state that the sweep is in, and 0 for the others."
+    UPDATED "evalmill_sweep_updated_timestamp_seconds" "When the sweep's results, books or state last changed."
+    BUDGET "evalmill_budget_usd" "The sweep's budget."
+
+    SPEND "evalmill_spend_usd_total" "What was paid, over the sweep's whole life."
+    UNCONFIRMED "evalmill_unconfirmed_usd" "Calls that may have been billed, at their worst case."
+    CALLS_PAID "evalmill_calls_paid_total" "Calls that a provider answered."
+    CALLS_UNPRICED "evalmill_calls_unpriced_total" "Paid calls to models with no price, whose spend is unknown."
+    TOKENS "evalmill_tokens_total" "Tokens of paid calls, in kinds that do not overlap."
+    REASONING "evalmill_reasoning_tokens_total" "The part of the output tokens that was reasoning."
+    SAVED "evalmill_saved_usd" "What the scored instances saved against list price."
+
+    PLANNED "evalmill_instances_planned" "Instances that the cell needs, less those that stopping early spared."
+    INSTANCES "evalmill_instances_total" "Instances with a result."
+    ACCURACY "evalmill_accuracy_ratio" "Correct instances, of those that did not fail."
+    ACCURACY_LOWER "evalmill_accuracy_lower_ratio" "The lower end of the accuracy's 95% interval."
+    ACCURACY_UPPER "evalmill_accuracy_upper_ratio" "The upper end of the accuracy's 95% interval."
+    COST "evalmill_cost_usd_total" "The method's calls at list price, cached or not."
+    INSTANCE_COST "evalmill_instance_cost_usd" "The mean cost of a scored instance."
+    CALLS_ASKED "evalmill_calls_asked_total" "Calls that the method asked for, cached or not."
+    CALLS_CACHED "evalmill_calls_cached_total" "Calls that the cache answered."
+    COMPARISONS "evalmill_comparisons_total" "Pairwise comparisons that the method asked for, cached or not."
+
+    PROJECTED "evalmill_projected_spend_usd" "What the whole sweep is likely to spend."
+    RESERVED "evalmill_reserved_usd" "The worst case of the calls in flight."
+    REMAINING "evalmill_remaining_seconds" "How long the sweep is likely to go on."
+    IN_FLIGHT "evalmill_instances_in_flight" "Instances that were handed out and have no result yet."
+    WORKERS "evalmill_workers" "Live workers."
+    DEAD_LETTERS "evalmill_dead_letters_total" "Messages that the broker gave up on, since the sweep was last started."
+    MODEL_WORKERS "evalmill_model_workers" "Live workers that serve the model."
+    QUEUE_DEPTH "evalmill_queue_depth" "Messages that no worker has taken yet."
+    WAITING "evalmill_waiting_calls" "Calls that a worker holds back."
+    BATCHED "evalmill_batched_calls" "Calls in batches that have not ended."
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_metric_is_in_the_manual() {
+        let manual = include_str!("../../../../docs/monitoring.md");
+        for metric in super::ALL {
+            assert!(manual.contains(&format!("`{}`", metric.name)), "{}", metric.name);
+        }
+    }
+}

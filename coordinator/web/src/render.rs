@@ -1,0 +1,128 @@
+//! Templates, and what every page has in common. All values are escaped unless they are marked safe.
+
+use std::sync::LazyLock;
+
+use axum::extract::rejection::QueryRejection;
+use axum::http::StatusCode;
+use axum::response::{Html, IntoResponse, Response};
+use evalmill_base::problem::Problem;
+use minijinja::{Environment, Value, context};
+
+use super::links;
+use evalmill_archive::{Cell, State, Sweep, Word};
+use evalmill_report::shown;
+
+const SECONDS_BETWEEN_LOOKS_WHILE_RUNNING: u32 = 2;
+const SECONDS_BETWEEN_LOOKS_AT_REST: u32 = 5;
+
+macro_rules! templates {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("templates/", $name)))),*] };
+}
+
+static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
+    let mut templates = Environment::new();
+    for (name, source) in templates!(
+        "layout.html",
+        "parts.html",
+        "sweeps.html",
+        "sweep.html",
+        "instances.html",
+        "compare.html",
+        "trace.html",
+        "sign-in.html",
+        "failure.html"
+    ) {
+        templates.add_template(name, source).expect("the built-in templates parse");
+    }
+    templates.set_formatter(|out, state, value| match value.as_str().filter(|_| !value.is_safe()) {
+        Some(text) => minijinja::escape_formatter(out, state, &evalmill_base::text::printable(text).into()),
+        None if value.is_none() => Ok(()),
+        None => minijinja::escape_formatter(out, state, value),
+    });
+    templates.add_filter("percent", shown::percent);
+    templates.add_filter("grouped", evalmill_base::text::grouped);
+    templates.add_filter("counted", |count: u64, noun: &str| evalmill_base::text::counted(count, noun));
+    // A length in an SVG bar: the content security policy allows no `style` attribute.
+    templates.add_filter("span", |share: f64| format!("{:.2}%", 100.0 * share.clamp(0.0, 1.0)));
+    templates
+});
+
+pub type Page = Result<Html<String>, Failure>;
+
+pub fn page(template: &str, values: Value) -> Page {
+    let rendered = TEMPLATES.get_template(template).and_then(|template| template.render(values));
+    Ok(Html(rendered.map_err(anyhow::Error::from)?))
+}
+
+/// What the top of each of a sweep's pages shows.
+pub fn heading(sweep: &Sweep) -> Value {
+    context! {
+        name => sweep.name.as_str(),
+        link => links::sweep(sweep),
+        state => sweep.state.word(),
+        simulated => sweep.simulated,
+    }
+}
+
+pub fn refresh_seconds<'a>(sweeps: impl IntoIterator<Item = &'a Sweep>) -> u32 {
+    match sweeps.into_iter().any(|sweep| sweep.state == State::Running) {
+        true => SECONDS_BETWEEN_LOOKS_WHILE_RUNNING,
+        false => SECONDS_BETWEEN_LOOKS_AT_REST,
+    }
+}
+
+pub fn cell(cell: &Cell) -> Value {
+    context! {
+        id => cell.id.short(),
+        model => cell.info.model_name(),
+        method => cell.info.strategy_name(),
+        benchmark => cell.info.benchmark.as_str(),
+    }
+}
+
+/// The start of a text, on one line.
+pub fn excerpt(text: &str, most: usize) -> String {
+    let mut chars = text.trim().chars().map(|c| if c.is_whitespace() { ' ' } else { c });
+    let start: String = chars.by_ref().take(most).collect();
+    if chars.next().is_some() { start + "…" } else { start }
+}
+
+pub struct Failure {
+    status: StatusCode,
+    problem: Problem,
+}
+
+impl Failure {
+    pub fn missing(cause: &str, remedy: &str) -> Self {
+        Self { status: StatusCode::NOT_FOUND, problem: Problem::new(cause, remedy) }
+    }
+}
+
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Self {
+        match error.downcast::<Problem>() {
+            Ok(problem) => Self { status: StatusCode::NOT_FOUND, problem },
+            Err(error) => {
+                tracing::warn!("cannot make a page: {error:#}");
+                let problem = Problem::new(format!("{error:#}"), "nothing was changed; try again");
+                Self { status: StatusCode::INTERNAL_SERVER_ERROR, problem }
+            }
+        }
+    }
+}
+
+impl From<QueryRejection> for Failure {
+    fn from(rejection: QueryRejection) -> Self {
+        let problem =
+            Problem::new(rejection.body_text(), "correct the address, or start from the list of sweeps");
+        Self { status: StatusCode::BAD_REQUEST, problem }
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        let Problem { cause, remedy } = self.problem;
+        let values = context! { title => self.status.canonical_reason(), cause, remedy };
+        (self.status, page("failure.html", values).ok().unwrap_or(Html(String::new()))).into_response()
+    }
+}

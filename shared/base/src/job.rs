@@ -1,0 +1,224 @@
+//! The messages between a coordinator and its workers.
+
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::call::{Completion, Draw, Prompt};
+use crate::ids::{CallKey, CellId, ContentHash, InstanceId, MemberId};
+use crate::ledger::Purpose;
+use crate::method::{ProgramOutcome, Role, Scope, Solution, Step, StrategySpec, Task};
+use crate::money::{Service, Usd};
+use crate::notes::Notes;
+
+/// The format of every message. A change that an older program would misread needs a new number.
+pub const FORMAT: u32 = 1;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unreadable {
+    #[error("it has format {0} and this evalmill reads {FORMAT}: run the same release on every machine")]
+    OtherFormat(u32),
+    #[error("{0}")]
+    Malformed(#[from] serde_json::Error),
+}
+
+/// A JSON pair of the format and the message.
+pub fn encode(message: &impl Serialize) -> Vec<u8> {
+    to_json(&(FORMAT, message))
+}
+
+/// With room for a usual message, so that it is not moved as it grows.
+pub fn to_json(value: &impl Serialize) -> Vec<u8> {
+    let mut json = Vec::with_capacity(1_024);
+    serde_json::to_writer(&mut json, value).expect("messages and records are plain data");
+    json
+}
+
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Unreadable> {
+    match serde_json::from_slice::<(u32, T)>(bytes) {
+        Ok((FORMAT, message)) => Ok(message),
+        Ok((format, _)) => Err(Unreadable::OtherFormat(format)),
+        Err(error) => match serde_json::from_slice::<(u32, serde::de::IgnoredAny)>(bytes) {
+            Ok((format, _)) if format != FORMAT => Err(Unreadable::OtherFormat(format)),
+            _ => Err(error.into()),
+        },
+    }
+}
+
+/// A model's place in a sweep's list of lanes. Each lane has its own queues, so none holds up another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct LaneId(pub usize);
+
+/// All that a worker needs to run a cell's method.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CellPlan {
+    pub id: CellId,
+    pub strategy: StrategySpec,
+    pub benchmark_kind: Option<String>,
+    /// The hash of the method's settings and templates, which a worker of another release would not match.
+    pub method: ContentHash,
+    pub solver: LaneId,
+    pub judge: LaneId,
+}
+
+/// One question for one cell. It never holds the gold.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct InstanceJob {
+    pub id: InstanceId,
+    pub cell: Arc<CellPlan>,
+    pub task: Task,
+    /// The seed, run and freshness of its calls.
+    pub draw: Draw,
+}
+
+/// Something whose result is stored under its key.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Work {
+    Model(Prompt),
+    Program(String),
+}
+
+/// One model call, pairwise comparison or program.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CallJob {
+    pub key: CallKey,
+    pub work: Work,
+    pub cell: CellId,
+    pub instance: InstanceId,
+    pub purpose: Purpose,
+    pub reply_to: MemberId,
+}
+
+/// What a store keeps under a call's key.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub content: Content,
+    /// The instance whose job made the call, and what that was billed.
+    pub asked_by: InstanceId,
+    pub billed: Usd,
+    pub service: Service,
+    pub worker: MemberId,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "nearly every record is a model's")]
+pub enum Content {
+    /// `prompt` is as it was sent: without a temperature, where the model turned out to refuse one.
+    Model {
+        prompt: Prompt,
+        reply: Completion,
+    },
+    Program {
+        source: String,
+        outcome: ProgramOutcome,
+    },
+}
+
+/// Why an instance stopped short of a solution.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Halt {
+    /// A call could not be made. This is the instance's result.
+    Failed(String),
+    /// It gives up its slot, and is run again from the top later.
+    Parked(Parking),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Parking {
+    /// The sweep is stopping.
+    Closed,
+    /// A call of this worst case does not fit, and nothing is left to settle.
+    Budget(Usd),
+    /// Its calls are in a batch that has not ended.
+    Batch(LaneId),
+    Blocked(Block),
+}
+
+/// A provider will take no more calls until the user acts.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Block {
+    pub lane: LaneId,
+    pub kind: BlockKind,
+    pub reason: String,
+    pub remedy: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BlockKind {
+    /// A spent quota or a rejected key, which holds for all the provider's models.
+    Account,
+    /// The provider cannot be reached, or refuses this model or its settings.
+    Setup,
+    /// The provider answers with nothing but errors.
+    Outage,
+}
+
+/// Tells a waiting worker what became of a call. It may be lost; only `Stored` can be found out otherwise.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Announcement {
+    /// The `run` whose job it was.
+    pub run: MemberId,
+    pub key: CallKey,
+    pub outcome: Result<Answer, Halt>,
+}
+
+/// The part of a record that a method reads.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    Reply {
+        text: String,
+        finish: crate::call::Finish,
+    },
+    Program(ProgramOutcome),
+    /// Another reply was stored first: read that one.
+    InStore,
+}
+
+impl Content {
+    pub fn answer(&self) -> Answer {
+        match self {
+            Self::Model { reply, .. } => Answer::Reply { text: reply.text.clone(), finish: reply.finish },
+            Self::Program { outcome, .. } => Answer::Program(outcome.clone()),
+        }
+    }
+}
+
+/// A call in a result. It is named by its key, since a whole trace can pass the broker's limit on a message.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CallRef {
+    pub step: Step,
+    pub key: CallKey,
+    pub wave: u32,
+    pub role: Role,
+    pub scope: Scope,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct InstanceReport {
+    pub id: InstanceId,
+    pub outcome: Result<Solution, Halt>,
+    pub notes: Notes,
+    /// Those that were answered, in the order in which the method asked.
+    pub calls: Vec<CallRef>,
+    pub seconds: f64,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_newer_format_is_refused_by_its_number() {
+        assert_eq!(decode::<LaneId>(&encode(&LaneId(3))).unwrap(), LaneId(3));
+        assert!(matches!(decode::<LaneId>(br#"[2,{"new":"shape"}]"#), Err(Unreadable::OtherFormat(2))));
+        assert!(matches!(decode::<LaneId>(b"\xff junk"), Err(Unreadable::Malformed(_))));
+    }
+}

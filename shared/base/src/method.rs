@@ -1,0 +1,168 @@
+//! What a method is given, what it asks for and what it hands in.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use evalmill_answers::Question;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::conversation::{Conversation, Message};
+
+/// One method with one value for each parameter. It travels in jobs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct StrategySpec {
+    pub name: String,
+    /// Only those that the user set.
+    pub params: BTreeMap<String, Value>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub prompts: BTreeMap<String, String>,
+}
+
+/// A question, with the other material that its method asked for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    pub question: Question,
+    #[serde(default, skip_serializing_if = "Conversation::is_empty")]
+    pub conversation: Conversation,
+    /// Solved examples from a training set.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub worked: Vec<WorkedExample>,
+    /// Other questions of the same task, without answers, drawn anew for each question.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub others: Vec<String>,
+    /// Questions of the same task, without answers: the same ones for every question of that task.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub task_sample: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WorkedExample {
+    pub question: String,
+    /// The reasoning, without a closing statement of the answer.
+    pub solution: String,
+    pub answer: String,
+}
+
+/// The most that each list of a [`Task`] should hold, and whether the method runs programs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Needs {
+    pub worked: usize,
+    pub others: usize,
+    pub task_sample: usize,
+    pub programs: bool,
+}
+
+/// What a method hands in. The scorer extracts the answer from `text`, so that it can be scored again later.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Solution {
+    /// The reply that holds the method's answer. Where it has none, nothing can be extracted from this.
+    pub text: String,
+    /// How that reply ended or, with no answer, how the last attempt at one ended.
+    pub finish: Finish,
+    /// The replies to the turns before the last, where the item has several.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_replies: Vec<String>,
+}
+
+impl Solution {
+    /// The solution of an item that has one turn.
+    pub fn new(text: String, finish: Finish) -> Self {
+        Self { text, finish, earlier_replies: Vec::new() }
+    }
+}
+
+/// Names a call in a trace, such as `step 2/duel 5`. It is no part of the call's key.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Step(String);
+
+impl Step {
+    pub fn named(name: &str) -> Self {
+        Self(name.into())
+    }
+
+    /// `index` counts from 0 and is shown from 1.
+    pub fn nth(name: &str, index: usize) -> Self {
+        Self(format!("{name} {}", index + 1))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn then(&self, name: &str) -> Self {
+        Self(format!("{self}/{name}"))
+    }
+
+    pub fn then_nth(&self, name: &str, index: usize) -> Self {
+        Self(format!("{self}/{name} {}", index + 1))
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+/// Which of a cell's models answers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    #[default]
+    Solver,
+    /// One pairwise comparison. It goes to the cell's `judge` model where it has one.
+    Comparison,
+    /// Any other call that picks among candidates, also for the `judge` model.
+    Judge,
+}
+
+/// Whose cost a call is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Scope {
+    #[default]
+    Instance,
+    /// Every question of a task asks this same call, so it is counted once and spread over them.
+    Task,
+}
+
+/// One model call, as a method asks for it. The user message is `shared` followed by `prompt`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Request {
+    pub system: Option<String>,
+    /// The conversation before the user message.
+    pub history: Vec<Message>,
+    /// The start of the user message, which other calls repeat: a provider may cache it.
+    pub shared: String,
+    pub prompt: String,
+    pub temperature: f64,
+    pub top_p: Option<f64>,
+    /// Tells deliberate repeats apart (samples, asking again), at any temperature.
+    pub sample: u32,
+    /// Tells repeated duels apart, unless temperature 0 is really sent and honoured.
+    pub repeat: u32,
+    pub role: Role,
+    pub scope: Scope,
+}
+
+/// Why a model stopped writing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Finish {
+    #[default]
+    Complete,
+    Truncated,
+    Refused,
+}
+
+/// What came of running a model-written Python program.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ProgramOutcome {
+    /// The text of the variable `ans`.
+    Answer(String),
+    /// An exception, a limit that was hit, or no `ans`.
+    Failed(String),
+}

@@ -1,0 +1,117 @@
+//! What an instance comes to: a status, and named scores.
+
+use serde::{Deserialize, Serialize};
+
+use crate::named::Word;
+
+/// The metric of a scorer that says right or wrong: 1 or 0.
+pub const CORRECT: &str = "correct";
+
+/// How far an instance got, whatever it scored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Answered,
+    NoAnswer,
+    /// The reply was cut off before any answer.
+    Truncated,
+    Refused,
+    /// A call could not be made, or the scorer could not do its work. It has no scores.
+    Failed,
+}
+
+/// The least and the most that a metric can be. In JSON, `[low, high]`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Bounds(pub f64, pub f64);
+
+impl Bounds {
+    pub const UNIT: Self = Self(0.0, 1.0);
+
+    pub fn holds(self, value: f64) -> bool {
+        (self.0..=self.1).contains(&value)
+    }
+}
+
+/// The value of one metric for one instance.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Score {
+    pub name: String,
+    pub value: f64,
+    pub bounds: Bounds,
+}
+
+/// An instance's scores, in the order in which its scorer gave them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Scores(Vec<Score>);
+
+impl Scores {
+    /// Holds only the metric [`CORRECT`].
+    pub fn right_or_wrong(correct: bool) -> Self {
+        Self::default().with(CORRECT, f64::from(correct), Bounds::UNIT)
+    }
+
+    /// Adds a score, in place of any other of that name.
+    pub fn with(mut self, name: &str, value: f64, bounds: Bounds) -> Self {
+        self.0.retain(|score| score.name != name);
+        self.0.push(Score { name: name.into(), value, bounds });
+        self
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Score> {
+        self.0.iter().find(|score| score.name == name)
+    }
+
+    /// Says whether the answer was right, where the scorer tells.
+    pub fn correct(&self) -> Option<bool> {
+        self.get(CORRECT).map(|score| score.value == 1.0)
+    }
+
+    /// The score that stands for the instance where no metric is named: [`CORRECT`], or else the first.
+    pub fn main(&self) -> Option<&Score> {
+        self.get(CORRECT).or(self.0.first())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Score> {
+        self.0.iter()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+/// How an instance ended. The six do not overlap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Correct,
+    Wrong,
+    NoAnswer,
+    /// The reply was cut off before any answer.
+    Truncated,
+    Refused,
+    /// A call could not be made. It is left out of accuracy.
+    Failed,
+}
+
+impl Word for Outcome {
+    const WORDS: &'static [(Self, &'static str)] = &[
+        (Self::Correct, "correct"),
+        (Self::Wrong, "wrong"),
+        (Self::NoAnswer, "no_answer"),
+        (Self::Truncated, "truncated"),
+        (Self::Refused, "refused"),
+        (Self::Failed, "failed"),
+    ];
+}
+
+impl Word for Status {
+    const WORDS: &'static [(Self, &'static str)] = &[
+        (Self::Answered, "answered"),
+        (Self::NoAnswer, "no_answer"),
+        (Self::Truncated, "truncated"),
+        (Self::Refused, "refused"),
+        (Self::Failed, "failed"),
+    ];
+}

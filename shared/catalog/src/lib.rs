@@ -1,0 +1,4 @@
+//! What is known about providers and their models: addresses, deviations and prices.
+
+pub mod presets;
+pub mod prices;

@@ -1,0 +1,112 @@
+//! Reads LiteLLM's price file. An entry is parsed only when it is asked for, so an odd one harms no other.
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde_json::value::RawValue;
+use serde_json::{Map, Value};
+
+use super::{Listed, PerMillion};
+use evalmill_base::money::{Price, Rates, Tier};
+use evalmill_base::problem::Problem;
+
+const REMEDY: &str = "give a copy of LiteLLM's model_prices_and_context_window.json";
+/// Ends a loop of aliases.
+const MOST_ALIASES: usize = 8;
+
+type Entry = Map<String, Value>;
+
+#[derive(Clone, Debug)]
+pub(super) struct LiteLlm {
+    entries: HashMap<String, Box<RawValue>>,
+}
+
+impl LiteLlm {
+    pub fn parse(json: &str) -> Result<Self, Problem> {
+        let entries: HashMap<String, Box<RawValue>> =
+            serde_json::from_str(json.trim_start_matches('\u{feff}')).map_err(|error| {
+                Problem::new(format!("the price file is not a JSON object: {error}"), REMEDY)
+            })?;
+        if !entries.values().any(|entry| entry.get().contains("\"input_cost_per_token\"")) {
+            return Err(Problem::new("no entry of the price file has an `input_cost_per_token`", REMEDY));
+        }
+        Ok(Self { entries })
+    }
+
+    pub fn lookup(&self, host: &str, model: &str) -> Option<Listed> {
+        let their_host = match host {
+            "together" => "together_ai",
+            "fireworks" => "fireworks_ai",
+            "vertex" => "vertex_ai",
+            same => same,
+        };
+        let is_hosted_here = |entry: &Entry| entry.get("litellm_provider").is_some_and(|it| it == their_host);
+        let entry = (self.entry(&format!("{their_host}/{model}")))
+            .or_else(|| self.entry(&format!("{host}/{model}")))
+            .or_else(|| self.entry(model).filter(is_hosted_here))?;
+        Some(Listed {
+            price: price(&entry)?,
+            shutdown: entry.get("deprecation_date").and_then(|date| date.as_str()?.parse().ok()),
+            source: "the LiteLLM price file".into(),
+        })
+    }
+
+    /// An entry, with the fields that it lacks taken from the one that it is an alias of.
+    fn entry(&self, key: &str) -> Option<Entry> {
+        let read = |key: &str| serde_json::from_str::<Entry>(self.entries.get(key)?.get()).ok();
+        let mut entry = read(key)?;
+        for _ in 0..MOST_ALIASES {
+            let Some(target) = entry.remove("alias_of") else { return Some(entry) };
+            let mut target = read(target.as_str()?)?;
+            target.extend(entry);
+            entry = target;
+        }
+        None
+    }
+}
+
+fn price(entry: &Entry) -> Option<Price> {
+    let mut tiers = match entry.get("tiered_pricing").and_then(Value::as_array) {
+        Some(ranges) if !ranges.is_empty() => ranges.iter().map(ranged_tier).collect::<Option<Vec<_>>>()?,
+        _ => suffixed_tiers(entry)?,
+    };
+    tiers.sort_by_key(|tier| tier.above_tokens);
+    let base = tiers.remove(0).rates;
+    // The file also writes 0 where a price is not known, and a budget must not take that for free.
+    (base != Rates::default()).then_some(Price { base, tiers })
+}
+
+fn ranged_tier(range: &Value) -> Option<Tier> {
+    let above_tokens = range.get("range")?.get(0)?.as_f64()? as u64;
+    Some(Tier { above_tokens, rates: rates(|field| range.get(field))? })
+}
+
+/// The base prices, then those of each `_above_{N}k_tokens`. A tier keeps the last price that it does not name.
+fn suffixed_tiers(entry: &Entry) -> Option<Vec<Tier>> {
+    let threshold =
+        |field: &str| field.strip_suffix("k_tokens")?.rsplit_once("_above_")?.1.parse::<u32>().ok();
+    let thousands: BTreeSet<u32> = entry.keys().filter_map(|field| threshold(field)).chain([0]).collect();
+    let tier = |&from: &u32| {
+        let rates = rates(|field| {
+            let mut lower = thousands.range(..=from).rev();
+            lower.find_map(|n| entry.get(&format!("{field}_above_{n}k_tokens"))).or_else(|| entry.get(field))
+        })?;
+        Some(Tier { above_tokens: u64::from(from) * 1_000, rates })
+    };
+    thousands.iter().map(tier).collect()
+}
+
+fn rates<'a>(field: impl Fn(&str) -> Option<&'a Value>) -> Option<Rates> {
+    let per_million = |name: &str| Some(field(name)?.as_f64()? * 1e6);
+    let output = per_million("output_cost_per_token")?;
+    PerMillion {
+        input: per_million("input_cost_per_token")?,
+        cached_input: per_million("cache_read_input_token_cost")
+            .or_else(|| per_million("input_cost_per_token_cache_hit")),
+        // A write that is listed as free is free of a premium: its tokens are still input.
+        cache_write: per_million("cache_creation_input_token_cost").filter(|&price| price > 0.0),
+        // There is one output rate, and a budget needs the dearer.
+        output: per_million("output_cost_per_reasoning_token")
+            .map_or(output, |reasoning| reasoning.max(output)),
+    }
+    .rates()
+}
