@@ -150,6 +150,15 @@ impl Source {
         Ok(Self { path: path.into(), text: read_text(path, MOST_BYTES)? })
     }
 
+    #[cfg(test)]
+    pub fn of(path: &str, text: &str) -> Self {
+        Self { path: path.into(), text: text.into() }
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     /// Paths in the file are relative to this.
     pub fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(Path::new(""))
@@ -209,7 +218,7 @@ mod tests {
     use super::*;
 
     fn parse(text: &str) -> Result<SweepFile, Problem> {
-        Source { path: "s.toml".into(), text: text.into() }.parse()
+        Source::of("s.toml", text).parse()
     }
 
     #[test]

@@ -2,14 +2,17 @@
 
 mod baseline;
 mod builder;
+pub mod bundle;
 pub mod estimate;
 mod explain;
 mod file;
 mod keys;
 mod models;
 mod plan;
+mod server;
 mod strategies;
 
 pub use file::read_providers;
 pub use models::{SIMULATED, Simulation};
-pub use plan::{Overrides, Plan, PlannedBenchmark, PlannedCell, count};
+pub use plan::{Overrides, Plan, PlannedBenchmark, PlannedCell, count, dollars};
+pub use server::{ServerFile, ServerRules, optional_dollars};

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::explain::slips;
 use super::file::{FromName, ModelEntry, PriceEntry};
+use super::server::ServerFile;
 use evalmill_base::suggest::suggest;
 
 /// The provider whose models are simulated.
@@ -57,6 +58,8 @@ pub struct Models<'a> {
     /// Every entry of the file, for the settings of a model that is named by its id alone.
     pub described: Vec<&'a ModelEntry>,
     pub budgeted: bool,
+    /// Where the sweep is submitted to a server, whose prices hold.
+    pub server: Option<&'a ServerFile>,
     pub lanes: Vec<Lane>,
     pub warnings: Vec<String>,
 }
@@ -70,7 +73,8 @@ impl Models<'_> {
     }
 
     pub fn add(&mut self, entry: &ModelEntry) -> Result<LaneId, Problem> {
-        let model = self.resolve(entry)?;
+        let completed = self.server.map(|server| server.complete(entry)).transpose()?;
+        let model = self.resolve(completed.as_ref().unwrap_or(entry))?;
         Ok(self.add_lane(Lane::Model(model.into())))
     }
 
@@ -170,7 +174,12 @@ impl Models<'_> {
             let meant = slips(name).into_iter().find(|slip| self.prices.lookup(provider, slip).is_some());
             let guess = meant.map(|name| format!("did you mean `{name}`? If not, ")).unwrap_or_default();
             let remedy = guess
-                + "add `price = { input = ..., output = ... }` (dollars per million tokens) to its [[models]] entry";
+                + match self.server {
+                    Some(_) => "ask the operator to give its `price` in the server's providers file",
+                    None => {
+                        "add `price = { input = ..., output = ... }` (dollars per million tokens) to its [[models]] entry"
+                    }
+                };
             if self.budgeted {
                 return Err(Problem::new(format!("`{id}` has no price, so no budget can hold"), remedy));
             }
@@ -186,7 +195,7 @@ impl Models<'_> {
     }
 }
 
-fn flat_price(entry: PriceEntry) -> Result<Price, Problem> {
+pub fn flat_price(entry: PriceEntry) -> Result<Price, Problem> {
     let rate = |dollars: f64| {
         let bad = || {
             Problem::new(format!("{dollars} is not a price"), "give dollars per million tokens, 0 or more")

@@ -12,21 +12,25 @@ use evalmill_benchmarks::score::Scorer;
 use evalmill_benchmarks::{Benchmark, BenchmarkEntry, DataSource};
 use evalmill_shared::member::Lane;
 use evalmill_strategies::{CallEstimate, Needs};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::builder::{Builder, solvers};
 use super::file::{Source, SweepFile};
 use super::keys::{budget, prices, provider_tables, runs, simulation};
 use super::models::{Models, SIMULATED, Simulation};
+use super::server::ServerRules;
 use super::strategies::variants;
 use evalmill_base::cell::{CellInfo, Manifest};
 use evalmill_stats::stopping::Rule;
 
 /// Flags that take the place of what the file says.
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, clap::Args)]
+#[serde(default, deny_unknown_fields)]
 pub struct Overrides {
     /// The most that the sweep may spend in its whole life
     #[arg(long, value_name = "USD", value_parser = dollars, allow_negative_numbers = true)]
+    #[serde(rename = "budget_usd", with = "super::server::optional_dollars")]
     pub budget: Option<Usd>,
     /// Use this model in place of the file's (repeatable, or with commas)
     #[arg(long = "model", value_name = "ID", value_delimiter = ',')]
@@ -41,7 +45,8 @@ pub fn count(text: &str) -> Result<std::num::NonZeroUsize, &'static str> {
     text.parse().map_err(|_| "give a whole number of at least 1")
 }
 
-fn dollars(text: &str) -> Result<Usd, String> {
+/// Reads a flag's amount of dollars.
+pub fn dollars(text: &str) -> Result<Usd, String> {
     let amount = text.trim_start_matches('$').parse().ok().and_then(Usd::from_dollars);
     amount.ok_or_else(|| "give dollars from 0 to 1000000, such as 2.50".into())
 }
@@ -86,18 +91,32 @@ pub struct PlannedCell {
 
 impl Plan {
     pub async fn read(path: &Path, overrides: &Overrides, data: &DataSource) -> Result<Self, Problem> {
+        Self::read_under(None, path, overrides, data).await
+    }
+
+    /// Reads a sweep file. Under a server's rules it may name nothing outside its folder, and no provider or price.
+    pub async fn read_under(
+        server: Option<ServerRules<'_>>,
+        path: &Path,
+        overrides: &Overrides,
+        data: &DataSource,
+    ) -> Result<Self, Problem> {
         let source = Source::read(path)?;
         let file: SweepFile = source.parse()?;
-        let tables = provider_tables(&source, &file)?;
+        let (tables, prices) = match server {
+            Some(server) => server.admit(&source)?,
+            None => (provider_tables(&source, &file)?, prices(&source, &file)?),
+        };
         let simulation = simulation(&source, &file, &tables)?;
         let budget = overrides.budget.map_or_else(|| budget(&source, &file), |budget| Ok(Some(budget)))?;
         let runs = runs(&source, &file)?;
         let mut models = Models {
             tables: &tables,
             simulation: simulation.as_ref(),
-            prices: prices(&source, &file)?,
+            prices,
+            server: server.map(|server| server.file),
             described: file.judges.iter().chain(&file.models).map(|entry| &entry.get_ref().0).collect(),
-            budgeted: budget.is_some(),
+            budgeted: budget.is_some() || server.is_some_and(|server| server.budgeted),
             lanes: Vec::new(),
             warnings: Vec::new(),
         };
