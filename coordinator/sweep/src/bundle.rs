@@ -106,7 +106,8 @@ impl Walk<'_> {
     fn table(&mut self, table: Table, keys: &DeTable<'_>) -> Result<(), Problem> {
         let mut keys: Vec<_> = keys.iter().collect();
         keys.sort_by_key(|(key, _)| key.span().start);
-        keys.into_iter().try_for_each(|(key, value)| self.value(kind(table, key.get_ref()), key.get_ref(), value))
+        keys.into_iter()
+            .try_for_each(|(key, value)| self.value(kind(table, key.get_ref()), key.get_ref(), value))
     }
 
     fn value(&mut self, kind: Kind, key: &str, value: &Value<'_>) -> Result<(), Problem> {
@@ -124,7 +125,9 @@ impl Walk<'_> {
             )),
             (_, DeValue::Array(values)) => values.iter().try_for_each(|value| self.value(kind, key, value)),
             (Kind::Tables(table), DeValue::Table(keys)) => self.table(table, keys),
-            (Kind::Tables(Table::Strategy), DeValue::String(_)) => self.value(Kind::Code, "strategies", value),
+            (Kind::Tables(Table::Strategy), DeValue::String(_)) => {
+                self.value(Kind::Code, "strategies", value)
+            }
             (Kind::Code, DeValue::String(name)) => match name.rsplit_once(':') {
                 Some((file, _)) => self.path(key, file, place),
                 None => Ok(()),
@@ -134,7 +137,9 @@ impl Walk<'_> {
                 let field = field.get_ref();
                 if is_in(ROUTING_FIELDS, &field.to_lowercase()) {
                     let place = self.source.place(value.span());
-                    let cause = format!("{place}: `{field}` names an address, a key or a price, and the server's hold");
+                    let cause = format!(
+                        "{place}: `{field}` names an address, a key or a price, and the server's hold"
+                    );
                     return Err(Problem::new(cause, format!("remove it from `{key}`")));
                 }
                 self.value(kind, key, value)
@@ -147,7 +152,9 @@ impl Walk<'_> {
     fn path(&mut self, key: &str, path: &str, place: String) -> Result<(), Problem> {
         if path.contains("://") {
             return Err(Problem::new(
-                format!("{place}: `{key}` names an address, and a server reads only the files that are sent to it"),
+                format!(
+                    "{place}: `{key}` names an address, and a server reads only the files that are sent to it"
+                ),
                 "download the files into the sweep file's folder, and name them there",
             ));
         }
@@ -217,7 +224,10 @@ mod tests {
             unsorted::<ModelEntry>(Table::Model),
             unsorted::<BenchmarkEntry>(Table::Benchmark),
         ];
-        assert!(unsorted.concat().is_empty(), "say in `kind` whether these name files or prices: {unsorted:?}");
+        assert!(
+            unsorted.concat().is_empty(),
+            "say in `kind` whether these name files or prices: {unsorted:?}"
+        );
     }
 
     #[test]
@@ -230,19 +240,40 @@ mod tests {
     #[test]
     fn what_is_the_servers_to_say_is_refused_with_its_line() {
         for (text, expected) in [
-            ("[providers.lab]\nmax_retries = 1\nbase_url = 'http://lab/v1'", "s.toml:3: `base_url` names an address"),
+            (
+                "[providers.lab]\nmax_retries = 1\nbase_url = 'http://lab/v1'",
+                "s.toml:3: `base_url` names an address",
+            ),
             ("providers.lab.api_key_env = 'KEY'", "s.toml:1: `api_key_env` names a key variable"),
             ("[providers.openai]\npreset = 'ollama'", "s.toml:1: `[providers]` describes a provider"),
-            ("[[judges]]\nid = 'a/b'\nprice = { input = 0.002, output = 0.01 }", "s.toml:3: `price` sets a price"),
+            (
+                "[[judges]]\nid = 'a/b'\nprice = { input = 0.002, output = 0.01 }",
+                "s.toml:3: `price` sets a price",
+            ),
             ("models = [{ id = 'a/dear', same_as = 'cheap' }]", "s.toml:1: `same_as` sets a price"),
             ("price_file = 'prices.json'", "s.toml:1: `price_file` sets a price"),
             ("[simulator]\noutput_price = 0.0", "s.toml:2: `output_price` sets a price"),
-            ("[[models]]\nid = 'a/b'\nextra_body.more.API_BASE = 'x'", "s.toml:3: `API_BASE` names an address"),
-            ("benchmarks = [{ name = 'a', path = 'hf://datasets/a/b/c' }]", "s.toml:1: `path` names an address"),
-            ("benchmarks = [{ name = 'a', examples = 'b/../../c' }]", "s.toml:1: `examples` names `b/../../c`, a path"),
-            ("strategies = [{ name = 'cot', prompts = '/prompts' }]", "s.toml:1: `prompts` names `/prompts`, a path"),
+            (
+                "[[models]]\nid = 'a/b'\nextra_body.more.API_BASE = 'x'",
+                "s.toml:3: `API_BASE` names an address",
+            ),
+            (
+                "benchmarks = [{ name = 'a', path = 'hf://datasets/a/b/c' }]",
+                "s.toml:1: `path` names an address",
+            ),
+            (
+                "benchmarks = [{ name = 'a', examples = 'b/../../c' }]",
+                "s.toml:1: `examples` names `b/../../c`, a path",
+            ),
+            (
+                "strategies = [{ name = 'cot', prompts = '/prompts' }]",
+                "s.toml:1: `prompts` names `/prompts`, a path",
+            ),
             ("strategies = ['../a.py:debate']", "s.toml:1: `strategies` names `../a.py`, a path outside"),
-            ("benchmarks = [{ name = 'a', path = '.*/rows.csv' }]", "s.toml:1: `path` names `.*/rows.csv`, a path"),
+            (
+                "benchmarks = [{ name = 'a', path = '.*/rows.csv' }]",
+                "s.toml:1: `path` names `.*/rows.csv`, a path",
+            ),
             ("budget = 3", "s.toml:1: unknown key `budget`"),
         ] {
             let cause = checked(text).unwrap_err();

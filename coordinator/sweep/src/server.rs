@@ -29,7 +29,10 @@ pub struct ServerRules<'a> {
 
 impl ServerRules<'_> {
     /// Checks a submitted sweep file, and returns the providers and prices that it is to be read with.
-    pub(crate) fn admit(&self, source: &Source) -> Result<(BTreeMap<String, ProviderTable>, PriceList), Problem> {
+    pub(crate) fn admit(
+        &self,
+        source: &Source,
+    ) -> Result<(BTreeMap<String, ProviderTable>, PriceList), Problem> {
         crate::bundle::check(source)?;
         Ok((self.file.tables.clone(), self.file.prices.clone()))
     }
@@ -46,10 +49,14 @@ impl ServerFile {
     pub fn read(path: &Path) -> Result<Self, Problem> {
         let source = Source::read(path)?;
         let file: SweepFile = source.parse()?;
-        let mut server =
-            Self { tables: provider_tables(&source, &file)?, prices: prices(&source, &file)?, models: Vec::new() };
+        let mut server = Self {
+            tables: provider_tables(&source, &file)?,
+            prices: prices(&source, &file)?,
+            models: Vec::new(),
+        };
         for spanned in file.models.iter().chain(&file.judges) {
-            let (entry, at) = (&spanned.get_ref().0, |problem: Problem| problem.at(source.place(spanned.span())));
+            let (entry, at) =
+                (&spanned.get_ref().0, |problem: Problem| problem.at(source.place(spanned.span())));
             server.check_provider(&entry.id).map_err(at)?;
             entry.price.map(flat_price).transpose().map_err(at)?;
             server.models.push(entry.clone());
@@ -84,7 +91,9 @@ impl ServerFile {
         let names = || self.tables.keys().map(String::as_str);
         let remedy = match nearest(name, names()) {
             Some(meant) => format!("did you mean `{meant}`?"),
-            None if self.tables.is_empty() => "the operator adds providers to the server's providers file".into(),
+            None if self.tables.is_empty() => {
+                "the operator adds providers to the server's providers file".into()
+            }
             None => format!("its providers file has {}", names().collect::<Vec<_>>().join(", ")),
         };
         Err(Problem::new(format!("the server has no provider `{name}`"), remedy))
@@ -102,7 +111,9 @@ pub mod optional_dollars {
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Usd>, D::Error> {
-        let read = |dollars| Usd::from_dollars(dollars).ok_or_else(|| Error::custom("give dollars from 0 to 1000000"));
+        let read = |dollars| {
+            Usd::from_dollars(dollars).ok_or_else(|| Error::custom("give dollars from 0 to 1000000"))
+        };
         Option::deserialize(deserializer)?.map(read).transpose()
     }
 }

@@ -9,6 +9,7 @@ pub mod outline;
 mod overview;
 mod reader;
 mod render;
+pub mod team;
 mod trace;
 
 use std::net::SocketAddr;
@@ -67,14 +68,31 @@ impl Server {
 
 pub async fn start(listen: &str, site: Site) -> anyhow::Result<Server> {
     let listener = bind(listen, site.state_dir.is_some() && site.token.is_none()).await?;
+    if site.state_dir.is_none() {
+        return serve(listener, routes(site));
+    }
+    let access = Arc::new(Access::new(site.token.as_deref(), listen));
+    serve(listener, routes(site).layer(middleware::from_fn_with_state(access, access::guard)))
+}
+
+/// Serves a team's site. `guarded` adds its own routes to the pages, and decides who may use any of them.
+pub async fn start_for_team(
+    listen: &str,
+    site: Site,
+    guarded: impl FnOnce(Router) -> Router,
+) -> anyhow::Result<Server> {
+    serve(bind(listen, false).await?, guarded(routes(site).merge(team::routes())))
+}
+
+fn serve(listener: TcpListener, routes: Router) -> anyhow::Result<Server> {
     let address = listener.local_addr()?;
-    let routes = routes(site, listen);
+    let routes = routes.layer(middleware::map_response(with_safety_headers));
     tracing::info!("listening on http://{address}");
     let task = tokio::spawn(axum::serve(listener, routes).into_future());
     Ok(Server { address, _task: AbortOnDropHandle::new(task) })
 }
 
-fn routes(site: Site, listen: &str) -> Router {
+fn routes(site: Site) -> Router {
     let reader = site.state_dir.map(|folder| Arc::new(Reader::new(folder)));
     let monitoring = Router::new()
         .route("/healthz", get(async || "ok\n"))
@@ -93,12 +111,7 @@ fn routes(site: Site, listen: &str) -> Router {
     let with_asset = |routes: Router, (path, kind, text)| {
         routes.route(path, get(async move || ([(header::CONTENT_TYPE, kind)], text)))
     };
-    let access = Arc::new(Access::new(site.token.as_deref(), listen));
-    ASSETS
-        .into_iter()
-        .fold(pages.merge(monitoring), with_asset)
-        .layer(middleware::from_fn_with_state(access, access::guard))
-        .layer(middleware::map_response(with_safety_headers))
+    ASSETS.into_iter().fold(pages.merge(monitoring), with_asset)
 }
 
 async fn with_safety_headers(mut response: Response) -> Response {

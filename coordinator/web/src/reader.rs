@@ -52,10 +52,10 @@ impl Reader {
         read: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let turn = self.turns.clone().acquire_owned().await?;
-        tokio::task::spawn_blocking(move || {
+        tokio::task::spawn_blocking(crate::team::Viewer::carry(move || {
             let _turn = turn;
             read(&self)
-        })
+        }))
         .await?
     }
 

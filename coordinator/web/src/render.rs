@@ -6,6 +6,7 @@ use axum::extract::rejection::QueryRejection;
 use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Response};
 use evalmill_base::problem::Problem;
+use minijinja::value::Serde;
 use minijinja::{Environment, Value, context};
 
 use super::links;
@@ -31,7 +32,10 @@ static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
         "trace.html",
         "sign-in.html",
         "failure.html"
-    ) {
+    )
+    .iter()
+    .chain(crate::team::TEMPLATES)
+    {
         templates.add_template(name, source).expect("the built-in templates parse");
     }
     templates.set_formatter(|out, state, value| match value.as_str().filter(|_| !value.is_safe()) {
@@ -50,6 +54,7 @@ static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
 pub type Page = Result<Html<String>, Failure>;
 
 pub fn page(template: &str, values: Value) -> Page {
+    let values = context! { viewer => Serde(crate::team::Viewer::current()), ..values };
     let rendered = TEMPLATES.get_template(template).and_then(|template| template.render(values));
     Ok(Html(rendered.map_err(anyhow::Error::from)?))
 }
@@ -93,6 +98,10 @@ pub struct Failure {
 }
 
 impl Failure {
+    pub fn new(status: StatusCode, problem: Problem) -> Self {
+        Self { status, problem }
+    }
+
     pub fn missing(cause: &str, remedy: &str) -> Self {
         Self { status: StatusCode::NOT_FOUND, problem: Problem::new(cause, remedy) }
     }

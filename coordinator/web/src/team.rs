@@ -1,0 +1,64 @@
+//! What the page has on a team's server: who is signed in, and the forms that change a sweep.
+
+use axum::Router;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use evalmill_base::problem::Problem;
+use minijinja::context;
+use serde::Serialize;
+
+use crate::render::{self, Failure};
+
+pub(crate) const TEMPLATES: &[(&str, &str)] = &[
+    ("team/bar.html", include_str!("templates/team/bar.html")),
+    ("team/controls.html", include_str!("templates/team/controls.html")),
+    ("team/sign-in.html", include_str!("templates/team/sign-in.html")),
+];
+
+/// The user whom a page is shown to.
+#[derive(Clone, Debug, Serialize)]
+pub struct Viewer {
+    pub user: String,
+    pub admin: bool,
+    /// The secret that each form sends back. Without one, no form is shown.
+    pub form_token: Option<String>,
+}
+
+tokio::task_local! {
+    static VIEWER: Option<Viewer>;
+}
+
+impl Viewer {
+    /// Makes a response, with every page in it shown to this viewer.
+    pub async fn looking_at(self, response: impl Future<Output = Response>) -> Response {
+        VIEWER.scope(Some(self), response).await
+    }
+
+    pub(crate) fn current() -> Option<Self> {
+        VIEWER.try_with(Clone::clone).ok().flatten()
+    }
+
+    /// Wraps work for another thread so that it keeps the current viewer.
+    pub(crate) fn carry<T>(work: impl FnOnce() -> T) -> impl FnOnce() -> T {
+        let viewer = Self::current();
+        move || VIEWER.sync_scope(viewer, work)
+    }
+}
+
+pub(crate) fn routes() -> Router {
+    let style =
+        async || ([(header::CONTENT_TYPE, "text/css; charset=utf-8")], include_str!("assets/team.css"));
+    Router::new().route("/assets/team.css", get(style))
+}
+
+/// Asks for a user's token, with a form that posts to the path `back`.
+pub fn sign_in_page(back: &str, refused: bool) -> Response {
+    let page = render::page("team/sign-in.html", context! { back, refused });
+    (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], page).into_response()
+}
+
+/// Shows why a form was refused.
+pub fn refusal_page(status: StatusCode, problem: Problem) -> Response {
+    Failure::new(status, problem).into_response()
+}
