@@ -4,22 +4,23 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use evalmill_answers::Question;
 use evalmill_base::problem::Problem;
 use evalmill_strategies::{Needs, Task};
 
+use crate::contents::Contents;
 use crate::data::DataSource;
 use crate::draw::{self, Dice};
 use crate::entry::BenchmarkEntry;
-use crate::items::{Items, Row};
-use crate::score::Scorer;
-use crate::worked::{Examples, essence};
+use crate::items::{Item, Items, Row};
+use crate::worked::essence;
 use crate::{builtin, ids_file, own};
 
 pub struct Benchmark {
     label: String,
     kind: Option<&'static str>,
     seed: u64,
+    /// The system prompt of every item, which goes before an item's own.
+    system: Option<String>,
     contents: Contents,
     order: Vec<Row>,
     /// The distinct questions of each task.
@@ -28,23 +29,14 @@ pub struct Benchmark {
     examples_hash: OnceLock<blake3::Hash>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Item<'a> {
-    pub id: &'a str,
-    pub task: Option<&'a str>,
-    pub question: Question,
-    pub target: &'a str,
-    pub scorer: Scorer,
-}
-
-/// What a loader gathers.
-#[derive(Default)]
-pub(crate) struct Contents {
-    pub items: Items,
-    pub examples: Examples,
-    /// Name and SHA-256.
-    pub files: Vec<(String, String)>,
-    pub warnings: Vec<String>,
+/// What a benchmark's items hold besides their questions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ConversationParts {
+    pub system: bool,
+    /// Whether some item has messages before its question.
+    pub history: bool,
+    /// The most user turns that an item sends one after another, its question included.
+    pub most_turns: usize,
 }
 
 /// Reads, downloads or generates a benchmark, and checks every item of it.
@@ -72,6 +64,7 @@ pub async fn load(
             label: entry.label().into(),
             kind,
             seed,
+            system: entry.system.as_deref().map(str::trim).filter(|text| !text.is_empty()).map(String::from),
             contents,
             order,
             pools,
@@ -125,16 +118,30 @@ impl Benchmark {
         self.order.is_empty()
     }
 
-    /// The item at `position`, below [`Self::len`], of the seeded order.
+    /// Builds the item at `position`, below [`Self::len`], of the seeded order, as its first run sees it.
     pub fn item(&self, position: usize) -> Item<'_> {
-        let (items, row) = (&self.contents.items, self.order[position]);
-        Item {
-            id: items.id(row),
-            task: items.task(row),
-            question: items.question(row),
-            target: items.target(row),
-            scorer: items.scorer(row),
+        self.item_in_run(position, 0)
+    }
+
+    /// Builds the item at `position` as one of its runs sees it.
+    pub fn item_in_run(&self, position: usize, _run: u32) -> Item<'_> {
+        let mut item = self.contents.items.item(self.order[position]);
+        if let Some(system) = &self.system {
+            let both = item.conversation.system.take().map(|own| format!("{system}\n\n{own}"));
+            item.conversation.system = Some(both.unwrap_or_else(|| system.clone()));
         }
+        item
+    }
+
+    /// Says what any of the items to run holds besides its question.
+    pub fn conversation_parts(&self) -> ConversationParts {
+        let mut parts = ConversationParts { system: self.system.is_some(), history: false, most_turns: 1 };
+        for conversation in self.order.iter().map(|&row| self.contents.items.conversation(row)) {
+            parts.system |= conversation.system.is_some();
+            parts.history |= !conversation.history.is_empty();
+            parts.most_turns = parts.most_turns.max(1 + conversation.turns.len());
+        }
+        parts
     }
 
     /// The id of [`Self::item`], without the cost of building its question.
@@ -142,15 +149,21 @@ impl Benchmark {
         self.contents.items.id(self.order[position])
     }
 
-    /// The question at `position`, with as much of what `needs` asks for as there is.
+    /// Builds what a method gets in the first run of the item at `position`.
     pub fn task(&self, position: usize, needs: Needs) -> Task {
+        self.task_in_run(position, 0, needs)
+    }
+
+    /// Builds what a method gets: the item without its gold, and as much of what `needs` asks for as there is.
+    pub fn task_in_run(&self, position: usize, run: u32, needs: Needs) -> Task {
+        let Item { question, conversation, .. } = self.item_in_run(position, run);
         let (items, row) = (&self.contents.items, self.order[position]);
         let (text, task) = (items.text(row), items.task(row));
         let dice = |purpose: &str, subject: &str| Dice::new(self.seed, purpose, subject);
         let (id, examples) = (items.id(row), &self.contents.examples);
         Task {
-            conversation: Default::default(),
-            question: items.question(row),
+            conversation,
+            question,
             worked: examples.draw(items.group(row), text, needs.worked, dice("worked", id)),
             others: self.questions(task, needs.others, Some(text), dice("others", id)),
             task_sample: self.questions(task, needs.task_sample, None, dice("task", task.unwrap_or(""))),

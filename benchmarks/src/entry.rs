@@ -27,6 +27,9 @@ pub struct BenchmarkEntry {
     /// Keeps every sample proportional: by task or, for MATH, by subject and level.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stratify: Option<bool>,
+    /// The system prompt of every item.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub system: Option<String>,
 
     /// MATH: only these subjects.
     #[serde(default, deserialize_with = "names", skip_serializing_if = "Vec::is_empty")]
@@ -47,9 +50,12 @@ pub struct BenchmarkEntry {
     /// The user's own questions.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub path: Option<PathBuf>,
-    /// The column of questions.
+    /// The column of questions: texts, or lists of messages.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<String>,
+    /// The column of user turns, each sent once the one before is answered.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turns: Option<String>,
     /// Builds the question from several columns, in place of `input`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub template: Option<String>,
@@ -121,6 +127,16 @@ impl BenchmarkEntry {
         self.label.as_deref().unwrap_or(&self.name)
     }
 
+    /// Says whether the scorer needs a gold answer in every row. For the others, `target` is an optional reference.
+    pub(crate) fn needs_target(&self) -> bool {
+        true
+    }
+
+    /// Says whether the scorer reads whole rows, which then stay in memory.
+    pub(crate) fn keeps_rows(&self) -> bool {
+        false
+    }
+
     /// Refuses keys that would have no effect.
     pub(crate) fn check_keys(&self) -> Result<(), Problem> {
         if self.label().trim().is_empty() {
@@ -143,6 +159,7 @@ impl BenchmarkEntry {
             ("generate", self.generate.is_some(), (built_in("sudoku"), "the built-in `sudoku`")),
             ("blanks", self.blanks.is_some(), generated),
             ("input", self.input.is_some(), own),
+            ("turns", self.turns.is_some(), own),
             ("template", self.template.is_some(), own),
             ("target", self.target.is_some(), own),
             ("id", self.id.is_some(), own),

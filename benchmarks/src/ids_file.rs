@@ -5,7 +5,7 @@ use std::path::Path;
 
 use evalmill_base::problem::Problem;
 
-use crate::benchmark::Contents;
+use crate::contents::Contents;
 use crate::items::Row;
 use crate::table::{Lines, TextFile};
 use crate::wording::quote;

@@ -3,11 +3,39 @@
 use std::collections::HashMap;
 
 use evalmill_answers::{AnswerFormat, Question};
+use evalmill_base::conversation::Conversation;
+use evalmill_base::ids::ContentHash;
 
 use crate::score::Scorer;
 
 /// Text is kept in blocks of this size, so that growing never copies it.
 const BLOCK_BYTES: usize = 1 << 20;
+
+/// One item of a benchmark, with all that its scorer may know.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Item<'a> {
+    pub id: &'a str,
+    pub task: Option<&'a str>,
+    /// The user message that the model answers first, and the format of its last answer.
+    pub question: Question,
+    pub conversation: Conversation,
+    /// The gold answer or reference. It is empty where the item has none.
+    pub target: &'a str,
+    pub scorer: Scorer,
+    /// The whole row as a JSON object. It is empty unless the scorer reads rows.
+    pub fields: &'a str,
+}
+
+impl Item<'_> {
+    /// Hashes all that the model is shown. A stored result with another hash answers another item.
+    pub fn question_hash(&self) -> ContentHash {
+        // Format 1 hashed the question alone, and its results must stay valid.
+        match self.conversation.is_empty() {
+            true => ContentHash::of(&self.question),
+            false => ContentHash::of(&(&self.question, &self.conversation)),
+        }
+    }
+}
 
 pub(crate) struct NewItem<'a> {
     pub id: &'a str,
@@ -18,6 +46,8 @@ pub(crate) struct NewItem<'a> {
     pub target: &'a str,
     pub format: AnswerFormat,
     pub scorer: Scorer,
+    pub conversation: &'a Conversation,
+    pub fields: &'a str,
 }
 
 /// The place of an item in its files, from 0.
@@ -35,10 +65,19 @@ pub(crate) struct Items {
 
 struct Record {
     block: u32,
-    /// Id, text, target and options lie between these offsets.
-    bounds: [u32; 5],
+    /// Each [`Field`] lies between two of these offsets.
+    bounds: [u32; 7],
     shape: u32,
     part: u32,
+}
+
+enum Field {
+    Id,
+    Text,
+    Target,
+    Options,
+    Conversation,
+    Row,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -53,13 +92,17 @@ impl Items {
             AnswerFormat::Choice { options } => serde_json::Value::from(std::mem::take(options)).to_string(),
             _ => String::new(),
         };
-        let fields = [item.id, item.text, item.target, &options];
+        let conversation = match item.conversation.is_empty() {
+            true => String::new(),
+            false => serde_json::to_string(item.conversation).expect("a conversation is plain data"),
+        };
+        let fields = [item.id, item.text, item.target, &options, &conversation, item.fields];
         let bytes: usize = fields.iter().map(|field| field.len()).sum();
         if self.blocks.last().is_none_or(|block| block.capacity() - block.len() < bytes) {
             self.blocks.push(String::with_capacity(bytes.max(BLOCK_BYTES)));
         }
         let block = self.blocks.len() - 1;
-        let mut bounds = [self.blocks[block].len() as u32; 5];
+        let mut bounds = [self.blocks[block].len() as u32; 7];
         for (field, end) in fields.iter().zip(&mut bounds[1..]) {
             self.blocks[block].push_str(field);
             *end = self.blocks[block].len() as u32;
@@ -85,15 +128,16 @@ impl Items {
     }
 
     pub fn id(&self, row: Row) -> &str {
-        self.field(row, 0)
+        self.field(row, Field::Id)
     }
 
     pub fn text(&self, row: Row) -> &str {
-        self.field(row, 1)
+        self.field(row, Field::Text)
     }
 
-    pub fn target(&self, row: Row) -> &str {
-        self.field(row, 2)
+    /// Gives all that the model is shown, in a form that serves only to compare items.
+    pub fn shown(&self, row: Row) -> (&str, &str) {
+        (self.text(row), self.field(row, Field::Conversation))
     }
 
     pub fn task(&self, row: Row) -> Option<&str> {
@@ -109,16 +153,27 @@ impl Items {
         &self.parts[self.record(row).part as usize].group
     }
 
-    pub fn scorer(&self, row: Row) -> Scorer {
-        self.shapes[self.record(row).shape as usize].1
+    pub fn conversation(&self, row: Row) -> Conversation {
+        match self.field(row, Field::Conversation) {
+            "" => Conversation::default(),
+            json => serde_json::from_str(json).expect("`push` stored a conversation"),
+        }
     }
 
-    pub fn question(&self, row: Row) -> Question {
-        let mut format = self.shapes[self.record(row).shape as usize].0.clone();
+    pub fn item(&self, row: Row) -> Item<'_> {
+        let (mut format, scorer) = self.shapes[self.record(row).shape as usize].clone();
         if let AnswerFormat::Choice { options } = &mut format {
-            *options = serde_json::from_str(self.field(row, 3)).expect("`push` stored a list of strings");
+            *options = serde_json::from_str(self.field(row, Field::Options)).expect("`push` stored a list");
         }
-        Question { text: self.text(row).into(), format }
+        Item {
+            id: self.id(row),
+            task: self.task(row),
+            question: Question { text: self.text(row).into(), format },
+            conversation: self.conversation(row),
+            target: self.field(row, Field::Target),
+            scorer,
+            fields: self.field(row, Field::Row),
+        }
     }
 
     /// For each row whose `key` an earlier row has: the first row with that key, and the row itself.
@@ -144,8 +199,8 @@ impl Items {
         &self.records[row as usize]
     }
 
-    fn field(&self, row: Row, field: usize) -> &str {
-        let Record { block, bounds, .. } = self.record(row);
+    fn field(&self, row: Row, field: Field) -> &str {
+        let (Record { block, bounds, .. }, field) = (self.record(row), field as usize);
         &self.blocks[*block as usize][bounds[field] as usize..bounds[field + 1] as usize]
     }
 }

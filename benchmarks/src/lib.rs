@@ -2,6 +2,7 @@
 
 mod benchmark;
 mod builtin;
+mod contents;
 mod data;
 mod draw;
 mod entry;
@@ -14,10 +15,11 @@ mod table;
 mod wording;
 mod worked;
 
-pub use benchmark::{Benchmark, Item, load};
+pub use benchmark::{Benchmark, ConversationParts, load};
 pub use builtin::{BUILT_IN, BuiltIn, BuiltInTask, find as find_built_in};
 pub use data::{DataFile, DataSource, FileState};
 pub use entry::{BenchmarkEntry, DecimalMark, TargetIs};
+pub use items::Item;
 
 #[cfg(test)]
 mod tests;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use evalmill_base::problem::Problem;
 use serde::de::DeserializeOwned;
 
-use crate::benchmark::Contents;
+use crate::contents::Contents;
 use crate::data::{DataFile, DataSource};
 use crate::items::NewItem;
 use crate::score::describe;
@@ -52,7 +52,18 @@ impl<'a> Loader<'a> {
             return Err(self.damaged(format_args!("item {id} is not a question of this benchmark")));
         };
         let Part { task, group } = part;
-        self.contents.items.push(NewItem { id: &id, task, group, text, target, format, scorer });
+        let (conversation, fields) = (&Default::default(), "");
+        self.contents.items.push(NewItem {
+            id: &id,
+            task,
+            group,
+            text,
+            target,
+            format,
+            scorer,
+            conversation,
+            fields,
+        });
         Ok(())
     }
 

@@ -13,7 +13,7 @@ mod t4d;
 
 use evalmill_base::problem::Problem;
 
-use crate::benchmark::Contents;
+use crate::contents::Contents;
 use crate::data::{DataFile, DataSource};
 use crate::entry::BenchmarkEntry;
 use crate::wording::{choices, quote};

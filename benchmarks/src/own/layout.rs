@@ -1,11 +1,12 @@
 //! From the cells of a row to a question and its gold answer.
 
 use evalmill_answers::{AnswerFormat, Question, math};
+use evalmill_base::conversation::Conversation;
 use evalmill_base::problem::Problem;
 
-use super::choice;
 use super::number::Numbers;
 use super::template::Template;
+use super::{choice, conversation};
 use crate::entry::BenchmarkEntry;
 use crate::items::with_options;
 use crate::limits::{self, MOST_NAME_BYTES, MOST_QUESTION_BYTES, MOST_TARGET_BYTES};
@@ -33,6 +34,16 @@ pub(super) struct OwnRow<'a> {
     pub question: Question,
     pub target: String,
     pub solution: String,
+    pub conversation: Conversation,
+    pub fields: &'a str,
+}
+
+impl OwnRow<'_> {
+    /// Counts the text that it keeps in memory.
+    pub fn bytes(&self) -> usize {
+        let texts = [&*self.question.text, &self.target, &self.solution, self.fields];
+        texts.map(str::len).iter().sum::<usize>() + conversation::bytes(&self.conversation)
+    }
 }
 
 impl<'a> Layout<'a> {
@@ -43,7 +54,7 @@ impl<'a> Layout<'a> {
             let role = match (key, &template) {
                 ("target", _) => Role::Gold,
                 ("template", Some(template)) => Role::Shown(template.parts(name)),
-                ("input" | "options", _) => Role::Shown(vec![Vec::new()]),
+                ("input" | "turns" | "options", _) => Role::Shown(vec![Vec::new()]),
                 _ => Role::Other,
             };
             columns.push(Column { key, name: name.into(), required, role });
@@ -56,9 +67,21 @@ impl<'a> Layout<'a> {
                 ));
             }
             (Some(template), None) => template.columns.iter().for_each(|name| add("template", name, true)),
+            (None, None) if entry.turns.is_some() => {}
             (None, input) => add("input", input.as_deref().unwrap_or("question"), true),
         }
-        add("target", entry.target.as_deref().unwrap_or("answer"), true);
+        let follows_question = template.is_some() || entry.input.is_some();
+        entry.turns.iter().for_each(|name| add("turns", name, !follows_question));
+        if entry.turns.is_some() && !entry.options.is_empty() {
+            return Err(Problem::new(
+                "`options` does not go with `turns`",
+                "list the options in the last turn",
+            ));
+        }
+        match entry.needs_target() {
+            true => add("target", entry.target.as_deref().unwrap_or("answer"), true),
+            false => entry.target.iter().for_each(|name| add("target", name, false)),
+        }
         entry.options.iter().for_each(|name| add("options", name, true));
         entry.task.iter().for_each(|name| add("task", name, purpose == Purpose::Questions));
         match purpose {
@@ -75,17 +98,33 @@ impl<'a> Layout<'a> {
         Numbers::new(self.entry.decimal_mark)
     }
 
-    pub fn row<'r>(&'r self, record: &Record<'r>, golds: &mut Numbers) -> Result<OwnRow<'r>, Problem> {
+    pub fn row<'r>(&'r self, record: &'r Record<'r>, golds: &mut Numbers) -> Result<OwnRow<'r>, Problem> {
         let cells = |key| self.columns.iter().zip(record.cells).filter(move |(column, _)| column.key == key);
         let text = |key, what, most_bytes| {
             let cell = cells(key).next().map(|(column, cell)| filled(column, cell, what, most_bytes));
             cell.transpose().map(|text| text.filter(|text| !text.is_empty()))
         };
-        let mut question: String = match &self.template {
-            Some(template) => template.render(cells("template").map(|(_, cell)| cell))?,
-            None => text("input", "the question", MOST_QUESTION_BYTES)?.unwrap_or_default().into(),
+        let (mut question, conversation) = self.conversation(record)?;
+        let (id, task) = (text("id", "the id", MOST_NAME_BYTES)?, text("task", "the task", MOST_NAME_BYTES)?);
+        let solution = text("solution", "the solution", MOST_QUESTION_BYTES)?.unwrap_or_default().into();
+        let fields = record.whole.as_str();
+        let options = match self.entry.options.is_empty() {
+            true => None,
+            false => Some(choice::options(cells("options"))?),
         };
-        let (column, cell) = cells("target").next().expect("there is always a target column");
+        if let Some(options) = &options {
+            question = with_options(&question, options);
+        }
+        if question.len() + conversation::bytes(&conversation) > MOST_QUESTION_BYTES {
+            return Err(limits::too_large("the question", MOST_QUESTION_BYTES));
+        }
+        if !self.entry.needs_target() {
+            let target = cells("target").next().map(|(column, cell)| reference(column, cell)).transpose()?;
+            let format = options.map_or(AnswerFormat::Open, |options| AnswerFormat::Choice { options });
+            let (question, target) = (Question { text: question, format }, target.unwrap_or_default());
+            return Ok(OwnRow { id, task, question, target, solution, conversation, fields });
+        }
+        let (column, cell) = cells("target").next().expect("a scorer that needs a gold has its column");
         let words = if self.scorer == Scorer::Sequence { spaced(cell) } else { None };
         let cell = match cell {
             Cell::List(cells) if cells.len() == 1 => &cells[0],
@@ -93,16 +132,10 @@ impl<'a> Layout<'a> {
         };
         let mut target: String = filled(column, cell, "the gold answer", MOST_TARGET_BYTES)?.into();
 
-        let format = if self.entry.options.is_empty() {
-            self.format(&question, &target)?
-        } else {
-            let options = choice::options(cells("options"))?;
-            question = with_options(&question, &options);
-            AnswerFormat::Choice { options }
+        let format = match options {
+            Some(options) => AnswerFormat::Choice { options },
+            None => self.format(conversation.turns.last().unwrap_or(&question), &target)?,
         };
-        if question.len() > MOST_QUESTION_BYTES {
-            return Err(limits::too_large("the question", MOST_QUESTION_BYTES));
-        }
         match &format {
             AnswerFormat::Choice { options } => {
                 target = choice::letter(&target, options, self.entry.target_is)?
@@ -120,13 +153,31 @@ impl<'a> Layout<'a> {
                 format!("correct the row, or choose another `scorer` than `{}`", self.scorer.name()),
             )
         })?;
-        Ok(OwnRow {
-            id: text("id", "the id", MOST_NAME_BYTES)?,
-            task: text("task", "the task", MOST_NAME_BYTES)?,
-            solution: text("solution", "the solution", MOST_QUESTION_BYTES)?.unwrap_or_default().into(),
-            question,
-            target,
-        })
+        Ok(OwnRow { id, task, question, target, solution, conversation, fields })
+    }
+
+    /// Reads the user message that the model answers first, and what stands around it.
+    fn conversation(&self, record: &Record) -> Result<(String, Conversation), Problem> {
+        let cells = |key| self.columns.iter().zip(record.cells).filter(move |(column, _)| column.key == key);
+        let turns = cells("turns").next().map(|(_, cell)| conversation::turns(&cell.unpacked()));
+        let mut turns = turns.transpose()?.unwrap_or_default();
+        let (question, around) = match (&self.template, cells("input").next()) {
+            (Some(template), _) => {
+                (template.render(cells("template").map(|(_, cell)| cell))?, Conversation::default())
+            }
+            (None, Some((column, cell))) => match cell.unpacked() {
+                list if conversation::holds_messages(&list) => conversation::from_messages(&list)?,
+                _ => (
+                    filled(column, cell, "the question", MOST_QUESTION_BYTES)?.into(),
+                    Conversation::default(),
+                ),
+            },
+            (None, None) if turns.is_empty() => {
+                return Err(Problem::new("the row has no turns", "fill them in, or remove the row"));
+            }
+            (None, None) => (turns.remove(0), Conversation::default()),
+        };
+        Ok((question, Conversation { turns, ..around }))
     }
 
     fn format(&self, question: &str, target: &str) -> Result<AnswerFormat, Problem> {
@@ -192,7 +243,17 @@ fn filled<'a>(column: &Column, cell: &'a Cell, what: &str, most_bytes: usize) ->
     }
 }
 
-/// A list of words as one text.
+/// Reads an optional reference. A list, such as one reference for each turn, is kept as a JSON list.
+fn reference(column: &Column, cell: &Cell) -> Result<String, Problem> {
+    let text = |cell| filled(column, cell, "the reference", MOST_QUESTION_BYTES);
+    Ok(match cell.members().iter().map(text).collect::<Result<Vec<_>, _>>()?[..] {
+        [] => String::new(),
+        [only] => only.into(),
+        ref several => serde_json::json!(several).to_string(),
+    })
+}
+
+/// Joins a list of words into one text.
 fn spaced(cell: &Cell) -> Option<Cell> {
     let Cell::List(cells) = cell else { return None };
     Some(Cell::text(&cells.iter().map(Cell::scalar).collect::<Option<Vec<_>>>()?.join(" ")))

@@ -1,6 +1,7 @@
 //! The user's own questions.
 
 mod choice;
+mod conversation;
 mod layout;
 mod number;
 mod template;
@@ -12,7 +13,7 @@ use encoding_rs::Encoding;
 use evalmill_base::problem::Problem;
 use evalmill_strategies::WorkedExample;
 
-use crate::benchmark::Contents;
+use crate::contents::Contents;
 use crate::entry::BenchmarkEntry;
 use crate::items::{Items, NewItem};
 use crate::limits::{self, MOST_FILE_BYTES, MOST_ROWS, MOST_TASKS};
@@ -39,7 +40,7 @@ pub(crate) fn load(entry: &BenchmarkEntry, sweep_dir: &Path, worked: bool) -> Re
             Problem::new(cause, "make the ids unique, or remove `id` to number the rows").at(place(again))
         );
     }
-    let repeats = items.repeats(|row| (items.task(row), items.text(row)));
+    let repeats = items.repeats(|row| (items.task(row), items.shown(row)));
     if let Some(&(first, again)) = repeats.first() {
         let (count, first, again) = (repeats.len(), place(first), place(again));
         contents
@@ -146,6 +147,8 @@ fn read_items(
             target: &row.target,
             format,
             scorer,
+            conversation: &row.conversation,
+            fields: row.fields,
         });
         spots.push(spot);
         Ok(())
@@ -168,11 +171,13 @@ fn read_rows(
     file: &TextFile,
     mut take: impl FnMut(Spot, OwnRow) -> Result<(), Problem>,
 ) -> Result<(), Problem> {
-    let (mut rows, mut bytes) = (0, 0);
+    let (mut rows, mut bytes, mut any_target) = (0, 0, false);
     let mut golds = layout.golds();
-    Table { file, columns: &layout.columns, quoted: entry.quoted.unwrap_or(true) }.read(&mut |record| {
+    let (quoted, whole_rows) = (entry.quoted.unwrap_or(true), entry.keeps_rows());
+    Table { file, columns: &layout.columns, quoted, whole_rows }.read(&mut |record| {
         let row = layout.row(&record, &mut golds)?;
-        (rows, bytes) = (rows + 1, bytes + row.question.text.len() + row.target.len() + row.solution.len());
+        (rows, bytes) = (rows + 1, bytes + row.bytes());
+        any_target |= !row.target.is_empty();
         if rows > MOST_ROWS {
             return Err(Problem::new(
                 format!("the file has more than the limit of {MOST_ROWS} rows"),
@@ -186,6 +191,11 @@ fn read_rows(
     })?;
     if rows == 0 {
         return Err(Problem::new("the file holds no questions", "add some rows").at(file.path.display()));
+    }
+    if let Some(name) = entry.target.as_deref().filter(|_| !any_target) {
+        let problem =
+            Problem::new(format!("no row has a column {}", quote(name)), "correct or remove `target`");
+        return Err(problem.at(file.path.display()));
     }
     golds.finish().map_err(|(spot, problem)| problem.at(file.at(spot)))
 }

@@ -5,6 +5,7 @@ use std::io;
 use evalmill_base::problem::Problem;
 use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value};
 
+use super::conversation::holds_messages;
 use crate::limits::{self, MOST_QUESTION_BYTES};
 use crate::table::Cell;
 
@@ -54,7 +55,7 @@ impl Template {
         if cells.clone().all(|cell| *cell == Cell::Empty) {
             return Err(empty());
         }
-        let context = Value::from_pairs(self.columns.iter().cloned().zip(cells.map(value)));
+        let context = Value::from_pairs(self.columns.iter().cloned().zip(cells.clone().map(value)));
         let mut output = Bounded::default();
         let rendered = self
             .environment
@@ -65,6 +66,14 @@ impl Template {
         }
         rendered.map_err(broken)?;
         let question = String::from_utf8_lossy(&output.bytes).trim().to_owned();
+        let is_pasted =
+            |cell: &Cell| holds_messages(&cell.unpacked()) && question.contains(&value(cell).to_string());
+        if let Some((name, _)) = self.columns.iter().zip(cells).find(|(_, cell)| is_pasted(cell)) {
+            return Err(Problem::new(
+                format!("`template` would send the messages in `{name}` as one text"),
+                format!("set `input = \"{name}\"` in its place, which sends them as a conversation"),
+            ));
+        }
         if question.is_empty() { Err(empty()) } else { Ok(question) }
     }
 }

@@ -1,5 +1,7 @@
 //! One value of a row, whatever the file's format.
 
+use std::borrow::Cow;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) enum Cell {
     #[default]
@@ -26,7 +28,28 @@ impl Cell {
         Self::Number(digits.strip_suffix(".0").unwrap_or(digits).into())
     }
 
-    /// Its text, or `None` for a list or an object.
+    /// Gives the members of a list. Any other value is a list of one, and an empty cell a list of none.
+    pub fn members(&self) -> &[Self] {
+        match self {
+            Self::Empty => &[],
+            Self::List(cells) => cells,
+            other => std::slice::from_ref(other),
+        }
+    }
+
+    /// Looks up a field of an object.
+    pub fn field(&self, name: &str) -> Option<&Self> {
+        let Self::Map(fields) = self else { return None };
+        fields.iter().find(|(other, _)| other.eq_ignore_ascii_case(name)).map(|(_, cell)| cell)
+    }
+
+    /// Reads a text that spells a JSON list as that list, which is how a CSV file or a workbook holds one.
+    pub fn unpacked(&self) -> Cow<'_, Self> {
+        let list = self.scalar().filter(|text| text.starts_with('[')).and_then(super::json::parse_cell);
+        list.map_or(Cow::Borrowed(self), Cow::Owned)
+    }
+
+    /// Gives its text, or `None` for a list or an object.
     pub fn scalar(&self) -> Option<&str> {
         match self {
             Self::Empty => Some(""),

@@ -38,7 +38,9 @@ pub(super) fn read(table: &Table, usual: u8, sink: Sink) -> Result<(), Problem> 
                 found.as_ref().map(|found| found.within(Cell::text(fields.get(found.index).unwrap_or(&""))));
             cells.push(cell.transpose().map_err(|problem| problem.at(place))?.unwrap_or_default());
         }
-        sink(Record { spot, cells: &cells, semicolons })?;
+        let named = names.iter().zip(&fields).map(|(name, field)| (name.trim(), serde_json::json!(field)));
+        let whole = if table.whole_rows { super::json_object(named) } else { String::new() };
+        sink(Record { spot, cells: &cells, semicolons, whole })?;
     }
     Ok(())
 }

@@ -74,7 +74,11 @@ impl Rows<'_, '_> {
             return Ok(());
         }
         self.fill_cells(&fields).map_err(|problem| problem.at(self.table.file.at(spot)))?;
-        (self.sink)(Record { spot, cells: &self.cells, semicolons: false })
+        let whole = match self.table.whole_rows {
+            true => super::json_object(fields.iter().map(|(name, value)| (name.as_str(), value.get()))),
+            false => String::new(),
+        };
+        (self.sink)(Record { spot, cells: &self.cells, semicolons: false, whole })
     }
 
     fn fill_cells(&mut self, fields: &[(String, &RawValue)]) -> Result<(), Problem> {
@@ -120,6 +124,10 @@ fn swallowed_command(json: &str) -> Option<&str> {
     let escapes = json.split("\\\\").flat_map(|part| part.split('\\').skip(1));
     let mut names = escapes.filter_map(|escape| escape.split(|c: char| !c.is_ascii_alphabetic()).next());
     names.find(|name| (name.len() > 1 && name.starts_with(['f', 'b'])) || COMMANDS.contains(name))
+}
+
+pub(super) fn parse_cell(json: &str) -> Option<Cell> {
+    cell(serde_json::from_str(json).ok()?, 0).ok()
 }
 
 /// Numbers keep their digits, which a float would round.

@@ -21,6 +21,8 @@ pub(crate) struct Table<'a> {
     pub columns: &'a [Column],
     /// Whether quotation marks enclose the fields of a CSV or TSV file.
     pub quoted: bool,
+    /// Whether records carry their whole rows.
+    pub whole_rows: bool,
 }
 
 /// A row that is not blank.
@@ -30,6 +32,8 @@ pub(crate) struct Record<'a> {
     pub cells: &'a [Cell],
     /// Its fields are split by semicolons, which is how spreadsheets save where the decimal mark is a comma.
     pub semicolons: bool,
+    /// All its fields as a JSON object, untouched. It is empty unless the table asks for whole rows.
+    pub whole: String,
 }
 
 /// Takes each row. A problem that it returns gets the row's place put in front.
@@ -54,4 +58,10 @@ impl Table<'_> {
             .at(self.file.path.display())),
         }
     }
+}
+
+/// Writes names and JSON values as one object, in their order.
+fn json_object<'a>(fields: impl Iterator<Item = (&'a str, impl std::fmt::Display)>) -> String {
+    let fields: Vec<_> = fields.map(|(name, value)| format!("{}:{value}", serde_json::json!(name))).collect();
+    format!("{{{}}}", fields.join(","))
 }

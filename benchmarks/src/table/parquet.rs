@@ -8,6 +8,7 @@ use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
 use parquet::schema::types::Type;
+use serde_json::Value;
 
 use super::columns::find_all;
 use super::{Cell, Record, Sink, Spot, Table};
@@ -23,6 +24,7 @@ pub(super) fn read(table: &Table, sink: Sink) -> Result<(), Problem> {
     let found = find_all(table.columns, &header).map_err(|problem| problem.at(&path))?;
 
     let mut used: Vec<_> = found.iter().flatten().map(|found| found.index).collect();
+    used.extend((0..header.len()).filter(|_| table.whole_rows));
     used.sort_unstable();
     used.dedup();
     let fields = used.iter().map(|&index| Arc::clone(&schema.get_fields()[index])).collect();
@@ -40,7 +42,9 @@ pub(super) fn read(table: &Table, sink: Sink) -> Result<(), Problem> {
         let cells =
             cells.collect::<Result<Vec<_>, _>>().map_err(|problem| problem.at(table.file.at(spot)))?;
         if cells.iter().any(|cell| *cell != Cell::Empty) {
-            sink(Record { spot, cells: &cells, semicolons: false })?;
+            let named = fields.iter().map(|(name, field)| (name.as_str(), json(field)));
+            let whole = if table.whole_rows { super::json_object(named) } else { String::new() };
+            sink(Record { spot, cells: &cells, semicolons: false, whole })?;
         }
     }
     Ok(())
@@ -89,4 +93,22 @@ fn cell(field: &Field) -> Result<Cell, Problem> {
         }
         other => Cell::text(&other.to_string()),
     })
+}
+
+/// Keeps a value's type and its white space, which a [`Cell`] does not. Bytes that are no text become null.
+fn json(field: &Field) -> Value {
+    match field {
+        Field::Null => Value::Null,
+        Field::Str(text) => text.as_str().into(),
+        Field::Bytes(bytes) => bytes.as_utf8().ok().into(),
+        Field::Float(number) => (*number).into(),
+        Field::Double(number) => (*number).into(),
+        Field::ListInternal(list) => list.elements().iter().map(json).collect(),
+        Field::Group(row) => row.get_column_iter().map(|(name, value)| (name, json(value))).collect(),
+        Field::MapInternal(map) => {
+            let name = |key: &Field| json(key).as_str().map_or_else(|| key.to_string(), String::from);
+            map.entries().iter().map(|(key, value)| (name(key), json(value))).collect()
+        }
+        other => serde_json::from_str(&other.to_string()).unwrap_or_else(|_| other.to_string().into()),
+    }
 }

@@ -1,5 +1,6 @@
 //! Tests of loading, through the crate's public functions.
 
+mod conversations;
 mod downloads;
 mod formats;
 mod generated;
