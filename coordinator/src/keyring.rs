@@ -9,7 +9,7 @@ use evalmill_base::locks::lock;
 use evalmill_base::problem::Problem;
 use evalmill_base::provider::{Limits, Model, ProviderTable};
 use evalmill_catalog::presets::{self, Provider};
-use evalmill_shared::member::Posting;
+use evalmill_shared::member::RunDescriptor;
 use evalmill_simulator::Simulator;
 use evalmill_worker::provider::Client;
 use evalmill_worker::{Endpoint, Providers};
@@ -82,9 +82,9 @@ impl Providers for Keyring {
         self.held.iter().map(|(name, held)| (name.clone(), held.fingerprint)).collect()
     }
 
-    async fn endpoint(&self, posting: &Posting, model: &Model) -> Option<Endpoint> {
-        if let Some(simulation) = posting.simulator.clone().filter(|_| model.provider == SIMULATED) {
-            let started = async { self.simulator(posting.run, serde_json::from_value(simulation)?).await };
+    async fn endpoint(&self, descriptor: &RunDescriptor, model: &Model) -> Option<Endpoint> {
+        if let Some(simulation) = descriptor.simulator.clone().filter(|_| model.provider == SIMULATED) {
+            let started = async { self.simulator(descriptor.run, serde_json::from_value(simulation)?).await };
             return started
                 .await
                 .inspect_err(|error| tracing::warn!("cannot start the simulator: {error}"))

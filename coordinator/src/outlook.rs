@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use evalmill_base::job::LaneId;
 use evalmill_base::money::{Service, Usd};
-use evalmill_shared::store::STAKE_DIVISOR;
+use evalmill_shared::store::IN_FLIGHT_DIVISOR;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -304,7 +304,7 @@ impl BatchedCalls {
 /// The time that live calls take when their worst cases must fit in a share of the budget, or go one by one.
 /// `cells` holds the time of each cell's calls, added up, and the worst case of one.
 fn seconds_within(room: f64, cells: &[(Range, f64)]) -> Range {
-    let share = room / STAKE_DIVISOR as f64;
+    let share = room / IN_FLIGHT_DIVISOR as f64;
     let held_back = |&(seconds, worst_case): &(Range, f64)| {
         seconds.map(|seconds| seconds / (share / worst_case).floor().max(1.0))
     };

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::queue::QueueSpec;
 use crate::service::Unavailable;
-use crate::store::Store;
+use crate::store::Members;
 use evalmill_base::ids::{Fingerprint, MemberId, SweepId};
 use evalmill_base::job::{Block, LaneId, decode};
 use evalmill_base::provider::Model;
@@ -21,13 +21,13 @@ pub const HEARTBEAT: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MemberKind {
     Worker,
-    /// A coordinator, which posts its sweep.
+    /// A coordinator, whose status is a [`RunDescriptor`].
     Run,
 }
 
 /// A running sweep, as workers find it. They serve it only as long as its `run` lives.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Posting {
+pub struct RunDescriptor {
     pub run: MemberId,
     pub sweep: SweepId,
     pub name: String,
@@ -61,7 +61,7 @@ impl Lane {
 }
 
 /// Queues belong to one `run`, so that nothing from an earlier one can reach a resumed sweep.
-impl Posting {
+impl RunDescriptor {
     pub fn instances(&self, lane: LaneId) -> QueueSpec {
         self.queue(&format!("instances.{}", lane.0))
     }
@@ -104,9 +104,9 @@ impl Posting {
     }
 }
 
-/// A worker's heartbeat.
+/// What a worker says about itself with each heartbeat.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct WorkerCard {
+pub struct WorkerStatus {
     pub id: MemberId,
     pub version: String,
     /// The providers that it has keys for, by name.
@@ -114,13 +114,13 @@ pub struct WorkerCard {
     pub lanes: Vec<LaneLoad>,
 }
 
-impl WorkerCard {
-    /// Those of the workers that live. A card of another format is left out.
-    pub async fn all(store: &dyn Store) -> Result<Vec<Self>, Unavailable> {
-        Ok(store.members(MemberKind::Worker).await?.iter().filter_map(|card| decode(card).ok()).collect())
+impl WorkerStatus {
+    /// Reads the status of every live worker. One in another format is left out.
+    pub async fn all(store: &dyn Members) -> Result<Vec<Self>, Unavailable> {
+        Ok(store.members(MemberKind::Worker).await?.iter().filter_map(|status| decode(status).ok()).collect())
     }
 
-    /// `None` if it does not serve this lane of this run.
+    /// Returns its load on one lane of one run, or `None` if it does not serve that lane.
     pub fn load(&self, run: MemberId, lane: LaneId) -> Option<&LaneLoad> {
         self.lanes.iter().find(|load| (load.run, load.lane) == (run, lane))
     }
@@ -155,7 +155,7 @@ impl Wait {
         Self { reason: reason.into(), calls, retries: 0, until: None }
     }
 
-    /// One for each reason, the commonest first, and few enough for a heartbeat.
+    /// Adds up the waits that have the same reason, and keeps the commonest few.
     pub fn merged(waits: impl Iterator<Item = Self>) -> Vec<Self> {
         let mut by_reason = BTreeMap::<String, Self>::new();
         for wait in waits {

@@ -44,7 +44,7 @@ impl From<rusqlite::Error> for Unavailable {
 }
 
 /// Tries until the service is back. Whatever the caller holds, such as a paid reply, is kept meanwhile.
-pub async fn persist<T, F>(mut operation: impl FnMut() -> F) -> T
+pub async fn retry_until_available<T, F>(mut operation: impl FnMut() -> F) -> T
 where
     F: Future<Output = Result<T, Unavailable>>,
 {

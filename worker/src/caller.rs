@@ -8,10 +8,10 @@ use std::time::Duration;
 use evalmill_base::ids::{CallKey, MemberId};
 use evalmill_base::job::{Announcement, Answer, CallJob, Halt, LaneId, encode};
 use evalmill_base::locks::lock;
-use evalmill_shared::member::Posting;
+use evalmill_shared::member::RunDescriptor;
 use evalmill_shared::queue::{MOST_MESSAGE_BYTES, QueueSpec};
-use evalmill_shared::service::{Unavailable, persist, warn_now_and_then};
-use evalmill_shared::store::Standing;
+use evalmill_shared::service::{Unavailable, retry_until_available, warn_now_and_then};
+use evalmill_shared::store::CallState;
 use futures::StreamExt;
 use futures::future::join_all;
 use futures::stream::BoxStream;
@@ -27,7 +27,7 @@ const FIRST_PATIENCE: Duration = Duration::from_secs(3);
 /// After this long it is published again even though its queue never emptied.
 const MOST_PATIENCE: Duration = Duration::from_secs(300);
 
-type Outcome = Result<Answer, Halt>;
+type CallResult = Result<Answer, Halt>;
 
 pub struct Caller {
     pub me: MemberId,
@@ -37,7 +37,7 @@ pub struct Caller {
 }
 
 struct Waiting {
-    askers: Vec<oneshot::Sender<Outcome>>,
+    askers: Vec<oneshot::Sender<CallResult>>,
     queue: Arc<QueueSpec>,
     message: Vec<u8>,
     /// When it was last published, or seen to be held.
@@ -49,7 +49,7 @@ struct Waiting {
 impl Caller {
     /// It listens for answers until `stop`.
     pub async fn start(me: MemberId, services: Services, stop: CancellationToken) -> Arc<Self> {
-        let announcements = persist(|| services.store.listen(me)).await;
+        let announcements = retry_until_available(|| services.store.listen(me)).await;
         let caller = Arc::new(Self { me, services, waiting: Mutex::default() });
         let upkeep = futures::future::join(caller.clone().listen(announcements), caller.clone().keep_watch());
         tokio::spawn(stop.run_until_cancelled_owned(upkeep));
@@ -58,8 +58,8 @@ impl Caller {
 
     /// Publishes at once all the calls that the store has no reply for. Every one ends before this returns, since
     /// one that was dropped might still be billed. No answer is [`Answer::InStore`].
-    pub async fn ask(&self, posting: &Posting, calls: Vec<(LaneId, CallJob)>) -> Vec<Outcome> {
-        let mut outcomes: Vec<Outcome> = vec![Ok(Answer::InStore); calls.len()];
+    pub async fn ask(&self, descriptor: &RunDescriptor, calls: Vec<(LaneId, CallJob)>) -> Vec<CallResult> {
+        let mut outcomes: Vec<CallResult> = vec![Ok(Answer::InStore); calls.len()];
         loop {
             let open: Vec<_> =
                 (0..calls.len()).filter(|&index| outcomes[index] == Ok(Answer::InStore)).collect();
@@ -67,7 +67,7 @@ impl Caller {
                 return outcomes;
             }
             let keys: Vec<_> = open.iter().map(|&index| calls[index].1.key).collect();
-            let records = persist(|| self.services.store.records(&keys)).await;
+            let records = retry_until_available(|| self.services.store.records(&keys)).await;
             let mut missing = Vec::new();
             for (index, record) in open.into_iter().zip(records) {
                 match record {
@@ -75,7 +75,7 @@ impl Caller {
                     None => missing.push(index),
                 }
             }
-            let answers = self.publish(posting, missing.iter().map(|&index| &calls[index])).await;
+            let answers = self.publish(descriptor, missing.iter().map(|&index| &calls[index])).await;
             for (index, answer) in missing.into_iter().zip(join_all(answers).await) {
                 outcomes[index] = answer.unwrap_or(Ok(Answer::InStore));
             }
@@ -84,13 +84,13 @@ impl Caller {
 
     async fn publish<'a>(
         &self,
-        posting: &Posting,
+        descriptor: &RunDescriptor,
         calls: impl Iterator<Item = &'a (LaneId, CallJob)>,
-    ) -> Vec<oneshot::Receiver<Outcome>> {
+    ) -> Vec<oneshot::Receiver<CallResult>> {
         let mut outgoing = HashMap::<LaneId, (Arc<QueueSpec>, Vec<Vec<u8>>)>::new();
         let register = |(lane, job): &(LaneId, CallJob)| {
             let (asker, answer) = oneshot::channel();
-            match lock(&self.waiting).entry((posting.run, job.key)) {
+            match lock(&self.waiting).entry((descriptor.run, job.key)) {
                 Entry::Occupied(shared) => shared.into_mut().askers.push(asker),
                 Entry::Vacant(place) => {
                     let message = encode(job);
@@ -101,7 +101,7 @@ impl Caller {
                         return answer;
                     }
                     let (queue, messages) =
-                        outgoing.entry(*lane).or_insert_with(|| (posting.calls(*lane).into(), vec![]));
+                        outgoing.entry(*lane).or_insert_with(|| (descriptor.calls(*lane).into(), vec![]));
                     messages.push(message.clone());
                     place.insert(Waiting {
                         askers: vec![asker],
@@ -117,7 +117,7 @@ impl Caller {
         };
         let answers = calls.map(register).collect();
         for (queue, messages) in outgoing.into_values() {
-            persist(|| self.services.queue.publish(&queue.name, &messages)).await;
+            retry_until_available(|| self.services.queue.publish(&queue.name, &messages)).await;
         }
         answers
     }
@@ -127,7 +127,7 @@ impl Caller {
             while let Some(Announcement { run, key, outcome }) = announcements.next().await {
                 self.resolve((run, key), outcome);
             }
-            announcements = persist(|| self.services.store.listen(self.me)).await;
+            announcements = retry_until_available(|| self.services.store.listen(self.me)).await;
         }
     }
 
@@ -153,12 +153,12 @@ impl Caller {
         };
         let keys: Vec<_> = overdue.iter().map(|(_, key)| *key).collect();
         let mut free = HashMap::<Arc<QueueSpec>, Vec<_>>::new();
-        for (id, standing) in overdue.into_iter().zip(self.services.store.standings(&keys).await?) {
-            if standing == Standing::Stored {
+        for (id, standing) in overdue.into_iter().zip(self.services.store.call_states(&keys).await?) {
+            if standing == CallState::Stored {
                 self.resolve(id, Ok(Answer::InStore));
             } else if let Some(call) = lock(&self.waiting).get_mut(&id) {
                 match standing {
-                    Standing::Held => call.accounted_for = Instant::now(),
+                    CallState::Held => call.accounted_for = Instant::now(),
                     _ => free.entry(call.queue.clone()).or_default().push(id),
                 }
             }
@@ -195,7 +195,7 @@ impl Caller {
         if messages.is_empty() { Ok(()) } else { self.services.queue.publish(&queue.name, &messages).await }
     }
 
-    fn resolve(&self, id: (MemberId, CallKey), outcome: Outcome) {
+    fn resolve(&self, id: (MemberId, CallKey), outcome: CallResult) {
         let Some(call) = lock(&self.waiting).remove(&id) else { return };
         let outcomes = std::iter::repeat_n(outcome, call.askers.len());
         for (asker, outcome) in call.askers.into_iter().zip(outcomes) {

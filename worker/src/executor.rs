@@ -9,20 +9,20 @@ use evalmill_base::ledger::{Bill, Purpose};
 use evalmill_base::money::{Service, Usd};
 use evalmill_base::provider::Model;
 use evalmill_shared::member::Wait;
-use evalmill_shared::service::persist;
+use evalmill_shared::service::retry_until_available;
 use tokio::time::{Instant, sleep};
 
 use crate::Endpoint;
 use crate::health::{Health, Next};
+use crate::lease_client::{LeaseClient, Word, bill_of_error};
 use crate::limiter::{Gate, Passage, Permit, TokenAsk};
 use crate::metrics::ModelMetrics;
 use crate::provider::{Attempt, CallError};
 use crate::sandbox::Sandbox;
-use crate::teller::{Teller, Word, bill_of_error};
 
 /// The calls of one model for one run.
 pub struct Executor {
-    pub teller: Arc<Teller>,
+    pub lease_client: Arc<LeaseClient>,
     pub model: Model,
     pub endpoint: Endpoint,
     pub gate: Arc<Gate>,
@@ -34,26 +34,27 @@ impl Executor {
     /// `Ok` means that a new record was stored and announced. Each attempt has a lease of its own, since each may
     /// be billed.
     pub async fn call(&self, job: &CallJob, mut prompt: Prompt) -> Result<(), Word> {
-        let Self { teller, model, health, .. } = self;
+        let Self { lease_client, model, health, .. } = self;
         let (mut retries, mut pause, mut _note) = (0, Duration::ZERO, None);
         loop {
             if let Some(block) = health.block() {
                 return Err(Err(Halt::Parked(Parking::Blocked(block))));
             }
             let at_once = pause.is_zero() && health.is_scouted() && self.gate.is_open();
-            let place = if at_once || !pause.is_zero() { None } else { teller.place_ahead().await };
-            let lease = teller.lease(job, Some(model), prompt.worst_case(model));
-            let epoch = teller.claim(&lease, at_once).await?;
+            let place = if at_once || !pause.is_zero() { None } else { lease_client.place_ahead().await };
+            let lease = lease_client.lease(job, Some(model), prompt.worst_case(model));
+            let epoch = lease_client.claim(&lease, at_once).await?;
             let permit = tokio::select! {
                 biased;
-                () = teller.closing.cancelled() => None,
+                () = lease_client.closing.cancelled() => None,
                 () = health.blocked.cancelled() => None,
                 permit = self.turn(&prompt, std::mem::take(&mut pause)) => Some(permit),
             };
             drop(place);
-            let cleared = permit.is_some() && (at_once || persist(|| teller.store.mark_sent(&lease)).await);
+            let cleared = permit.is_some()
+                && (at_once || retry_until_available(|| lease_client.store.mark_sent(&lease)).await);
             let Some(permit) = permit.filter(|_| cleared) else {
-                teller.release(&lease, epoch).await;
+                lease_client.release(&lease, epoch).await;
                 continue;
             };
             if health.refuses_sampling() {
@@ -66,9 +67,9 @@ impl Executor {
                     health.answered();
                     self.metrics.attempted("answered");
                     self.metrics.comparisons.inc_by(u64::from(job.purpose == Purpose::Comparison));
-                    let (bill, record) = teller.receipt(model, prompt, reply, job.instance);
+                    let (bill, record) = lease_client.receipt(model, prompt, reply, job.instance);
                     tokio::join!(
-                        teller.settle(&lease, epoch, bill, Some(&record), Some(job.reply_to)),
+                        lease_client.settle(&lease, epoch, bill, Some(&record), Some(job.reply_to)),
                         paced
                     );
                     return Ok(());
@@ -77,7 +78,7 @@ impl Executor {
             };
             self.metrics.attempted(result_label(&error));
             let next = health.after(&error, &mut retries, prompt.temperature.or(prompt.top_p).is_some());
-            tokio::join!(teller.settle(&lease, epoch, bill_of_error(model, &error), None, None), paced);
+            tokio::join!(lease_client.settle(&lease, epoch, bill_of_error(model, &error), None, None), paced);
             match next {
                 Next::Fail(reason) => return Err(Err(Halt::Failed(reason))),
                 Next::Park(block) => return Err(Err(Halt::Parked(Parking::Blocked(block)))),
@@ -128,12 +129,12 @@ impl Executor {
             let until = waiting.resumes_in.and_then(|lasts| jiff::Timestamp::now().checked_add(lasts).ok());
             Wait {
                 reason: format!("waiting for {}", waiting.reason),
-                calls: waiting.calls + self.teller.calls_behind(),
+                calls: waiting.calls + self.lease_client.calls_behind(),
                 retries: 0,
                 until,
             }
         });
-        let calls = self.teller.calls_waiting_for_room();
+        let calls = self.lease_client.calls_waiting_for_room();
         let reason = "waiting for room in the budget; a lower `max_tokens` lets more fly at once";
         let budget = (calls > 0).then(|| Wait::plain(reason, calls));
         self.health.waits().into_iter().chain(paced).chain(budget).collect()
@@ -142,14 +143,14 @@ impl Executor {
 
 /// A program's outcome is stored like a reply, so that a replay sees the same one.
 pub async fn run_program(
-    teller: &Teller,
+    lease_client: &LeaseClient,
     sandbox: &Sandbox,
     job: &CallJob,
     source: String,
 ) -> Result<(), Word> {
-    let lease = teller.lease(job, None, Usd::ZERO);
-    let epoch = teller.claim(&lease, false).await?;
-    let parking = match teller.closing.run_until_cancelled(sandbox.run(&source)).await {
+    let lease = lease_client.lease(job, None, Usd::ZERO);
+    let epoch = lease_client.claim(&lease, false).await?;
+    let parking = match lease_client.closing.run_until_cancelled(sandbox.run(&source)).await {
         Some(Ok(outcome)) => {
             let content = Content::Program { source, outcome };
             let record = Record {
@@ -157,20 +158,20 @@ pub async fn run_program(
                 asked_by: job.instance,
                 billed: Usd::ZERO,
                 service: Service::Live,
-                worker: teller.me,
+                worker: lease_client.me,
             };
-            teller.settle(&lease, epoch, Bill::Nothing, Some(&record), Some(job.reply_to)).await;
+            lease_client.settle(&lease, epoch, Bill::Nothing, Some(&record), Some(job.reply_to)).await;
             return Ok(());
         }
         Some(Err(error)) => Parking::Blocked(Block {
-            lane: teller.lane,
+            lane: lease_client.lane,
             kind: BlockKind::Setup,
-            reason: format!("the sandbox of worker {} did not start: {error}", teller.me),
+            reason: format!("the sandbox of worker {} did not start: {error}", lease_client.me),
             remedy: "run `evalmill doctor` on that machine".into(),
         }),
         None => Parking::Closed,
     };
-    teller.release(&lease, epoch).await;
+    lease_client.release(&lease, epoch).await;
     Err(Err(Halt::Parked(parking)))
 }
 

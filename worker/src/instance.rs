@@ -13,7 +13,7 @@ use evalmill_base::job::{
 };
 use evalmill_base::ledger::Purpose;
 use evalmill_base::locks::lock;
-use evalmill_shared::member::{Lane, Posting};
+use evalmill_shared::member::{Lane, RunDescriptor};
 use evalmill_strategies::method_hash;
 use evalmill_strategies::{Ask, Given, Notes, Progress, Reply, Role, Run, Scope, Solution, Strategy};
 use futures::FutureExt;
@@ -22,7 +22,7 @@ use crate::Caller;
 
 /// Runs the instances of one sweep.
 pub struct Instances {
-    pub posting: Arc<Posting>,
+    pub descriptor: Arc<RunDescriptor>,
     pub caller: Arc<Caller>,
     pub strategies: Mutex<HashMap<CellId, Arc<dyn Strategy>>>,
 }
@@ -64,7 +64,7 @@ impl Instances {
                 named.push(CallRef { step, key: call.key, wave, role, scope });
                 calls.push((lane, call));
             }
-            let outcomes = self.caller.ask(&self.posting, calls).await;
+            let outcomes = self.caller.ask(&self.descriptor, calls).await;
             trace.extend(
                 named.into_iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok()).map(|(call, _)| call),
             );
@@ -86,13 +86,13 @@ impl Instances {
                 let lane = if request.role == Role::Solver { job.cell.solver } else { job.cell.judge };
                 let purpose =
                     if request.role == Role::Comparison { Purpose::Comparison } else { Purpose::Method };
-                let model = self.posting.lane(lane).and_then(Lane::model).ok_or_else(no_lane)?;
+                let model = self.descriptor.lane(lane).and_then(Lane::model).ok_or_else(no_lane)?;
                 let prompt = Prompt::new(request, &model.settings, job.draw);
                 (lane, prompt.key(&model.settings), Work::Model(prompt), purpose)
             }
             Ask::Program(source) => {
                 let key = CallKey::of(&("program", &source, job.draw.fresh));
-                (self.posting.programs().ok_or_else(no_lane)?, key, Work::Program(source), Purpose::Method)
+                (self.descriptor.programs().ok_or_else(no_lane)?, key, Work::Program(source), Purpose::Method)
             }
         };
         Ok((

@@ -12,7 +12,7 @@ use evalmill_base::locks::lock;
 use evalmill_base::money::Service;
 use evalmill_shared::member::LaneLoad;
 use evalmill_shared::queue::{Delivery, MOST_MESSAGE_BYTES, Queue, QueueSpec, Receipt};
-use evalmill_shared::service::persist;
+use evalmill_shared::service::retry_until_available;
 use futures::StreamExt;
 use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
@@ -21,8 +21,8 @@ use tokio_util::task::TaskTracker;
 use crate::batcher::Batcher;
 use crate::executor::{Executor, run_program};
 use crate::instance::Instances;
+use crate::lease_client::{Counted, LeaseClient};
 use crate::sandbox::Sandbox;
-use crate::teller::{Counted, Teller};
 
 pub enum Maker {
     Model(Arc<Executor>, Arc<Batcher>),
@@ -31,7 +31,7 @@ pub enum Maker {
 
 pub struct LaneServer {
     pub queue: Arc<dyn Queue>,
-    pub teller: Arc<Teller>,
+    pub lease_client: Arc<LeaseClient>,
     pub maker: Maker,
     pub instances: Arc<Instances>,
     pub slots: u16,
@@ -46,10 +46,10 @@ pub struct LaneServer {
 impl LaneServer {
     /// Instances wait on calls, so the two have separate slots.
     pub fn start(self: &Arc<Self>) {
-        let Teller { posting, lane, .. } = &*self.teller;
-        self.tasks.spawn(self.clone().consume(posting.calls(*lane), Self::take_call));
+        let LeaseClient { descriptor, lane, .. } = &*self.lease_client;
+        self.tasks.spawn(self.clone().consume(descriptor.calls(*lane), Self::take_call));
         if !matches!(self.maker, Maker::Programs(_)) {
-            self.tasks.spawn(self.clone().consume(posting.instances(*lane), Self::take_instance));
+            self.tasks.spawn(self.clone().consume(descriptor.instances(*lane), Self::take_instance));
         }
     }
 
@@ -61,8 +61,8 @@ impl LaneServer {
             Maker::Programs(_) => (Vec::new(), None),
         };
         LaneLoad {
-            run: self.teller.posting.run,
-            lane: self.teller.lane,
+            run: self.lease_client.descriptor.run,
+            lane: self.lease_client.lane,
             slots: self.slots,
             instances: lock(&self.running).len(),
             calls: self.calls.load(Ordering::Relaxed),
@@ -109,14 +109,14 @@ impl LaneServer {
                     Service::Batch => Err(batcher.enlist(&job, prompt).await),
                 },
                 (Maker::Programs(sandbox), Work::Program(source)) => {
-                    run_program(&lane.teller, sandbox, &job, source).await
+                    run_program(&lane.lease_client, sandbox, &job, source).await
                 }
                 _ => return receipt.reject().await,
             };
             match made {
                 // Only this worker is leaving: the job goes back to the queue, for another.
                 Err(Err(Halt::Parked(Parking::Closed))) if lane.ended.is_cancelled() => return,
-                Err(word) => lane.teller.tell(&job, word).await,
+                Err(word) => lane.lease_client.tell(&job, word).await,
                 Ok(()) => {}
             }
             receipt.acknowledge().await;
@@ -134,8 +134,8 @@ impl LaneServer {
             // Before the report goes: a parked instance can be sent again at once, and must then run again.
             let receipts = lock(&lane.running).remove(&id).unwrap_or_default();
             let Some(message) = report.map(|report| [fitted(report)]) else { return };
-            let reports = lane.teller.posting.reports();
-            let publish = persist(|| lane.queue.publish(&reports.name, &message));
+            let reports = lane.lease_client.descriptor.reports();
+            let publish = retry_until_available(|| lane.queue.publish(&reports.name, &message));
             let reported = lane.ended.run_until_cancelled(publish).await.is_some();
             for receipt in receipts.into_iter().filter(|_| reported) {
                 receipt.acknowledge().await;

@@ -6,11 +6,11 @@ mod executor;
 mod health;
 mod instance;
 mod lane;
+mod lease_client;
 pub mod limiter;
 mod metrics;
 pub mod provider;
 pub mod sandbox;
-mod teller;
 mod worker;
 
 pub use caller::Caller;

@@ -12,9 +12,9 @@ use evalmill_base::locks::lock;
 use evalmill_base::money::Service;
 use evalmill_base::provider::{Limits, Model};
 use evalmill_shared::limits::LimitStore;
-use evalmill_shared::member::{HEARTBEAT, LIFETIME, Lane, MemberKind, Posting, WorkerCard};
+use evalmill_shared::member::{HEARTBEAT, LIFETIME, Lane, MemberKind, RunDescriptor, WorkerStatus};
 use evalmill_shared::queue::Queue;
-use evalmill_shared::service::{Unavailable, persist, warn_now_and_then};
+use evalmill_shared::service::{Unavailable, retry_until_available, warn_now_and_then};
 use evalmill_shared::store::Store;
 use tokio::sync::OnceCell;
 use tokio::time::sleep;
@@ -27,11 +27,11 @@ use crate::executor::Executor;
 use crate::health::Health;
 use crate::instance::Instances;
 use crate::lane::{LaneServer, Maker};
+use crate::lease_client::LeaseClient;
 use crate::limiter::Limiter;
 use crate::metrics::Metrics;
 use crate::provider::Client;
 use crate::sandbox::Sandbox;
-use crate::teller::Teller;
 
 /// For a model with no `max_in_flight`.
 pub const DEFAULT_SLOTS: u16 = 256;
@@ -51,7 +51,7 @@ pub trait Providers: Send + Sync {
     fn offered(&self) -> BTreeMap<String, Fingerprint>;
 
     /// `None` unless this worker has a provider with the model's fingerprint.
-    async fn endpoint(&self, posting: &Posting, model: &Model) -> Option<Endpoint>;
+    async fn endpoint(&self, descriptor: &RunDescriptor, model: &Model) -> Option<Endpoint>;
 }
 
 pub struct Endpoint {
@@ -117,28 +117,28 @@ impl Worker {
     }
 
     /// Serves whichever sweeps are posted in the store, for ever.
-    pub async fn follow_postings(&self) {
+    pub async fn follow_runs(&self) {
         loop {
-            let cards = persist(|| self.services.store.members(MemberKind::Run)).await;
+            let cards = retry_until_available(|| self.services.store.members(MemberKind::Run)).await;
             let readable = |card: &Vec<u8>| {
                 let unreadable =
                     |error| Unavailable { service: "a sweep that can be read", reason: format!("{error}") };
                 decode(card).map_err(unreadable).inspect_err(warn_now_and_then).ok()
             };
-            let postings: Vec<Posting> = cards.iter().filter_map(readable).collect();
+            let descriptors: Vec<RunDescriptor> = cards.iter().filter_map(readable).collect();
             lock(&self.runs).retain(|run, serving| {
-                let posted = postings.iter().any(|posting| posting.run == *run);
+                let posted = descriptors.iter().any(|descriptor| descriptor.run == *run);
                 if !posted {
                     tracing::info!("sweep `{}` is no longer running", serving.name);
                     serving.ended.cancel();
                 }
                 posted
             });
-            for posting in postings {
-                if let Some(lanes) = self.serve(&posting).await {
+            for descriptor in descriptors {
+                if let Some(lanes) = self.serve(&descriptor).await {
                     let served =
                         if lanes.is_empty() { "none of its providers".into() } else { lanes.join(", ") };
-                    tracing::info!("sweep `{}` is running; this worker has {served}", posting.name);
+                    tracing::info!("sweep `{}` is running; this worker has {served}", descriptor.name);
                 }
             }
             sleep(LOOK_FOR_SWEEPS_EVERY).await;
@@ -146,27 +146,28 @@ impl Worker {
     }
 
     /// Begins to serve a run, and names the lanes that it took; or takes note that a known run is closing.
-    pub async fn serve(&self, posting: &Posting) -> Option<Vec<String>> {
-        if let Some(serving) = lock(&self.runs).get(&posting.run) {
-            if posting.closing {
+    pub async fn serve(&self, descriptor: &RunDescriptor) -> Option<Vec<String>> {
+        if let Some(serving) = lock(&self.runs).get(&descriptor.run) {
+            if descriptor.closing {
                 serving.closing.cancel();
             }
             return None;
         }
-        let posting = Arc::new(posting.clone());
+        let descriptor = Arc::new(descriptor.clone());
         let ended = self.leaving.child_token();
         let mut serving =
-            Serving { name: posting.name.clone(), lanes: Vec::new(), closing: ended.child_token(), ended };
+            Serving { name: descriptor.name.clone(), lanes: Vec::new(), closing: ended.child_token(), ended };
         let instances = Arc::new(Instances {
-            posting: posting.clone(),
+            descriptor: descriptor.clone(),
             caller: self.caller.clone(),
             strategies: Mutex::default(),
         });
         let mut names = Vec::new();
-        for (id, lane) in posting.lane_ids().zip(&posting.lanes) {
+        for (id, lane) in descriptor.lane_ids().zip(&descriptor.lanes) {
             let store = self.services.store.clone();
-            let teller = Arc::new(Teller::new(self.id, posting.clone(), id, store, serving.closing.clone()));
-            let Some((maker, slots)) = self.maker(&teller, id, lane).await else { continue };
+            let lease_client =
+                Arc::new(LeaseClient::new(self.id, descriptor.clone(), id, store, serving.closing.clone()));
+            let Some((maker, slots)) = self.maker(&lease_client, id, lane).await else { continue };
             let server = Arc::new(LaneServer {
                 queue: self.services.queue.clone(),
                 instances: instances.clone(),
@@ -174,7 +175,7 @@ impl Worker {
                 tasks: self.tasks.clone(),
                 running: Mutex::default(),
                 calls: 0.into(),
-                teller,
+                lease_client,
                 maker,
                 slots,
             });
@@ -182,7 +183,7 @@ impl Worker {
             serving.lanes.push(server);
             names.push(lane.name());
         }
-        lock(&self.runs).insert(posting.run, serving);
+        lock(&self.runs).insert(descriptor.run, serving);
         // The coordinator sends work only for the slots that it has heard of.
         self.beat().await;
         Some(names)
@@ -198,7 +199,7 @@ impl Worker {
         let _ = self.services.store.leave(self.id).await;
     }
 
-    async fn maker(&self, teller: &Arc<Teller>, id: LaneId, lane: &Lane) -> Option<(Maker, u16)> {
+    async fn maker(&self, lease_client: &Arc<LeaseClient>, id: LaneId, lane: &Lane) -> Option<(Maker, u16)> {
         let Lane::Model(model) = lane else {
             let detect = async || {
                 let missing = |problem: &evalmill_base::problem::Problem| {
@@ -208,10 +209,10 @@ impl Worker {
             };
             return Some((Maker::Programs(self.sandbox.get_or_init(detect).await.clone()?), PROGRAM_SLOTS));
         };
-        let endpoint = self.providers.endpoint(&teller.posting, model).await?;
+        let endpoint = self.providers.endpoint(&lease_client.descriptor, model).await?;
         let slots = slots(self.slots, model.limits.tightest(model.provider_limits).tightest(endpoint.limits));
         let executor = Arc::new(Executor {
-            teller: teller.clone(),
+            lease_client: lease_client.clone(),
             model: Model::clone(model),
             gate: self.limiter.gate(model, endpoint.limits),
             health: Health::new(id, Model::clone(model)),
@@ -239,7 +240,7 @@ impl Worker {
         let lanes =
             lock(&self.runs).values().flat_map(|serving| &serving.lanes).map(|lane| lane.load()).collect();
         let version = env!("CARGO_PKG_VERSION").into();
-        let card = encode(&WorkerCard { id: self.id, version, providers: self.providers.offered(), lanes });
+        let card = encode(&WorkerStatus { id: self.id, version, providers: self.providers.offered(), lanes });
         if let Err(error) = self.services.store.heartbeat(MemberKind::Worker, self.id, &card, LIFETIME).await
         {
             warn_now_and_then(&error);

@@ -37,7 +37,7 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     };
     let cluster = settings.is_cluster()?;
     let CacheSize { replies, bytes } = match cluster || SqliteStore::path(&settings.state_dir).exists() {
-        true => backends::store(settings).await?.sweep_cache(age, remove).await?,
+        true => backends::store(settings).await?.prune_cache(age, remove).await?,
         false => CacheSize::default(),
     };
     let place =

@@ -1,5 +1,5 @@
 use evalmill_base::problem::Problem;
-use evalmill_shared::store::{SqliteStore, Store};
+use evalmill_shared::store::{Ledger, SqliteStore};
 
 use crate::backends;
 use crate::exit::Exit;

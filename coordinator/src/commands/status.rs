@@ -3,7 +3,7 @@ use std::io::Write;
 use anyhow::Result;
 use evalmill_base::ids::{Fingerprint, MemberId};
 use evalmill_base::money::Usd;
-use evalmill_shared::member::WorkerCard;
+use evalmill_shared::member::WorkerStatus;
 use evalmill_shared::service::RedisLink;
 use evalmill_shared::store::RedisStore;
 use jiff::Timestamp;
@@ -111,7 +111,7 @@ pub async fn run(args: Args, settings: &Settings) -> Result<Exit> {
 
 pub async fn fleet(redis: &str, settings: &Settings) -> Result<Vec<FleetWorker>> {
     let store = RedisStore::new(RedisLink::connect(redis).await?, settings.cache_lifetime()?);
-    let worker = |card: WorkerCard| FleetWorker {
+    let worker = |card: WorkerStatus| FleetWorker {
         id: card.id,
         instances: card.lanes.iter().map(|load| load.instances).sum(),
         calls: card.lanes.iter().map(|load| load.calls).sum(),
@@ -119,7 +119,7 @@ pub async fn fleet(redis: &str, settings: &Settings) -> Result<Vec<FleetWorker>>
         providers: card.providers.into_keys().collect(),
         version: card.version,
     };
-    let mut workers: Vec<_> = WorkerCard::all(&store).await?.into_iter().map(worker).collect();
+    let mut workers: Vec<_> = WorkerStatus::all(&store).await?.into_iter().map(worker).collect();
     workers.sort_by_key(|worker| worker.id);
     Ok(workers)
 }

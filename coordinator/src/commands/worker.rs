@@ -50,7 +50,7 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
         None => None,
     };
     tracing::info!("worker {id} is ready, with {} and sim", names.join(", "));
-    stop.run_until_cancelled(worker.follow_postings()).await;
+    stop.run_until_cancelled(worker.follow_runs()).await;
     worker.leave().await;
     Ok(Exit::Finished)
 }

@@ -9,8 +9,8 @@ use evalmill_base::job::{CallJob, CallRef, Content, Halt, InstanceReport, LaneId
 use evalmill_base::ledger::Purpose;
 use evalmill_base::money::{Service, Usd};
 use evalmill_benchmarks::score::grading_prompt;
-use evalmill_shared::member::Posting;
-use evalmill_shared::service::persist;
+use evalmill_shared::member::RunDescriptor;
+use evalmill_shared::service::retry_until_available;
 use evalmill_shared::store::Store;
 use evalmill_strategies::{Request, Role, Scope, Step};
 use evalmill_worker::Caller;
@@ -108,7 +108,7 @@ fn traced(plan: &Plan, lane: LaneId, call: CallRef, record: Record) -> TracedCal
 #[derive(Clone)]
 pub struct Grader<'a> {
     pub plan: &'a Plan,
-    pub posting: &'a Posting,
+    pub descriptor: &'a RunDescriptor,
     pub caller: Arc<Caller>,
     pub store: Arc<dyn Store>,
     pub draw: Draw,
@@ -138,7 +138,7 @@ impl Grader<'_> {
                 purpose: Purpose::Grading,
                 reply_to: self.caller.me,
             };
-            match self.caller.ask(self.posting, vec![(lane, job)]).await.remove(0) {
+            match self.caller.ask(self.descriptor, vec![(lane, job)]).await.remove(0) {
                 Ok(_) => {}
                 Err(Halt::Failed(reason)) => {
                     failure = format!("grading: {reason}");
@@ -147,7 +147,7 @@ impl Grader<'_> {
                 Err(parked) => return Err((*id, parked)),
             }
             let keys = [key];
-            if let Some(record) = persist(|| self.store.records(&keys)).await.remove(0) {
+            if let Some(record) = retry_until_available(|| self.store.records(&keys)).await.remove(0) {
                 let step = Step::nth("grade", sample as usize);
                 let call = CallRef { step, key, wave: sample, role: Role::Judge, scope: Scope::Instance };
                 trace.grading.push(traced(self.plan, lane, call, record));

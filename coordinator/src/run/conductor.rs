@@ -10,7 +10,7 @@ use evalmill_base::job::{
     Announcement, Block, BlockKind, Content, Halt, InstanceReport, LaneId, Parking, Record,
 };
 use evalmill_base::money::Usd;
-use evalmill_shared::member::Posting;
+use evalmill_shared::member::RunDescriptor;
 use evalmill_strategies::Role;
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
@@ -43,7 +43,7 @@ pub struct Conductor<'a> {
     pub archive: &'a Archive,
     pub sweep: &'a Sweep,
     pub rows: Vec<CellRow>,
-    pub posting: &'a Posting,
+    pub descriptor: &'a RunDescriptor,
     pub cluster: bool,
     pub progress: Progress,
     pub flights: Flights<'a>,
@@ -137,13 +137,13 @@ impl<'a> Conductor<'a> {
             }
             Event::DeadLetter(letter) => self.dead_letter(letter).await?,
             Event::Survey(survey) => {
-                for lane in self.posting.lane_ids() {
+                for lane in self.descriptor.lane_ids() {
                     let slots =
-                        live::loads(&survey, self.posting, lane).map(|load| u32::from(load.slots)).sum();
+                        live::loads(&survey, self.descriptor, lane).map(|load| u32::from(load.slots)).sum();
                     self.progress.dispatcher.set_slots(lane, slots);
                 }
                 if self.state.ending.is_none() {
-                    self.flights.send_the_lost(&survey, self.posting);
+                    self.flights.send_the_lost(&survey, self.descriptor);
                 }
                 self.state.survey = survey;
                 self.give_up_on_stuck_batches();
@@ -243,9 +243,9 @@ impl<'a> Conductor<'a> {
 
     /// The batches stay for the next run. What waits for them, or for the money that they hold, waits no longer.
     fn give_up_on_stuck_batches(&mut self) {
-        for lane in self.posting.lane_ids() {
+        for lane in self.descriptor.lane_ids() {
             let stuck =
-                live::loads(&self.state.survey, self.posting, lane).find_map(|load| load.stuck.clone());
+                live::loads(&self.state.survey, self.descriptor, lane).find_map(|load| load.stuck.clone());
             if let Some(block) = stuck {
                 self.state.stuck.insert(lane);
                 self.block(block);
@@ -256,7 +256,7 @@ impl<'a> Conductor<'a> {
         }
         let none_will_end = self.balance.batches.iter().all(|batch| self.is_stuck(batch));
         let is_idle =
-            |lane| live::loads(&self.state.survey, self.posting, lane).all(|load| load.waits.is_empty());
+            |lane| live::loads(&self.state.survey, self.descriptor, lane).all(|load| load.waits.is_empty());
         let in_vain = |&(_, lane, for_a_while): &(InstanceId, LaneId, bool)| {
             self.state.stuck.contains(&lane) || (none_will_end && for_a_while && is_idle(lane))
         };
@@ -278,9 +278,9 @@ impl<'a> Conductor<'a> {
         let is_watched = |batch: &Batch| {
             let watches = |lane| {
                 self.plan.model(lane).is_some_and(|model| batch.is_for(model))
-                    && live::loads(&self.state.survey, self.posting, lane).next().is_some()
+                    && live::loads(&self.state.survey, self.descriptor, lane).next().is_some()
             };
-            !self.state.workers_expected || self.posting.lane_ids().any(watches)
+            !self.state.workers_expected || self.descriptor.lane_ids().any(watches)
         };
         self.balance.batches.iter().any(|batch| is_watched(batch) && !self.is_stuck(batch))
     }
@@ -292,13 +292,13 @@ impl<'a> Conductor<'a> {
                 || (block.kind == BlockKind::Account && provider(*lane) == provider(block.lane))
         };
         if !self.state.blocks.contains_key(&block.lane) {
-            let name = self.posting.lane(block.lane).map(|lane| lane.name()).unwrap_or_default();
+            let name = self.descriptor.lane(block.lane).map(|lane| lane.name()).unwrap_or_default();
             let others_go_on = self.plan.cells.iter().any(|cell| !cell.lanes.iter().any(covers));
             if others_go_on {
                 tracing::warn!("{name} is paused, and the others go on: {}", block.reason);
             }
         }
-        for lane in self.posting.lane_ids().filter(covers) {
+        for lane in self.descriptor.lane_ids().filter(covers) {
             self.state.blocks.entry(lane).or_insert_with(|| block.clone());
         }
         for (index, planned) in self.plan.cells.iter().enumerate() {
@@ -340,7 +340,7 @@ impl<'a> Conductor<'a> {
                 *count += 1;
                 if *count >= MOST_DEAD_LETTERS {
                     let announcement =
-                        Announcement { run: self.posting.run, key: job.key, outcome: Err(reason()) };
+                        Announcement { run: self.descriptor.run, key: job.key, outcome: Err(reason()) };
                     // If this is lost, the job comes round again.
                     let _ = self.grader.store.announce(job.reply_to, &announcement).await;
                 }
@@ -358,7 +358,7 @@ impl<'a> Conductor<'a> {
         if self.state.unaffordable.is_none() {
             self.flights.send(dispatcher.fill(self.balance.spent + self.balance.unconfirmed));
         }
-        let is_served = |lane| live::loads(&self.state.survey, self.posting, lane).next().is_some();
+        let is_served = |lane| live::loads(&self.state.survey, self.descriptor, lane).next().is_some();
         if let Some(needed) = self.state.unaffordable {
             if !self.flights.out.values().any(|flight| is_served(self.flights.lane(flight))) {
                 self.end(Ending::Budget { needed });
@@ -393,8 +393,8 @@ impl<'a> Conductor<'a> {
         let State { survey, blocks, unserved, workers_expected, .. } = &mut self.state;
         let priced =
             self.plan.lanes.iter().filter_map(|lane| lane.model()).all(|model| model.price.is_some());
-        let mut lanes = live::lanes(survey, self.posting, &self.balance, blocks, &self.flights);
-        for (id, lane) in self.posting.lane_ids().zip(&mut lanes) {
+        let mut lanes = live::lanes(survey, self.descriptor, &self.balance, blocks, &self.flights);
+        for (id, lane) in self.descriptor.lane_ids().zip(&mut lanes) {
             let needed = |(index, cell): (usize, &evalmill_sweep::PlannedCell)| {
                 cell.lanes.contains(&id) && self.progress.dispatcher.left(index) > 0
             };
@@ -406,7 +406,7 @@ impl<'a> Conductor<'a> {
                 tracing::warn!(
                     "{} waits: {}",
                     lane.model,
-                    live::no_worker(survey, &self.posting.lanes[id.0])
+                    live::no_worker(survey, &self.descriptor.lanes[id.0])
                 );
             }
         }
@@ -416,7 +416,7 @@ impl<'a> Conductor<'a> {
             reserved: self.balance.reserved,
             projected: priced.then(|| self.balance.spent + self.progress.dispatcher.cost_left()),
             seconds_left: self.progress.seconds_left(),
-            workers: live::workers(survey, self.posting),
+            workers: live::workers(survey, self.descriptor),
             lanes,
             dead_letters: self.state.dead_letters,
             batches: live::batches(&self.balance.batches),

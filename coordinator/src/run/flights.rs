@@ -7,7 +7,7 @@ use evalmill_base::batch::Batch;
 use evalmill_base::call::Draw;
 use evalmill_base::ids::{InstanceId, SweepId};
 use evalmill_base::job::{InstanceJob, LaneId, encode};
-use evalmill_shared::member::Posting;
+use evalmill_shared::member::RunDescriptor;
 use tokio::sync::mpsc;
 
 use super::books::Balance;
@@ -105,7 +105,7 @@ impl<'a> Flights<'a> {
     }
 
     /// The broker is never the only holder of an instance. A second copy does no harm: its calls are the same.
-    pub fn send_the_lost(&mut self, survey: &Survey, posting: &Posting) {
+    pub fn send_the_lost(&mut self, survey: &Survey, descriptor: &RunDescriptor) {
         if survey.depths.is_empty() {
             return;
         }
@@ -115,7 +115,7 @@ impl<'a> Flights<'a> {
         for (lane, (queued, _)) in
             survey.depths.iter().enumerate().map(|(index, depth)| (LaneId(index), depth))
         {
-            let loads = live::loads(survey, posting, lane);
+            let loads = live::loads(survey, descriptor, lane);
             if *queued > 0 || loads.map(|load| load.instances).sum::<usize>() > 0 {
                 self.idle_since.remove(&lane);
             } else if self.idle_since.entry(lane).or_insert_with(Instant::now).elapsed() >= LOST_AFTER {

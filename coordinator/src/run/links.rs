@@ -6,9 +6,9 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use evalmill_base::job::{CallJob, InstanceJob, InstanceReport, LaneId, Record, decode, encode};
-use evalmill_shared::member::{HEARTBEAT, LIFETIME, MemberKind, Posting, WorkerCard};
+use evalmill_shared::member::{HEARTBEAT, LIFETIME, MemberKind, RunDescriptor, WorkerStatus};
 use evalmill_shared::queue::{Delivery, QueueSpec};
-use evalmill_shared::service::{Unavailable, persist, warn_now_and_then};
+use evalmill_shared::service::{Unavailable, retry_until_available, warn_now_and_then};
 use evalmill_worker::{Services, Worker};
 use futures::StreamExt;
 use futures::stream::BoxStream;
@@ -42,7 +42,7 @@ pub enum DeadLetter {
 
 #[derive(Clone, Default)]
 pub struct Survey {
-    pub workers: Vec<WorkerCard>,
+    pub workers: Vec<WorkerStatus>,
     /// For each lane, the instances and the calls that are ready in its queues. Empty while the broker is away.
     pub depths: Vec<(u32, u32)>,
     pub generation: u64,
@@ -52,7 +52,7 @@ pub type Outgoing = (LaneId, Vec<Vec<u8>>);
 
 pub struct Links<'a> {
     pub services: &'a Services,
-    pub posting: &'a Posting,
+    pub descriptor: &'a RunDescriptor,
     /// The worker inside this process, in embedded mode.
     pub worker: Option<&'a Worker>,
     pub events: mpsc::Sender<Event>,
@@ -62,7 +62,7 @@ pub struct Links<'a> {
 impl Links<'_> {
     pub async fn run(&self, outbox: mpsc::UnboundedReceiver<Outgoing>) -> Infallible {
         tokio::select! {
-            never = self.keep_posted() => never,
+            never = self.keep_registered() => never,
             never = self.publish(outbox) => never,
             never = self.take_reports() => never,
             never = self.take_dead_letters() => never,
@@ -74,24 +74,28 @@ impl Links<'_> {
     /// Makes any queue that is missing, and counts what is ready in each lane's.
     pub async fn declare(&self) -> Result<Vec<(u32, u32)>, Unavailable> {
         let mut depths = Vec::new();
-        for queue in self.posting.queues() {
+        for queue in self.descriptor.queues() {
             depths.push(self.services.queue.declare(&queue).await?);
         }
-        let lanes = &depths[depths.len() - 2 * self.posting.lanes.len()..];
+        let lanes = &depths[depths.len() - 2 * self.descriptor.lanes.len()..];
         Ok(lanes.chunks(2).map(|pair| (pair[0], pair[1])).collect())
     }
 
-    async fn keep_posted(&self) -> Infallible {
+    async fn keep_registered(&self) -> Infallible {
         loop {
-            let posting = Posting { closing: self.closing.is_cancelled(), ..self.posting.clone() };
+            let descriptor =
+                RunDescriptor { closing: self.closing.is_cancelled(), ..self.descriptor.clone() };
             if let Some(worker) = self.worker {
-                worker.serve(&posting).await;
-            } else if let Err(error) =
-                self.services.store.heartbeat(MemberKind::Run, posting.run, &encode(&posting), LIFETIME).await
+                worker.serve(&descriptor).await;
+            } else if let Err(error) = self
+                .services
+                .store
+                .heartbeat(MemberKind::Run, descriptor.run, &encode(&descriptor), LIFETIME)
+                .await
             {
                 warn_now_and_then(&error);
             }
-            match posting.closing {
+            match descriptor.closing {
                 true => sleep(HEARTBEAT).await,
                 false => drop(self.closing.run_until_cancelled(sleep(HEARTBEAT)).await),
             }
@@ -100,9 +104,9 @@ impl Links<'_> {
 
     async fn publish(&self, mut outbox: mpsc::UnboundedReceiver<Outgoing>) -> Infallible {
         while let Some((lane, jobs)) = outbox.recv().await {
-            let queue = self.posting.instances(lane);
+            let queue = self.descriptor.instances(lane);
             for jobs in jobs.chunks(1_000) {
-                persist(|| self.services.queue.publish(&queue.name, jobs)).await;
+                retry_until_available(|| self.services.queue.publish(&queue.name, jobs)).await;
             }
         }
         std::future::pending().await
@@ -113,14 +117,14 @@ impl Links<'_> {
             self.services.queue.declare(queue).await?;
             self.services.queue.consume(&queue.name, REPORT_PREFETCH).await
         };
-        persist(consume).await
+        retry_until_available(consume).await
     }
 
     /// A report is acknowledged as soon as it is read: the queue dies with this run, and a resumed one replays.
     async fn take_reports(&self) -> Infallible {
         loop {
             let mut arrivals =
-                self.consume(&self.posting.reports()).await.ready_chunks(REPORT_PREFETCH.into());
+                self.consume(&self.descriptor.reports()).await.ready_chunks(REPORT_PREFETCH.into());
             // The runtime's budget for one poll would end a chunk early, and so hide that more are waiting.
             while let Some(deliveries) = tokio::task::coop::unconstrained(arrivals.next()).await {
                 let busy = deliveries.len() >= usize::from(REPORT_PREFETCH / 4);
@@ -154,7 +158,7 @@ impl Links<'_> {
             }
         }
         let keys: Vec<_> = reports.iter().flat_map(|report| &report.calls).map(|call| call.key).collect();
-        let mut records = persist(|| self.services.store.records(&keys)).await.into_iter();
+        let mut records = retry_until_available(|| self.services.store.records(&keys)).await.into_iter();
         let with_records = |report: InstanceReport| {
             let own: Vec<_> = records.by_ref().take(report.calls.len()).collect();
             (report, own.into_iter().collect())
@@ -164,7 +168,7 @@ impl Links<'_> {
 
     async fn take_dead_letters(&self) -> Infallible {
         loop {
-            let mut letters = self.consume(&self.posting.dead_letters()).await;
+            let mut letters = self.consume(&self.descriptor.dead_letters()).await;
             while let Some(Delivery { body, receipt }) = letters.next().await {
                 let letter =
                     decode(&body).map(DeadLetter::Instance).or_else(|_| decode(&body).map(DeadLetter::Call));
@@ -192,9 +196,9 @@ impl Links<'_> {
         }
     }
 
-    async fn workers(&self) -> Vec<WorkerCard> {
-        let mut cards = persist(|| WorkerCard::all(&*self.services.store)).await;
-        cards.retain(|card| self.worker.is_none() || card.id == self.posting.run);
+    async fn workers(&self) -> Vec<WorkerStatus> {
+        let mut cards = retry_until_available(|| WorkerStatus::all(&*self.services.store)).await;
+        cards.retain(|card| self.worker.is_none() || card.id == self.descriptor.run);
         cards
     }
 
@@ -219,12 +223,12 @@ impl Links<'_> {
     }
 
     async fn queues_in_use(&self) -> Vec<String> {
-        let (posting, workers) = (self.posting, self.workers().await);
-        let mut queues = vec![posting.reports(), posting.dead_letters()];
-        for lane in posting.lane_ids() {
-            if workers.iter().any(|card| card.load(posting.run, lane).is_some()) {
-                queues.push(posting.calls(lane));
-                queues.extend((posting.programs() != Some(lane)).then(|| posting.instances(lane)));
+        let (descriptor, workers) = (self.descriptor, self.workers().await);
+        let mut queues = vec![descriptor.reports(), descriptor.dead_letters()];
+        for lane in descriptor.lane_ids() {
+            if workers.iter().any(|card| card.load(descriptor.run, lane).is_some()) {
+                queues.push(descriptor.calls(lane));
+                queues.extend((descriptor.programs() != Some(lane)).then(|| descriptor.instances(lane)));
             }
         }
         queues.into_iter().map(|queue| queue.name).collect()

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use evalmill_base::batch::Batch;
 use evalmill_base::job::{Block, LaneId};
-use evalmill_shared::member::{Lane, LaneLoad, Posting, Wait};
+use evalmill_shared::member::{Lane, LaneLoad, RunDescriptor, Wait};
 
 use super::books::Balance;
 use super::flights::Flights;
@@ -13,18 +13,19 @@ use evalmill_archive::{LiveBatch, LiveLane, LiveWorker};
 
 pub fn loads<'a>(
     survey: &'a Survey,
-    posting: &'a Posting,
+    descriptor: &'a RunDescriptor,
     lane: LaneId,
 ) -> impl Iterator<Item = &'a LaneLoad> {
-    survey.workers.iter().filter_map(move |card| card.load(posting.run, lane))
+    survey.workers.iter().filter_map(move |card| card.load(descriptor.run, lane))
 }
 
-pub fn workers(survey: &Survey, posting: &Posting) -> Vec<LiveWorker> {
+pub fn workers(survey: &Survey, descriptor: &RunDescriptor) -> Vec<LiveWorker> {
     let mut workers: Vec<_> = (survey.workers.iter())
         .map(|card| {
-            let own = || card.lanes.iter().filter(|load| load.run == posting.run);
-            let served =
-                own().filter_map(|load| posting.lane(load.lane)?.model()).map(|model| model.provider.clone());
+            let own = || card.lanes.iter().filter(|load| load.run == descriptor.run);
+            let served = own()
+                .filter_map(|load| descriptor.lane(load.lane)?.model())
+                .map(|model| model.provider.clone());
             let providers = served.collect::<std::collections::BTreeSet<_>>().into_iter().collect();
             let (instances, calls) =
                 (own().map(|load| load.instances).sum(), own().map(|load| load.calls).sum());
@@ -37,14 +38,14 @@ pub fn workers(survey: &Survey, posting: &Posting) -> Vec<LiveWorker> {
 
 pub fn lanes(
     survey: &Survey,
-    posting: &Posting,
+    descriptor: &RunDescriptor,
     balance: &Balance,
     blocks: &BTreeMap<LaneId, Block>,
     flights: &Flights<'_>,
 ) -> Vec<LiveLane> {
     let lane = |(id, lane): (LaneId, &Lane)| {
-        let mut waits = Wait::merged(loads(survey, posting, id).flat_map(|load| load.waits.clone()));
-        let workers = loads(survey, posting, id).count();
+        let mut waits = Wait::merged(loads(survey, descriptor, id).flat_map(|load| load.waits.clone()));
+        let workers = loads(survey, descriptor, id).count();
         waits.extend((workers == 0).then(|| Wait::plain(no_worker(survey, lane), 0)));
         waits.extend(blocks.get(&id).map(|block| Wait::plain(format!("paused: {}", block.reason), 0)));
         let batched: usize = balance
@@ -65,10 +66,10 @@ pub fn lanes(
             waits.extend((parked > 0).then(|| Wait::plain(reason, parked)));
         }
         let (instances_queued, calls_queued) = survey.depths.get(id.0).copied().unwrap_or_default();
-        let calls_in_flight = loads(survey, posting, id).map(|load| load.calls).sum();
+        let calls_in_flight = loads(survey, descriptor, id).map(|load| load.calls).sum();
         LiveLane { model: lane.name(), workers, instances_queued, calls_queued, calls_in_flight, waits }
     };
-    posting.lane_ids().zip(&posting.lanes).map(lane).collect()
+    descriptor.lane_ids().zip(&descriptor.lanes).map(lane).collect()
 }
 
 pub fn no_worker(survey: &Survey, lane: &Lane) -> String {

@@ -23,9 +23,9 @@ pub use dispatch::BATCH_LOOKAHEAD;
 use evalmill_base::call::Draw;
 use evalmill_base::ids::MemberId;
 use evalmill_base::problem::Problem;
-use evalmill_shared::member::{Lane, Posting};
-use evalmill_shared::service::persist;
-use evalmill_shared::store::{SqliteStore, Store};
+use evalmill_shared::member::{Lane, RunDescriptor};
+use evalmill_shared::service::retry_until_available;
+use evalmill_shared::store::{Ledger, SqliteStore};
 use evalmill_worker::sandbox::Sandbox;
 use evalmill_worker::{Caller, Services, Worker};
 use links::{Event, Links};
@@ -122,7 +122,7 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
         Some(worker) => worker.caller.clone(),
         None => Caller::start(me, services.clone(), stop).await,
     };
-    let posting = Posting {
+    let descriptor = RunDescriptor {
         run: me,
         sweep: sweep.id,
         name: sweep.name.clone(),
@@ -135,7 +135,7 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
         plan,
         archive: &archive,
         sweep: &sweep,
-        posting: &posting,
+        descriptor: &descriptor,
         services: &services,
         worker: worker.as_deref(),
     };
@@ -165,7 +165,7 @@ struct Session<'a> {
     plan: &'a Plan,
     archive: &'a Archive,
     sweep: &'a Sweep,
-    posting: &'a Posting,
+    descriptor: &'a RunDescriptor,
     services: &'a Services,
     worker: Option<&'a Worker>,
 }
@@ -179,18 +179,18 @@ impl Session<'_> {
         caller: Arc<Caller>,
         interrupted: CancellationToken,
     ) -> Result<(Ending, Balance, Balance)> {
-        let &Self { plan, archive, sweep, posting, services, worker } = self;
-        let mut keeper = Bookkeeper::start(archive, &*services.store, posting, plan.budget).await?;
+        let &Self { plan, archive, sweep, descriptor, services, worker } = self;
+        let mut keeper = Bookkeeper::start(archive, &*services.store, descriptor, plan.budget).await?;
         let opening = keeper.update(false).await?;
         let ((events, inbox), (outbox, outgoing)) = (mpsc::channel(2), mpsc::unbounded_channel());
         let closing = CancellationToken::new();
-        let links = Links { services, posting, worker, events: events.clone(), closing: closing.clone() };
-        persist(|| links.declare()).await;
+        let links = Links { services, descriptor, worker, events: events.clone(), closing: closing.clone() };
+        retry_until_available(|| links.declare()).await;
         let draw = Draw { seed: plan.seed, fresh: sweep.fresh.then_some(sweep.id), ..Draw::default() };
         let conductor = conductor::Conductor {
             cluster: worker.is_none(),
             flights: flights::Flights::new(plan, sweep.id, draw, outbox),
-            grader: assess::Grader { plan, posting, caller, store: services.store.clone(), draw },
+            grader: assess::Grader { plan, descriptor, caller, store: services.store.clone(), draw },
             balance: opening.clone(),
             closing: closing.clone(),
             state: Default::default(),
@@ -198,7 +198,7 @@ impl Session<'_> {
             archive,
             sweep,
             rows,
-            posting,
+            descriptor,
             progress,
         };
         let keep_books = async {
@@ -238,20 +238,20 @@ impl Session<'_> {
         }
         if SqliteStore::path(&settings.state_dir).exists() {
             let embedded = SqliteStore::open(&settings.state_dir)?;
-            if persist(|| embedded.statement(sweep, None)).await.is_some() {
-                Bookkeeper::start(self.archive, &embedded, self.posting, None).await?.close().await?;
-                persist(|| embedded.forget_sweep(sweep)).await;
+            if retry_until_available(|| embedded.statement(sweep, None)).await.is_some() {
+                Bookkeeper::start(self.archive, &embedded, self.descriptor, None).await?.close().await?;
+                retry_until_available(|| embedded.forget_sweep(sweep)).await;
             }
         }
         if !queues.is_empty() {
             // Workers must see that the killed run is over before its queues go, or they wait for the broker.
-            persist(|| self.services.store.start_ledger(sweep, self.posting.run)).await;
+            retry_until_available(|| self.services.store.start_ledger(sweep, self.descriptor.run)).await;
             tokio::time::sleep(WORKERS_NOTICE).await;
         }
         if self.delete_queues(&queues).await {
             queues.clear();
         }
-        queues.extend(self.posting.queues().into_iter().map(|queue| queue.name));
+        queues.extend(self.descriptor.queues().into_iter().map(|queue| queue.name));
         self.archive.set_queues(sweep, &queues)
     }
 
@@ -260,8 +260,8 @@ impl Session<'_> {
             worker.leave().await;
             return Ok(());
         }
-        // If the store is away, the posting's lifetime runs out instead.
-        let _ = self.services.store.leave(self.posting.run).await;
+        // If the store is away, the descriptor's lifetime runs out instead.
+        let _ = self.services.store.leave(self.descriptor.run).await;
         if self.delete_queues(&self.archive.queues(self.sweep.id)?).await {
             books::write(self.archive, || self.archive.set_queues(self.sweep.id, &[])).await?;
         }
@@ -271,7 +271,7 @@ impl Session<'_> {
     async fn delete_queues(&self, names: &[String]) -> bool {
         let delete = async {
             for name in names.iter().rev() {
-                persist(|| self.services.queue.delete(name)).await;
+                retry_until_available(|| self.services.queue.delete(name)).await;
             }
         };
         tokio::time::timeout(TIDYING, delete).await.is_ok()

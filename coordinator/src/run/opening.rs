@@ -3,8 +3,8 @@
 use anyhow::Result;
 use evalmill_base::job::decode;
 use evalmill_base::problem::Problem;
-use evalmill_shared::member::{MemberKind, Posting};
-use evalmill_shared::service::persist;
+use evalmill_shared::member::{MemberKind, RunDescriptor};
+use evalmill_shared::service::retry_until_available;
 use evalmill_shared::store::Store;
 
 use evalmill_archive::{Archive, Spend, Sweep};
@@ -14,10 +14,11 @@ use evalmill_sweep::Plan;
 /// Two folders with one sweep would book each other's charges. A killed run of this folder is known by its queues.
 pub async fn refuse_a_running_copy(archive: &Archive, store: &dyn Store, sweep: &Sweep) -> Result<()> {
     let own_queues = archive.queues(sweep.id)?;
-    let is_copy =
-        |posting: Posting| posting.sweep == sweep.id && !own_queues.contains(&posting.reports().name);
-    let postings = persist(|| store.members(MemberKind::Run)).await;
-    if postings.iter().filter_map(|posting| decode(posting).ok()).any(is_copy) {
+    let is_copy = |descriptor: RunDescriptor| {
+        descriptor.sweep == sweep.id && !own_queues.contains(&descriptor.reports().name)
+    };
+    let descriptors = retry_until_available(|| store.members(MemberKind::Run)).await;
+    if descriptors.iter().filter_map(|descriptor| decode(descriptor).ok()).any(is_copy) {
         let cause = format!("sweep `{}` is already running, from a copy of this state folder", sweep.name);
         return Err(
             Problem::new(cause, "stop that run, or start a sweep of your own with another `name`").into()

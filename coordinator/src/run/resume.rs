@@ -11,7 +11,7 @@ use evalmill_base::money::{Service, Usd};
 use evalmill_base::problem::Problem;
 use evalmill_benchmarks::Benchmark;
 use evalmill_benchmarks::score::Scorer;
-use evalmill_shared::service::persist;
+use evalmill_shared::service::retry_until_available;
 use evalmill_shared::store::{Settlement, Store};
 use futures::future::join_all;
 
@@ -189,9 +189,9 @@ pub async fn restock(archive: &Archive, store: &dyn Store, sweep: SweepId, rows:
             epoch: Epoch::random(),
             bill: Bill::Nothing,
             record: Some(&record),
-            tell: None,
+            waiter: None,
         };
-        persist(|| store.settle(&settlement)).await
+        retry_until_available(|| store.settle(&settlement)).await
     };
     for &row in rows {
         join_all(archive.trace(row)?.calls.into_iter().map(put_back)).await;

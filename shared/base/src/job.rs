@@ -23,12 +23,12 @@ pub enum Unreadable {
     Malformed(#[from] serde_json::Error),
 }
 
-/// A JSON pair of the format and the message.
+/// Writes a message as a JSON pair of the format and the message.
 pub fn encode(message: &impl Serialize) -> Vec<u8> {
     to_json(&(FORMAT, message))
 }
 
-/// With room for a usual message, so that it is not moved as it grows.
+/// Writes JSON into a buffer with room for a usual message, so that it is not moved as it grows.
 pub fn to_json(value: &impl Serialize) -> Vec<u8> {
     let mut json = Vec::with_capacity(1_024);
     serde_json::to_writer(&mut json, value).expect("messages and records are plain data");
@@ -206,7 +206,7 @@ pub struct InstanceReport {
     pub id: InstanceId,
     pub outcome: Result<Solution, Halt>,
     pub notes: Notes,
-    /// Those that were answered, in the order in which the method asked.
+    /// The calls that were answered, in the order in which the method asked.
     pub calls: Vec<CallRef>,
     pub seconds: f64,
 }

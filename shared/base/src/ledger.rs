@@ -76,10 +76,11 @@ pub struct Charge {
 
 impl Charge {
     pub fn nothing(account: Account) -> Self {
-        Entry { account, reservation: Usd::ZERO, bill: Bill::Nothing, batch_row: None }.into_charge(false)
+        LedgerEntry { account, reservation: Usd::ZERO, bill: Bill::Nothing, batch_row: None }
+            .into_charge(false)
     }
 
-    /// What it takes from the budget.
+    /// Returns what the charge takes from the budget.
     pub fn committed(&self) -> Usd {
         self.spent + self.unconfirmed
     }
@@ -87,7 +88,7 @@ impl Charge {
 
 /// A bill with what is needed to book it, as a store keeps it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
+pub struct LedgerEntry {
     account: Account,
     reservation: Usd,
     bill: Bill,
@@ -95,7 +96,7 @@ pub struct Entry {
     batch_row: Option<LeaseId>,
 }
 
-impl Entry {
+impl LedgerEntry {
     pub fn new(lease: &Lease, bill: Bill) -> Self {
         let batch_row = (lease.holder == BATCH_HOLDER).then_some(lease.id);
         Self { account: lease.account.clone(), reservation: lease.reservation, bill, batch_row }
@@ -109,7 +110,7 @@ impl Entry {
         }
     }
 
-    /// `late` is for a lease that had lapsed, and so was already booked as unconfirmed.
+    /// Makes the line that is booked. `late` is for a lease that had lapsed, and so was already booked as unconfirmed.
     pub fn into_charge(self, late: bool) -> Charge {
         let (calls_paid, spent, usage) = match self.bill {
             Bill::Paid { amount, usage } => (1, amount, usage),
@@ -131,16 +132,23 @@ pub struct Statement {
     /// Whether calls may be claimed.
     pub open: bool,
     pub reserved: Usd,
-    /// Leases that are not yet settled, apart from those that wait in a batch.
-    pub leases: u64,
+    /// Whether any lease is not yet settled, apart from those that wait in a batch.
+    pub has_leases: bool,
     /// The number of the first of `charges`. An epoch's charges count from 0.
     pub first: u64,
     pub charges: Vec<Charge>,
 }
 
 impl Statement {
-    /// Charges that come from no store, as a ledger of their own.
+    /// Wraps charges that come from no store as a ledger of their own.
     pub fn apart(charges: Vec<Charge>) -> Self {
-        Self { epoch: Epoch::random(), open: false, reserved: Usd::ZERO, leases: 0, first: 0, charges }
+        Self {
+            epoch: Epoch::random(),
+            open: false,
+            reserved: Usd::ZERO,
+            has_leases: false,
+            first: 0,
+            charges,
+        }
     }
 }

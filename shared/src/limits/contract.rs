@@ -10,7 +10,7 @@ const COST: Duration = Duration::from_secs(600);
 
 struct Member {
     store: Arc<dyn LimitStore>,
-    blank: Visit,
+    blank: LimitRequest,
 }
 
 impl Member {
@@ -19,11 +19,11 @@ impl Member {
         let model = MemberId::random().to_string();
         [(); 2].map(|()| Self {
             store: store.clone(),
-            blank: Visit {
+            blank: LimitRequest {
                 model: model.clone(),
                 member: MemberId::random(),
                 serial: 0,
-                tally: Tally::default(),
+                counts: CallCounts::default(),
                 pools: Vec::new(),
                 turn: None,
                 revision: None,
@@ -32,19 +32,19 @@ impl Member {
         })
     }
 
-    fn next(&mut self) -> Visit {
+    fn next(&mut self) -> LimitRequest {
         self.blank.serial += 1;
         self.blank.clone()
     }
 
-    async fn visit(&mut self, fill: impl FnOnce(&mut Visit)) -> Reading {
+    async fn visit(&mut self, fill: impl FnOnce(&mut LimitRequest)) -> LimitReply {
         let mut visit = self.next();
         fill(&mut visit);
-        self.store.visit(&visit).await.unwrap()
+        self.store.exchange(&visit).await.unwrap()
     }
 
-    fn charges(&self, meters: &[&str]) -> Option<Vec<Charge>> {
-        let charge = |meter| Charge { meter: format!("{}{meter}", self.blank.model), cost: COST };
+    fn charges(&self, meters: &[&str]) -> Option<Vec<MeterCharge>> {
+        let charge = |meter| MeterCharge { meter: format!("{}{meter}", self.blank.model), cost: COST };
         Some(meters.iter().map(charge).collect())
     }
 
@@ -88,11 +88,11 @@ async fn an_idle_meter_saves_up_no_burst(store: Arc<dyn LimitStore>) {
 
 async fn a_repeated_or_late_visit_changes_nothing(store: Arc<dyn LimitStore>) {
     let [mut one, _] = Member::pair(store.clone());
-    let tally = Tally { sent: 3, refused: 1 };
-    let late = Visit { tally, turn: one.charges(&["a"]), ..one.next() };
-    let repeated = Visit { serial: one.next().serial, ..late.clone() };
+    let counts = CallCounts { sent: 3, refused: 1 };
+    let late = LimitRequest { counts, turn: one.charges(&["a"]), ..one.next() };
+    let repeated = LimitRequest { serial: one.next().serial, ..late.clone() };
     for visit in [&repeated, &repeated, &late] {
-        assert_eq!(store.visit(visit).await.unwrap().now.tally, tally);
+        assert_eq!(store.exchange(visit).await.unwrap().now.counts, counts);
     }
     assert_eq!(one.calls_ahead(&["a"]).await, 1);
 }
@@ -120,21 +120,21 @@ async fn a_freed_place_goes_to_the_member_with_fewer(store: Arc<dyn LimitStore>)
 async fn only_the_first_revision_of_a_lesson_holds(store: Arc<dyn LimitStore>) {
     let [mut one, mut other] = Member::pair(store);
     let revision = |from: &str, to: &str| Some(Revision { from: from.into(), to: to.into() });
-    assert_eq!(one.visit(|visit| visit.revision = revision("", "\"é\"")).await.lesson, "\"é\"");
-    assert_eq!(other.visit(|visit| visit.revision = revision("", "lost")).await.lesson, "\"é\"");
-    assert_eq!(other.visit(|visit| visit.revision = revision("\"é\"", "next")).await.lesson, "next");
+    assert_eq!(one.visit(|visit| visit.revision = revision("", "\"é\"")).await.learned, "\"é\"");
+    assert_eq!(other.visit(|visit| visit.revision = revision("", "lost")).await.learned, "\"é\"");
+    assert_eq!(other.visit(|visit| visit.revision = revision("\"é\"", "next")).await.learned, "next");
 }
 
 async fn a_visit_looks_back_on_the_whole_fleet(store: Arc<dyn LimitStore>) {
     let [mut one, mut other] = Member::pair(store);
-    one.visit(|visit| visit.tally = Tally { sent: 5, refused: 0 }).await;
-    tokio::time::sleep(2 * MARK_INTERVAL).await;
-    other.visit(|visit| visit.tally = Tally { sent: 7, refused: 2 }).await;
+    one.visit(|visit| visit.counts = CallCounts { sent: 5, refused: 0 }).await;
+    tokio::time::sleep(2 * CHECKPOINT_INTERVAL).await;
+    other.visit(|visit| visit.counts = CallCounts { sent: 7, refused: 2 }).await;
     let far = one.visit(|visit| visit.look_back = Some(Duration::from_secs(60))).await;
-    assert_eq!(far.now.tally.since(far.then.tally), Tally { sent: 12, refused: 2 });
-    assert!(far.now.at >= far.then.at + MARK_INTERVAL);
-    tokio::time::sleep(2 * MARK_INTERVAL).await;
-    let near = one.visit(|visit| visit.look_back = Some(MARK_INTERVAL)).await;
+    assert_eq!(far.now.counts.since(far.then.counts), CallCounts { sent: 12, refused: 2 });
+    assert!(far.now.at >= far.then.at + CHECKPOINT_INTERVAL);
+    tokio::time::sleep(2 * CHECKPOINT_INTERVAL).await;
+    let near = one.visit(|visit| visit.look_back = Some(CHECKPOINT_INTERVAL)).await;
     assert_eq!(near.then, near.now);
 }
 
@@ -185,7 +185,7 @@ for_both_stores!(
 
 #[tokio::test(start_paused = true)]
 async fn local_places_of_a_silent_member_come_back() {
-    places_of_a_silent_member_come_back(Arc::new(LocalLimits::default()), PLACE_LEASE).await;
+    places_of_a_silent_member_come_back(Arc::new(LocalLimits::default()), SLOT_LEASE).await;
 }
 
 #[tokio::test]
@@ -193,7 +193,7 @@ async fn local_places_of_a_silent_member_come_back() {
 async fn redis_places_of_a_silent_member_come_back() {
     let mut store = RedisLimits::new(&link().await);
     let lease = Duration::from_secs(3);
-    store.place_lease = lease;
+    store.slot_lease = lease;
     places_of_a_silent_member_come_back(Arc::new(store), lease).await;
 }
 
@@ -202,7 +202,7 @@ async fn redis_places_of_a_silent_member_come_back() {
 async fn every_redis_key_expires() {
     let mut link = link().await;
     let [mut one, _] = Member::pair(Arc::new(RedisLimits::new(&link)));
-    one.visit(|visit| visit.tally.sent = 1).await;
+    one.visit(|visit| visit.counts.sent = 1).await;
     one.takes_a_place(0, 1).await;
     let pattern = format!("{REDIS_PREFIX}limits:*{}*", one.blank.model);
     let keys: Vec<String> =

@@ -13,8 +13,8 @@ use governor::{Quota, RateLimiter};
 use tokio::time::Instant;
 
 use super::{
-    CLAIM_LEASE, Charge, LimitStore, MARK_INTERVAL, MEMORY, MOST_MARKS, Mark, PLACE_LEASE, Pool, Reading,
-    Visit,
+    CHECKPOINT_INTERVAL, CLAIM_LEASE, Checkpoint, LimitReply, LimitRequest, LimitStore, MEMORY,
+    MOST_CHECKPOINTS, MeterCharge, Pool, SLOT_LEASE,
 };
 use crate::service::Unavailable;
 use evalmill_base::ids::MemberId;
@@ -29,30 +29,30 @@ pub struct LocalLimits {
 struct State {
     clock: TokioClock,
     models: HashMap<String, Record>,
-    pools: HashMap<String, Places>,
+    pools: HashMap<String, Slots>,
     meters: HashMap<String, Meter>,
 }
 
 #[async_trait]
 impl LimitStore for LocalLimits {
-    async fn visit(&self, visit: &Visit) -> Result<Reading, Unavailable> {
+    async fn exchange(&self, visit: &LimitRequest) -> Result<LimitReply, Unavailable> {
         let mut state = lock(&self.state);
         let now = state.clock.now();
         state.models.retain(|_, record| now < record.latest.at + MEMORY);
         let record = state.models.entry(visit.model.clone()).or_default();
         let is_new = record.note(visit, now);
         let reading = record.reading(visit.look_back);
-        Ok(Reading { turn: if is_new { state.grant(visit, now) } else { None }, ..reading })
+        Ok(LimitReply { turn: if is_new { state.grant(visit, now) } else { None }, ..reading })
     }
 }
 
 impl State {
-    fn grant(&mut self, visit: &Visit, now: Duration) -> Option<Duration> {
+    fn grant(&mut self, visit: &LimitRequest, now: Duration) -> Option<Duration> {
         let mut full = Vec::new();
         for pool in &visit.pools {
-            let places = self.pools.entry(pool.name.clone()).or_default();
-            places.0.retain(|_, holder| now < holder.seen + PLACE_LEASE);
-            full.push(visit.turn.is_some() && !places.has_room(pool, visit.member, now));
+            let slots = self.pools.entry(pool.name.clone()).or_default();
+            slots.0.retain(|_, holder| now < holder.seen + SLOT_LEASE);
+            full.push(visit.turn.is_some() && !slots.has_room(pool, visit.member, now));
         }
         let charges = visit.turn.as_ref().filter(|_| !full.contains(&true));
         for (pool, is_full) in visit.pools.iter().zip(full) {
@@ -61,13 +61,13 @@ impl State {
             holder.held = pool.held + u32::from(charges.is_some() && pool.wanted_within.is_some());
             if visit.turn.is_some() {
                 let since = holder.claim(now).unwrap_or(now);
-                holder.claim = is_full.then_some(Claim { since, renewed: now });
+                holder.claim = is_full.then_some(Waiter { since, renewed: now });
             }
         }
         Some(charges?.iter().map(|charge| self.charge(charge)).max().unwrap_or_default())
     }
 
-    fn charge(&mut self, charge: &Charge) -> Duration {
+    fn charge(&mut self, charge: &MeterCharge) -> Duration {
         self.meters.entry(charge.meter.clone()).or_insert_with(|| Meter::new(self.clock)).charge(charge.cost)
     }
 }
@@ -114,51 +114,52 @@ impl Meter {
 #[derive(Default)]
 struct Record {
     serials: HashMap<MemberId, u64>,
-    latest: Mark,
-    marks: VecDeque<Mark>,
-    lesson: String,
+    latest: Checkpoint,
+    marks: VecDeque<Checkpoint>,
+    learned: String,
 }
 
 impl Record {
     /// False for a visit that was seen before.
-    fn note(&mut self, visit: &Visit, now: Duration) -> bool {
+    fn note(&mut self, visit: &LimitRequest, now: Duration) -> bool {
         self.latest.at = now;
         if self.serials.get(&visit.member).is_some_and(|&last| visit.serial <= last) {
             return false;
         }
         self.serials.insert(visit.member, visit.serial);
-        if visit.tally.sent > 0 && self.marks.front().is_none_or(|mark| now >= mark.at + MARK_INTERVAL) {
+        if visit.counts.sent > 0 && self.marks.front().is_none_or(|mark| now >= mark.at + CHECKPOINT_INTERVAL)
+        {
             self.marks.push_front(self.latest);
-            self.marks.truncate(MOST_MARKS);
+            self.marks.truncate(MOST_CHECKPOINTS);
         }
-        self.latest.tally.sent += visit.tally.sent;
-        self.latest.tally.refused += visit.tally.refused;
-        if let Some(revision) = visit.revision.as_ref().filter(|revision| revision.from == self.lesson) {
-            self.lesson.clone_from(&revision.to);
+        self.latest.counts.sent += visit.counts.sent;
+        self.latest.counts.refused += visit.counts.refused;
+        if let Some(revision) = visit.revision.as_ref().filter(|revision| revision.from == self.learned) {
+            self.learned.clone_from(&revision.to);
         }
         true
     }
 
-    fn reading(&self, look_back: Option<Duration>) -> Reading {
+    fn reading(&self, look_back: Option<Duration>) -> LimitReply {
         let now = self.latest;
         let then =
             look_back.and_then(|span| self.marks.iter().take_while(|mark| mark.at + span >= now.at).last());
-        Reading { now, then: *then.unwrap_or(&now), turn: None, lesson: self.lesson.clone() }
+        LimitReply { now, then: *then.unwrap_or(&now), turn: None, learned: self.learned.clone() }
     }
 }
 
 #[derive(Default)]
-struct Places(HashMap<MemberId, Holder>);
+struct Slots(HashMap<MemberId, Holder>);
 
 #[derive(Default)]
 struct Holder {
     held: u32,
     seen: Duration,
-    claim: Option<Claim>,
+    claim: Option<Waiter>,
 }
 
 #[derive(Clone, Copy)]
-struct Claim {
+struct Waiter {
     since: Duration,
     renewed: Duration,
 }
@@ -169,7 +170,7 @@ impl Holder {
     }
 }
 
-impl Places {
+impl Slots {
     /// A place is kept for each waiting member that holds fewer, or that holds none and has waited longer.
     /// Otherwise whoever frees a place would always be the first to take it again.
     fn has_room(&self, pool: &Pool, member: MemberId, now: Duration) -> bool {

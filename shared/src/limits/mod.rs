@@ -17,7 +17,7 @@ use crate::service::Unavailable;
 use evalmill_base::ids::MemberId;
 
 /// A member's places come back this long after its last visit.
-pub const PLACE_LEASE: Duration = Duration::from_secs(15);
+pub const SLOT_LEASE: Duration = Duration::from_secs(15);
 
 /// A member that found a pool full keeps its claim for this long, unless it asks again.
 const CLAIM_LEASE: Duration = Duration::from_millis(500);
@@ -26,8 +26,8 @@ const CLAIM_LEASE: Duration = Duration::from_millis(500);
 const MEMORY: Duration = Duration::from_secs(30 * 60);
 
 /// The tally is noted this often, so that a visit can look back.
-const MARK_INTERVAL: Duration = Duration::from_millis(50);
-const MOST_MARKS: usize = 1200;
+const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(50);
+const MOST_CHECKPOINTS: usize = 1200;
 
 /// What the headers of a response say about the account's limits.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -41,22 +41,22 @@ pub struct RateHints {
 #[async_trait]
 pub trait LimitStore: Send + Sync {
     /// Does all that the visit asks in one atomic step.
-    async fn visit(&self, visit: &Visit) -> Result<Reading, Unavailable>;
+    async fn exchange(&self, visit: &LimitRequest) -> Result<LimitReply, Unavailable>;
 }
 
 /// All that one worker has to tell and to ask about one model.
 #[derive(Clone, Debug)]
-pub struct Visit {
+pub struct LimitRequest {
     /// Names the tally and the lesson.
     pub model: String,
     pub member: MemberId,
     /// Grows with each of the member's visits. One that comes twice, or too late, changes nothing.
     pub serial: u64,
     /// Calls since the member's last visit.
-    pub tally: Tally,
+    pub counts: CallCounts,
     pub pools: Vec<Pool>,
     /// A turn is granted, and these are charged, only if every pool has the place that is wanted of it.
-    pub turn: Option<Vec<Charge>>,
+    pub turn: Option<Vec<MeterCharge>>,
     pub revision: Option<Revision>,
     pub look_back: Option<Duration>,
 }
@@ -73,7 +73,7 @@ pub struct Pool {
 
 /// A call's share of a rate, as the time that the rate needs to make up for it.
 #[derive(Clone, Debug)]
-pub struct Charge {
+pub struct MeterCharge {
     pub meter: String,
     pub cost: Duration,
 }
@@ -86,30 +86,30 @@ pub struct Revision {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Reading {
-    pub now: Mark,
+pub struct LimitReply {
+    pub now: Checkpoint,
     /// The earliest mark within the look back, or `now`.
-    pub then: Mark,
+    pub then: Checkpoint,
     /// The wait until the turn that was granted.
     pub turn: Option<Duration>,
     /// What the workers have learnt, in their own words. Empty at first.
-    pub lesson: String,
+    pub learned: String,
 }
 
 /// The fleet's running tally at a time on the store's clock.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Mark {
+pub struct Checkpoint {
     pub at: Duration,
-    pub tally: Tally,
+    pub counts: CallCounts,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct Tally {
+pub struct CallCounts {
     pub sent: u64,
     pub refused: u64,
 }
 
-impl Tally {
+impl CallCounts {
     pub fn since(self, earlier: Self) -> Self {
         Self {
             sent: self.sent.saturating_sub(earlier.sent),

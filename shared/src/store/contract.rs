@@ -94,9 +94,9 @@ impl<'a> Desk<'a> {
 
     async fn pay(&self, lease: &Lease, nanos: i64, text: &str) -> bool {
         let bill = Bill::Paid { amount: Usd::from_nanos(nanos), usage: Usage::default() };
-        let tell = Some((self.run, self.run));
+        let waiter = Some((self.run, self.run));
         self.store
-            .settle(&Settlement { lease, epoch: self.epoch, bill, record: Some(&record(text)), tell })
+            .settle(&Settlement { lease, epoch: self.epoch, bill, record: Some(&record(text)), waiter })
             .await
             .unwrap()
     }
@@ -112,8 +112,8 @@ impl<'a> Desk<'a> {
         [sum(|charge| charge.spent), sum(|charge| charge.unconfirmed), statement.reserved.nanos()]
     }
 
-    async fn standing(&self, key: CallKey) -> Standing {
-        self.store.standings(&[key]).await.unwrap()[0]
+    async fn standing(&self, key: CallKey) -> CallState {
+        self.store.call_states(&[key]).await.unwrap()[0]
     }
 }
 
@@ -132,18 +132,18 @@ async fn a_call_is_granted_once_and_then_found(desk: Desk<'_>) {
     let mut announcements = desk.store.listen(desk.run).await.unwrap();
     let lease = desk.granted().await;
     assert_eq!(desk.claim(&desk.lease(lease.key)).await, Claim::Held);
-    assert_eq!(desk.standing(lease.key).await, Standing::Held);
+    assert_eq!(desk.standing(lease.key).await, CallState::Held);
     assert!(desk.pay(&lease, 7, "four").await);
     assert_eq!(announcements.next().await.unwrap().outcome, Ok(record("four").content.answer()));
     assert_eq!(desk.claim(&desk.lease(lease.key)).await, Claim::Stored);
-    assert_eq!(desk.standing(lease.key).await, Standing::Stored);
+    assert_eq!(desk.standing(lease.key).await, CallState::Stored);
     assert_eq!(
         desk.store.records(&[CallKey::random(), lease.key]).await.unwrap(),
         [None, Some(record("four"))]
     );
     assert_eq!(desk.books().await, [7, 0, 0]);
-    assert!(desk.store.sweep_cache(Duration::ZERO, false).await.unwrap().replies >= 1);
-    assert_eq!(desk.store.sweep_cache(Duration::from_secs(86_400), true).await.unwrap().replies, 0);
+    assert!(desk.store.prune_cache(Duration::ZERO, false).await.unwrap().replies >= 1);
+    assert_eq!(desk.store.prune_cache(Duration::from_secs(86_400), true).await.unwrap().replies, 0);
 }
 
 async fn repeating_a_step_changes_nothing(desk: Desk<'_>) {
@@ -176,7 +176,7 @@ async fn racing_claims_stay_within_the_budget(desk: Desk<'_>) {
 async fn a_dead_holders_call_is_unconfirmed_until_its_late_reply(desk: Desk<'_>) {
     let frozen = desk.granted().await;
     desk.store.leave(frozen.holder).await.unwrap();
-    assert_eq!(desk.standing(frozen.key).await, Standing::Free);
+    assert_eq!(desk.standing(frozen.key).await, CallState::Free);
     let second = desk.lease(frozen.key);
     assert_eq!(desk.claim(&second).await, Claim::Granted(desk.epoch));
     desk.pay(&second, 7, "first stored").await;
@@ -195,7 +195,7 @@ async fn a_lease_that_was_never_sent_lapses_for_nothing(desk: Desk<'_>) {
         desk.store.claim(lease, false).await.unwrap();
     }
     assert!(desk.store.mark_sent(&sent).await.unwrap());
-    assert_eq!(desk.statement().await.leases, 2);
+    assert!(desk.statement().await.has_leases);
     for lease in [&waiting, &sent] {
         desk.store.leave(lease.holder).await.unwrap();
     }
@@ -212,14 +212,14 @@ async fn no_call_is_made_without_an_open_ledger(desk: Desk<'_>) {
     desk.store.open_ledger(desk.sweep, desk.epoch, None).await.unwrap();
     assert_eq!(desk.claim(&desk.lease(CallKey::random())).await, Claim::NoLedger);
     assert_eq!(desk.store.statement(desk.sweep, None).await.unwrap(), None);
-    assert_eq!(desk.standing(waiting.key).await, Standing::Free);
+    assert_eq!(desk.standing(waiting.key).await, CallState::Free);
 }
 
 async fn a_reply_from_before_a_lost_ledger_is_booked_once(desk: Desk<'_>) {
     let lease = desk.granted().await;
     desk.store.forget_sweep(desk.sweep).await.unwrap();
     assert!(!desk.pay(&lease, 7, "kept").await);
-    assert_eq!(desk.standing(lease.key).await, Standing::Stored);
+    assert_eq!(desk.standing(lease.key).await, CallState::Stored);
     assert_ne!(desk.store.start_ledger(desk.sweep, desk.run).await.unwrap(), desk.epoch);
     assert!(desk.pay(&lease, 7, "kept").await && desk.pay(&lease, 7, "kept").await);
     assert_eq!(desk.books().await, [7, 0, 0]);
@@ -253,14 +253,14 @@ async fn a_batch_keeps_its_leases_and_reservations(desk: Desk<'_>) {
     assert!(!hand(&[desk.lease(CallKey::random())], false).await);
     assert!(hand(&leases, false).await && hand(&leases, false).await);
     desk.store.leave(leases[0].holder).await.unwrap();
-    assert_eq!((desk.books().await, desk.statement().await.leases), ([0, 0, 10 * CENT.nanos()], 0));
+    assert_eq!((desk.books().await, desk.statement().await.has_leases), ([0, 0, 10 * CENT.nanos()], false));
     assert_eq!(desk.claim(&desk.lease(leases[0].key)).await, Claim::InBatch);
     assert_eq!(desk.claim(&desk.lease(CallKey::random())).await, Claim::InBatch);
 
-    desk.store.shelve(desk.sweep, Shelf::Batches, "tag", Some(b"header")).await.unwrap();
-    assert_eq!(desk.store.whole_shelf(desk.sweep, Shelf::Batches).await.unwrap(), [b"header"]);
+    desk.store.set_batch_part(desk.sweep, BatchPart::Header, "tag", Some(b"header")).await.unwrap();
+    assert_eq!(desk.store.batch_parts(desk.sweep, BatchPart::Header).await.unwrap(), [b"header"]);
     desk.store.forget_sweep(desk.sweep).await.unwrap();
-    assert_eq!(desk.store.shelved(desk.sweep, Shelf::Batches, "tag").await.unwrap(), None);
+    assert_eq!(desk.store.batch_part(desk.sweep, BatchPart::Header, "tag").await.unwrap(), None);
     desk.store.start_ledger(desk.sweep, desk.run).await.unwrap();
     let restored = [Lease { holder: BATCH_HOLDER, ..leases[0].clone() }];
     assert!(hand(&restored, true).await && hand(&restored, true).await);

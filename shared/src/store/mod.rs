@@ -1,4 +1,4 @@
-//! Replies, leases, ledgers and the roll of members. Every operation may be repeated without harm, since one
+//! Replies, ledgers, batches, members and notices. Every operation may be repeated without harm, since one
 //! that seemed to fail may have been applied.
 
 #[cfg(test)]
@@ -28,14 +28,29 @@ pub const STATEMENT_CHARGES: usize = 4_000;
 
 /// Calls in flight together reserve at most this part of an allowance, since a crash makes all of that unconfirmed.
 /// A call alone may take more.
-pub const STAKE_DIVISOR: i64 = 4;
+pub const IN_FLIGHT_DIVISOR: i64 = 4;
 
+/// A back end that has all five parts. Code that needs only one of them should take that one.
+pub trait Store: Replies + Ledger + Batches + Members + Notices {}
+
+impl<T: Replies + Ledger + Batches + Members + Notices> Store for T {}
+
+/// The cache of replies, by call key. [`Ledger::settle`] adds to it, since a reply and its charge are one step.
 #[async_trait]
-pub trait Store: Send + Sync {
+pub trait Replies: Send + Sync {
+    /// Reads the stored replies, with `None` for each key that has none.
     async fn records(&self, keys: &[CallKey]) -> Result<Vec<Option<Record>>>;
 
-    async fn standings(&self, keys: &[CallKey]) -> Result<Vec<Standing>>;
+    /// Says of each call whether it is answered, being made, or neither.
+    async fn call_states(&self, keys: &[CallKey]) -> Result<Vec<CallState>>;
 
+    /// Counts the cached replies that are at least this old, and removes them if `remove`.
+    async fn prune_cache(&self, at_least: Duration, remove: bool) -> Result<CacheSize>;
+}
+
+/// Each sweep's budget, the leases on its calls, and the charges that the archive has not yet collected.
+#[async_trait]
+pub trait Ledger: Send + Sync {
     /// In one step: finds the stored reply, or takes the lease with its reservation, or says why not.
     /// A lease that lapses before it is marked as `sent` costs nothing.
     async fn claim(&self, lease: &Lease, sent: bool) -> Result<Claim>;
@@ -47,57 +62,78 @@ pub trait Store: Send + Sync {
     /// False means that the bill is not booked yet, because the sweep has no ledger here.
     async fn settle(&self, settlement: &Settlement<'_>) -> Result<bool>;
 
-    /// Gives leases to [`BATCH_HOLDER`]. Those that are missing are made anew if `restore`; otherwise nothing
-    /// changes and the answer is false.
-    async fn hand_to_batch(&self, sweep: SweepId, leases: &[Lease], restore: bool) -> Result<bool>;
-
     /// Takes over the sweep's ledger, or starts one. It is closed, and any earlier `run` of it is taken for dead.
     async fn start_ledger(&self, sweep: SweepId, run: MemberId) -> Result<Epoch>;
 
     /// Lets calls be claimed while this epoch's spent, unconfirmed and reserved stay within `allowance`.
     async fn open_ledger(&self, sweep: SweepId, epoch: Epoch, allowance: Option<Usd>) -> Result<()>;
 
+    /// Refuses every further claim. Leases that are already granted can still be settled.
     async fn close_ledger(&self, sweep: SweepId) -> Result<()>;
 
     /// Books the leases of dead holders, forgets the charges that the archive has (`booked`), and gives the rest.
     /// If the rest begins before `booked`, the store has lost charges that it once had.
     async fn statement(&self, sweep: SweepId, booked: Option<(Epoch, u64)>) -> Result<Option<Statement>>;
 
-    /// Removes all that the sweep has here, apart from its replies.
+    /// Removes the sweep's ledger, leases and batches. Its replies stay.
     async fn forget_sweep(&self, sweep: SweepId) -> Result<()>;
+}
 
-    /// `None` takes the entry off the shelf.
-    async fn shelve(&self, sweep: SweepId, shelf: Shelf, name: &str, body: Option<&[u8]>) -> Result<()>;
+/// What a sweep keeps about its calls that wait in providers' batches.
+#[async_trait]
+pub trait Batches: Send + Sync {
+    /// Gives leases to [`BATCH_HOLDER`]. Those that are missing are made anew if `restore`; otherwise nothing
+    /// changes and the answer is false.
+    async fn hand_to_batch(&self, sweep: SweepId, leases: &[Lease], restore: bool) -> Result<bool>;
 
-    async fn shelved(&self, sweep: SweepId, shelf: Shelf, name: &str) -> Result<Option<Vec<u8>>>;
+    /// Stores one part under a name, or removes it if `body` is `None`.
+    async fn set_batch_part(
+        &self,
+        sweep: SweepId,
+        part: BatchPart,
+        name: &str,
+        body: Option<&[u8]>,
+    ) -> Result<()>;
 
-    async fn whole_shelf(&self, sweep: SweepId, shelf: Shelf) -> Result<Vec<Vec<u8>>>;
+    /// Reads the part that is stored under a name.
+    async fn batch_part(&self, sweep: SweepId, part: BatchPart, name: &str) -> Result<Option<Vec<u8>>>;
 
-    /// Says that a member lives, for `lifetime` more.
+    /// Reads all the sweep's parts of one kind.
+    async fn batch_parts(&self, sweep: SweepId, part: BatchPart) -> Result<Vec<Vec<u8>>>;
+}
+
+/// Which workers and runs are alive, and what each last said about itself.
+#[async_trait]
+pub trait Members: Send + Sync {
+    /// Stores a member's status, and counts it as alive for `lifetime` more.
     async fn heartbeat(
         &self,
         kind: MemberKind,
         member: MemberId,
-        card: &[u8],
+        status: &[u8],
         lifetime: Duration,
     ) -> Result<()>;
 
+    /// Counts a member as dead from now on.
     async fn leave(&self, member: MemberId) -> Result<()>;
 
-    /// The cards of those that live.
+    /// Reads the status of every member of one kind that is alive.
     async fn members(&self, kind: MemberKind) -> Result<Vec<Vec<u8>>>;
-
-    async fn announce(&self, to: MemberId, announcement: &Announcement) -> Result<()>;
-
-    /// Ends if the connection does; listen again to go on.
-    async fn listen(&self, member: MemberId) -> Result<BoxStream<'static, Announcement>>;
-
-    /// Counts the cached replies that are at least this old, and removes them if `remove`.
-    async fn sweep_cache(&self, at_least: Duration, remove: bool) -> Result<CacheSize>;
 }
 
+/// Messages to a process that waits. Any of them may be lost.
+#[async_trait]
+pub trait Notices: Send + Sync {
+    /// Tells a member what became of a call that it asked for.
+    async fn announce(&self, to: MemberId, announcement: &Announcement) -> Result<()>;
+
+    /// Receives a member's announcements. The stream ends if the connection does; listen again to go on.
+    async fn listen(&self, member: MemberId) -> Result<BoxStream<'static, Announcement>>;
+}
+
+/// Whether a call is answered, being made, or neither.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum CallState {
     Stored,
     /// A live member is making the call.
     Held,
@@ -105,6 +141,7 @@ pub enum Standing {
     Free,
 }
 
+/// The answer to a request for a lease.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Claim {
     Granted(Epoch),
@@ -119,33 +156,35 @@ pub enum Claim {
     NoLedger,
 }
 
+/// All that ends a lease: its bill, and the reply if one came.
 pub struct Settlement<'a> {
     pub lease: &'a Lease,
-    /// In which the lease was granted.
+    /// The epoch in which the lease was granted.
     pub epoch: Epoch,
     pub bill: Bill,
     pub record: Option<&'a Record>,
     /// A worker that waits for the record, and the `run` whose job it was.
-    pub tell: Option<(MemberId, MemberId)>,
+    pub waiter: Option<(MemberId, MemberId)>,
 }
 
-/// Small things that a sweep keeps by name until it ends.
+/// The kinds of things that a sweep keeps about its batches, each by name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shelf {
-    Batches,
-    BatchRows,
+pub enum BatchPart {
+    /// A pending batch, without its rows.
+    Header,
+    Rows,
     /// Why a row of a batch failed, for the parked instance that will ask for it again.
-    BatchFailures,
+    Failures,
 }
 
-impl Shelf {
-    const ALL: [Self; 3] = [Self::Batches, Self::BatchRows, Self::BatchFailures];
+impl BatchPart {
+    const ALL: [Self; 3] = [Self::Header, Self::Rows, Self::Failures];
 
     fn name(self) -> &'static str {
         match self {
-            Self::Batches => "batches",
-            Self::BatchRows => "batch-rows",
-            Self::BatchFailures => "batch-failures",
+            Self::Header => "batches",
+            Self::Rows => "batch-rows",
+            Self::Failures => "batch-failures",
         }
     }
 }

@@ -10,14 +10,14 @@ use futures::stream::BoxStream;
 use redis::{FromRedisValue, Script, ScriptInvocation};
 
 use super::{
-    BATCH_HOLDER, CacheSize, Claim, OUTAGE, Result, STAKE_DIVISOR, STATEMENT_CHARGES, Settlement, Shelf,
-    Standing, Store, kind_name,
+    BATCH_HOLDER, BatchPart, Batches, CacheSize, CallState, Claim, IN_FLIGHT_DIVISOR, Ledger, Members,
+    Notices, OUTAGE, Replies, Result, STATEMENT_CHARGES, Settlement, kind_name,
 };
 use crate::member::{LIFETIME, MemberKind};
 use crate::service::{REDIS_PATIENCE, REDIS_PREFIX, RedisLink, Unavailable};
 use evalmill_base::ids::{CallKey, Epoch, LeaseId, MemberId, SweepId};
 use evalmill_base::job::{Announcement, Answer, Record, decode, encode};
-use evalmill_base::ledger::{Bill, Entry, Lease, Statement};
+use evalmill_base::ledger::{Bill, Lease, LedgerEntry, Statement};
 use evalmill_base::locks::lock;
 use evalmill_base::money::Usd;
 
@@ -39,7 +39,7 @@ fn with_prelude(body: &str) -> Script {
     let prelude = include_str!("lua/prelude.lua");
     Script::new(&format!(
         "local PREFIX, BATCH_HOLDER, OUTAGE_MS, LIFETIME_MS = '{REDIS_PREFIX}', '{BATCH_HOLDER}', {outage}, {lifetime}\n\
-         local STAKE_DIVISOR = {STAKE_DIVISOR}\n\
+         local IN_FLIGHT_DIVISOR = {IN_FLIGHT_DIVISOR}\n\
          {prelude}{body}"
     ))
 }
@@ -101,7 +101,7 @@ fn name_lease<'a, 'b>(script: &'b mut ScriptInvocation<'a>, lease: &Lease) -> &'
 
 fn kept_lease(lease: &Lease, sent: bool) -> Vec<u8> {
     let mut kept = format!("{}{}{} ", u8::from(sent), lease.key, lease.reservation.nanos()).into_bytes();
-    kept.extend(encode(&Entry::new(lease, Bill::Unconfirmed)));
+    kept.extend(encode(&LedgerEntry::new(lease, Bill::Unconfirmed)));
     kept
 }
 
@@ -109,8 +109,8 @@ fn channel(member: MemberId) -> String {
     format!("{REDIS_PREFIX}to:{member}")
 }
 
-fn shelf_key(sweep: SweepId, shelf: Shelf) -> String {
-    format!("{REDIS_PREFIX}sweep:{sweep}:{}", shelf.name())
+fn batch_part_key(sweep: SweepId, part: BatchPart) -> String {
+    format!("{REDIS_PREFIX}sweep:{sweep}:{}", part.name())
 }
 
 fn garbled(what: impl std::fmt::Display) -> Unavailable {
@@ -118,7 +118,7 @@ fn garbled(what: impl std::fmt::Display) -> Unavailable {
 }
 
 #[async_trait]
-impl Store for RedisStore {
+impl Replies for RedisStore {
     async fn records(&self, keys: &[CallKey]) -> Result<Vec<Option<Record>>> {
         let mut records = Vec::with_capacity(keys.len());
         for keys in keys.chunks(500) {
@@ -136,20 +136,37 @@ impl Store for RedisStore {
         Ok(records)
     }
 
-    async fn standings(&self, keys: &[CallKey]) -> Result<Vec<Standing>> {
-        let mut standings = Vec::with_capacity(keys.len());
+    async fn call_states(&self, keys: &[CallKey]) -> Result<Vec<CallState>> {
+        let mut call_states = Vec::with_capacity(keys.len());
         for keys in keys.chunks(1_000) {
             let keys: Vec<_> = keys.iter().map(CallKey::to_string).collect();
-            let codes: Vec<i64> = self.invoke(script!("standings").arg(keys)).await?;
-            standings.extend(codes.into_iter().map(|code| match code {
-                2 => Standing::Stored,
-                1 => Standing::Held,
-                _ => Standing::Free,
+            let codes: Vec<i64> = self.invoke(script!("call_states").arg(keys)).await?;
+            call_states.extend(codes.into_iter().map(|code| match code {
+                2 => CallState::Stored,
+                1 => CallState::Held,
+                _ => CallState::Free,
             }));
         }
-        Ok(standings)
+        Ok(call_states)
     }
 
+    async fn prune_cache(&self, at_least: Duration, remove: bool) -> Result<CacheSize> {
+        let (mut size, mut cursor) = (CacheSize::default(), "0".to_owned());
+        loop {
+            let mut script = script!("prune_cache");
+            script.arg(&cursor).arg(at_least.as_secs()).arg(remove);
+            let (next, replies, bytes): (String, u64, u64) = self.invoke(&script).await?;
+            size = CacheSize { replies: size.replies + replies, bytes: size.bytes + bytes };
+            if next == "0" {
+                return Ok(size);
+            }
+            cursor = next;
+        }
+    }
+}
+
+#[async_trait]
+impl Ledger for RedisStore {
     async fn claim(&self, lease: &Lease, sent: bool) -> Result<Claim> {
         let mut script = script!("claim");
         name_lease(&mut script, lease).arg(lease.reservation.nanos()).arg(kept_lease(lease, sent));
@@ -173,8 +190,8 @@ impl Store for RedisStore {
     }
 
     async fn settle(&self, settlement: &Settlement<'_>) -> Result<bool> {
-        let &Settlement { lease, epoch, bill, record, tell } = settlement;
-        let entry = Entry::new(lease, bill);
+        let &Settlement { lease, epoch, bill, record, waiter } = settlement;
+        let entry = LedgerEntry::new(lease, bill);
         let mut script = script!("settle");
         name_lease(&mut script, lease).arg(lease.reservation.nanos()).arg(epoch.to_string());
         script.arg(bill != Bill::Nothing).arg(entry.committed().nanos()).arg(encode(&entry));
@@ -183,7 +200,7 @@ impl Store for RedisStore {
             [time.into_bytes(), encode(record)].concat()
         };
         script.arg(record.map(stamped).unwrap_or_default()).arg(self.keep_replies.as_secs().max(1));
-        match record.zip(tell) {
+        match record.zip(waiter) {
             Some((record, (waiter, run))) => {
                 let saying = |answer| encode(&Announcement { run, key: lease.key, outcome: Ok(answer) });
                 script.arg(channel(waiter)).arg(saying(record.content.answer())).arg(saying(Answer::InStore))
@@ -191,17 +208,6 @@ impl Store for RedisStore {
             None => script.arg(""),
         };
         self.invoke(&script).await.inspect(|_| self.let_go(lease))
-    }
-
-    async fn hand_to_batch(&self, sweep: SweepId, leases: &[Lease], restore: bool) -> Result<bool> {
-        let mut script = script!("hand_to_batch");
-        script.arg(sweep.to_string()).arg(restore);
-        for lease in leases {
-            script.arg(lease.holder.to_string()).arg(lease.id.to_string()).arg(kept_lease(lease, true));
-        }
-        let handed: bool = self.invoke(&script).await?;
-        leases.iter().filter(|_| handed).for_each(|lease| self.let_go(lease));
-        Ok(handed)
     }
 
     async fn start_ledger(&self, sweep: SweepId, run: MemberId) -> Result<Epoch> {
@@ -236,30 +242,61 @@ impl Store for RedisStore {
         };
         let charge = |kept: Vec<u8>| {
             let (mark, entry) = kept.split_first().ok_or_else(|| garbled("an empty charge"))?;
-            Ok(decode::<Entry>(entry).map_err(garbled)?.into_charge(*mark == b'l'))
+            Ok(decode::<LedgerEntry>(entry).map_err(garbled)?.into_charge(*mark == b'l'))
         };
         let charges = entries.into_iter().map(charge).collect::<Result<_>>()?;
         let epoch = epoch.parse().map_err(garbled)?;
-        Ok(Some(Statement { epoch, open, reserved: Usd::from_nanos(reserved), leases, first, charges }))
+        Ok(Some(Statement {
+            epoch,
+            open,
+            reserved: Usd::from_nanos(reserved),
+            has_leases: leases > 0,
+            first,
+            charges,
+        }))
     }
 
     async fn forget_sweep(&self, sweep: SweepId) -> Result<()> {
-        self.invoke(script!("forget_sweep").arg(sweep.to_string()).arg(&Shelf::ALL.map(Shelf::name))).await
+        self.invoke(script!("forget_sweep").arg(sweep.to_string()).arg(&BatchPart::ALL.map(BatchPart::name)))
+            .await
+    }
+}
+
+#[async_trait]
+impl Batches for RedisStore {
+    async fn hand_to_batch(&self, sweep: SweepId, leases: &[Lease], restore: bool) -> Result<bool> {
+        let mut script = script!("hand_to_batch");
+        script.arg(sweep.to_string()).arg(restore);
+        for lease in leases {
+            script.arg(lease.holder.to_string()).arg(lease.id.to_string()).arg(kept_lease(lease, true));
+        }
+        let handed: bool = self.invoke(&script).await?;
+        leases.iter().filter(|_| handed).for_each(|lease| self.let_go(lease));
+        Ok(handed)
     }
 
-    async fn shelve(&self, sweep: SweepId, shelf: Shelf, name: &str, body: Option<&[u8]>) -> Result<()> {
+    async fn set_batch_part(
+        &self,
+        sweep: SweepId,
+        part: BatchPart,
+        name: &str,
+        body: Option<&[u8]>,
+    ) -> Result<()> {
         let verb = if body.is_some() { "HSET" } else { "HDEL" };
-        self.query(redis::cmd(verb).arg(shelf_key(sweep, shelf)).arg(name).arg(body)).await
+        self.query(redis::cmd(verb).arg(batch_part_key(sweep, part)).arg(name).arg(body)).await
     }
 
-    async fn shelved(&self, sweep: SweepId, shelf: Shelf, name: &str) -> Result<Option<Vec<u8>>> {
-        self.query(redis::cmd("HGET").arg(shelf_key(sweep, shelf)).arg(name)).await
+    async fn batch_part(&self, sweep: SweepId, part: BatchPart, name: &str) -> Result<Option<Vec<u8>>> {
+        self.query(redis::cmd("HGET").arg(batch_part_key(sweep, part)).arg(name)).await
     }
 
-    async fn whole_shelf(&self, sweep: SweepId, shelf: Shelf) -> Result<Vec<Vec<u8>>> {
-        self.query(redis::cmd("HVALS").arg(shelf_key(sweep, shelf))).await
+    async fn batch_parts(&self, sweep: SweepId, part: BatchPart) -> Result<Vec<Vec<u8>>> {
+        self.query(redis::cmd("HVALS").arg(batch_part_key(sweep, part))).await
     }
+}
 
+#[async_trait]
+impl Members for RedisStore {
     async fn heartbeat(
         &self,
         kind: MemberKind,
@@ -289,7 +326,10 @@ impl Store for RedisStore {
     async fn members(&self, kind: MemberKind) -> Result<Vec<Vec<u8>>> {
         self.invoke(script!("members").arg(kind_name(kind))).await
     }
+}
 
+#[async_trait]
+impl Notices for RedisStore {
     async fn announce(&self, to: MemberId, announcement: &Announcement) -> Result<()> {
         self.query(redis::cmd("PUBLISH").arg(channel(to)).arg(encode(announcement))).await
     }
@@ -313,19 +353,5 @@ impl Store for RedisStore {
             .take_until(fallen_silent)
             .filter_map(|message| std::future::ready(decode(message.get_payload_bytes()).ok()))
             .boxed())
-    }
-
-    async fn sweep_cache(&self, at_least: Duration, remove: bool) -> Result<CacheSize> {
-        let (mut size, mut cursor) = (CacheSize::default(), "0".to_owned());
-        loop {
-            let mut script = script!("sweep_cache");
-            script.arg(&cursor).arg(at_least.as_secs()).arg(remove);
-            let (next, replies, bytes): (String, u64, u64) = self.invoke(&script).await?;
-            size = CacheSize { replies: size.replies + replies, bytes: size.bytes + bytes };
-            if next == "0" {
-                return Ok(size);
-            }
-            cursor = next;
-        }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::trial::{Trial, keys, on_shared_broker, posting, queues_left, redis};
+use super::trial::{Trial, descriptor, keys, on_shared_broker, queues_left, redis};
 use crate::harness::Desk;
 
 const DAY: i64 = 86_400;
@@ -42,10 +42,10 @@ fn a_finished_sweep_leaves_only_what_expires() {
     let trial = Trial::new(Desk::new().on(&cluster));
     let _workers = trial.workers(1);
     let run = trial.run_until_held(1);
-    let posting = posting(&cluster);
-    assert_eq!(queues_left(&cluster, &posting), posting.queues().len());
+    let descriptor = descriptor(&cluster);
+    assert_eq!(queues_left(&cluster, &descriptor), descriptor.queues().len());
     trial.finish(run);
-    assert_eq!(queues_left(&cluster, &posting), 0);
+    assert_eq!(queues_left(&cluster, &descriptor), 0);
 
     let lives = "local lives = {} for i, key in ipairs(redis.call('KEYS', '*')) do \
                  lives[i] = key .. ' ' .. redis.call('TTL', key) end return lives";
@@ -68,10 +68,10 @@ fn deleting_a_killed_sweep_removes_its_keys_and_queues() {
     let trial = Trial::new(Desk::new().on(&cluster));
     let workers = trial.workers(1);
     let run = trial.run_until_held(1);
-    let posting = posting(&cluster);
+    let descriptor = descriptor(&cluster);
     drop((run, workers));
     assert!(!keys(&cluster, "sweep:*").is_empty() && !keys(&cluster, "held:*").is_empty());
     trial.desk.evalmill(&["delete", "sweep", "--yes"]).exited(0);
     assert_eq!([keys(&cluster, "sweep:*"), keys(&cluster, "held:*")].concat(), [""; 0]);
-    assert_eq!(queues_left(&cluster, &posting), 0);
+    assert_eq!(queues_left(&cluster, &descriptor), 0);
 }

@@ -1,8 +1,8 @@
 //! Our own processes, killed outright or frozen.
 
 use super::trial::{
-    ITEMS, METHODS, RUN, SLOTS, Trial, assert_running, assert_same_results, count, keys, on_shared_broker,
-    posting, queues_left, undisturbed,
+    ITEMS, METHODS, RUN, SLOTS, Trial, assert_running, assert_same_results, count, descriptor, keys,
+    on_shared_broker, queues_left, undisturbed,
 };
 use crate::harness::{Desk, Process, nanos, wait_until};
 
@@ -76,7 +76,7 @@ fn a_killed_coordinator_costs_nothing_on_a_cluster() {
     let trial = Trial::new(Desk::new().on(&cluster));
     let mut workers = trial.workers(2);
     let run = trial.run_until_held(2);
-    let first = posting(&cluster);
+    let first = descriptor(&cluster);
     drop(run);
     trial.gate.allow(10);
     trial.gate.wait_until_holding(1);

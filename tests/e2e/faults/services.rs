@@ -9,8 +9,8 @@ use futures::StreamExt;
 
 use super::relay::Relay;
 use super::trial::{
-    ITEMS, METHODS, RUN, SLOTS, Trial, assert_running, assert_same_results, cluster, count, empty, keys,
-    on_shared_broker, posting, redis, undisturbed, with_broker, with_redis,
+    ITEMS, METHODS, RUN, SLOTS, Trial, assert_running, assert_same_results, cluster, count, descriptor,
+    empty, keys, on_shared_broker, redis, undisturbed, with_broker, with_redis,
 };
 use crate::harness::{Cluster, Desk, Process, Server, nanos, total, wait_until};
 
@@ -40,7 +40,7 @@ fn a_broker_that_is_killed_emptied_damaged_or_impatient_costs_nothing() {
     // A kill sometimes leaves a queue like this: listed, with no process behind it.
     let with_a_dead_queue = cluster(&broker.url);
     costs_nothing(&with_a_dead_queue, |_, _, _| {
-        let name = posting(&with_a_dead_queue).calls(LaneId(0)).name;
+        let name = descriptor(&with_a_dead_queue).calls(LaneId(0)).name;
         let stop = format!("ok = ra:stop_server(quorum_queues, {{'%2F_{name}', node()}}).");
         broker.script("rabbitmqctl", &["eval", &stop]);
         broker.script("rabbitmqctl", &["close_all_connections", "as at a restart"]);
@@ -187,7 +187,7 @@ fn poison_messages_are_set_aside() {
     costs_nothing(&cluster, |trial, _, _| {
         let poison =
             [&b"\xff\x00 junk"[..], b"", br#"[1,{"id":7}]"#, br#"[99,{"newer":true}]"#].map(Vec::from);
-        let queues = posting(&cluster).queues();
+        let queues = descriptor(&cluster).queues();
         with_broker(&cluster, async |broker| {
             for queue in &queues {
                 broker.publish(&queue.name, &poison).await.unwrap();
@@ -213,7 +213,7 @@ fn a_job_that_no_worker_finishes_fails_alone_and_can_be_retried() {
     let _worker = trial.workers(1);
     let run = trial.desk.spawn(&RUN);
     trial.gate.wait_until_holding(SLOTS);
-    let queue = posting(&cluster).instances(LaneId(0));
+    let queue = descriptor(&cluster).instances(LaneId(0));
     with_broker(&cluster, async |broker| {
         let deliveries = broker.consume(&queue.name, 1).await.unwrap().take(3 * DELIVERY_LIMIT as usize);
         // The last is handed back by a task, which needs the runtime for a moment.

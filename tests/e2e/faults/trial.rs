@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::OnceLock;
 
 use evalmill_base::job::decode;
-use evalmill_shared::member::Posting;
+use evalmill_shared::member::RunDescriptor;
 use evalmill_shared::queue::{Queue, RabbitQueue};
 use serde_json::{Value, json};
 
@@ -153,7 +153,7 @@ pub fn keys(cluster: &Cluster, pattern: &str) -> Vec<String> {
 }
 
 /// Of the one sweep that has run on this cluster.
-pub fn posting(cluster: &Cluster) -> Posting {
+pub fn descriptor(cluster: &Cluster) -> RunDescriptor {
     decode(redis(cluster, &["HVALS", "evalmill:1:runs"]).as_bytes()).unwrap()
 }
 
@@ -162,10 +162,10 @@ pub fn with_broker<T>(cluster: &Cluster, action: impl AsyncFnOnce(&RabbitQueue) 
     runtime.block_on(async { action(&RabbitQueue::connect(&cluster.amqp_url).await.unwrap()).await })
 }
 
-pub fn queues_left(cluster: &Cluster, posting: &Posting) -> usize {
+pub fn queues_left(cluster: &Cluster, descriptor: &RunDescriptor) -> usize {
     with_broker(cluster, async |broker| {
         let mut left = 0;
-        for queue in posting.queues() {
+        for queue in descriptor.queues() {
             left += usize::from(broker.ready(&queue.name).await.is_ok());
         }
         left

@@ -20,7 +20,7 @@ use self::throttle::Throttle;
 pub use self::watch::Attended;
 use self::watch::Watches;
 use crate::executor::Executor;
-use crate::teller::{Teller, Word};
+use crate::lease_client::{LeaseClient, Word};
 
 /// A wave is taken to be complete when no call has joined it for this long.
 const QUIET: Duration = Duration::from_millis(1_000);
@@ -56,8 +56,8 @@ impl Batcher {
         }
     }
 
-    fn teller(&self) -> &Teller {
-        &self.executor.teller
+    fn lease_client(&self) -> &LeaseClient {
+        &self.executor.lease_client
     }
 
     /// Why a batch can be neither submitted nor looked at. It stays on the shelf for the next `run`.
@@ -66,7 +66,7 @@ impl Batcher {
     }
 
     fn get_stuck(&self, kind: BlockKind, reason: String, remedy: String) {
-        self.stuck.get_or_init(|| Block { lane: self.teller().lane, kind, reason, remedy });
+        self.stuck.get_or_init(|| Block { lane: self.lease_client().lane, kind, reason, remedy });
     }
 
     pub fn waits(&self) -> Vec<Wait> {
@@ -77,7 +77,7 @@ impl Batcher {
 
     /// Reserves the call's worst case and puts it in the next batch. Its instance parks.
     pub async fn enlist(&self, job: &CallJob, mut prompt: Prompt) -> Word {
-        let Executor { teller, model, health, .. } = &*self.executor;
+        let Executor { lease_client, model, health, .. } = &*self.executor;
         if let Some(reason) = self.failure(job.key).await.given_up {
             return Err(Halt::Failed(reason));
         }
@@ -87,25 +87,25 @@ impl Batcher {
         if health.refuses_sampling() {
             (prompt.temperature, prompt.top_p) = (None, None);
         }
-        let lease = teller.lease(job, Some(model), prompt.worst_case(model));
-        let epoch = match teller.claim(&lease, false).await {
+        let lease = lease_client.lease(job, Some(model), prompt.worst_case(model));
+        let epoch = match lease_client.claim(&lease, false).await {
             Ok(epoch) => epoch,
             Err(word) => return word,
         };
-        if teller.closing.is_cancelled() {
-            teller.release(&lease, epoch).await;
+        if lease_client.closing.is_cancelled() {
+            lease_client.release(&lease, epoch).await;
             return Err(Halt::Parked(Parking::Closed));
         }
         let mut gathered = lock(&self.gathered);
         gathered.bytes += prompt.bytes();
         gathered.last_joined = Some(Instant::now());
         gathered.rows.push(BatchRow { lease, epoch, prompt, asked_by: job.instance });
-        Err(Halt::Parked(Parking::Batch(teller.lane)))
+        Err(Halt::Parked(Parking::Batch(lease_client.lane)))
     }
 
     pub async fn run(self: Arc<Self>) {
-        let (teller, mut watches, mut held_back) = (self.teller(), Watches::new(), 0);
-        while !teller.closing.is_cancelled() {
+        let (lease_client, mut watches, mut held_back) = (self.lease_client(), Watches::new(), 0);
+        while !lease_client.closing.is_cancelled() {
             self.watch_all(&mut watches).await;
             while self.wave_is_complete() {
                 let allowed = lock(&self.throttle).rows_allowed(watches.len());
@@ -122,7 +122,7 @@ impl Batcher {
             *lock(&self.troubles) =
                 watches.values().filter_map(|watch| watch.trouble.clone()).chain(throttled).collect();
             let idle = self.executor.model.service == Service::Live && watches.is_empty();
-            teller.closing.run_until_cancelled(sleep(if idle { 5 * QUIET } else { QUIET / 4 })).await;
+            lease_client.closing.run_until_cancelled(sleep(if idle { 5 * QUIET } else { QUIET / 4 })).await;
         }
         self.release_gathered().await;
     }
@@ -130,7 +130,7 @@ impl Batcher {
     fn is_halted(&self) -> bool {
         self.stuck.get().is_some()
             || self.executor.health.blocked.is_cancelled()
-            || self.teller().closing.is_cancelled()
+            || self.lease_client().closing.is_cancelled()
     }
 
     fn wave_is_complete(&self) -> bool {

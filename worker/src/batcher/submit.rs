@@ -8,7 +8,7 @@ use evalmill_base::job::BlockKind;
 use evalmill_base::ledger::Lease;
 use evalmill_base::locks::lock;
 use evalmill_base::money::Service;
-use evalmill_shared::service::persist;
+use evalmill_shared::service::retry_until_available;
 use evalmill_shared::store::BATCH_HOLDER;
 use jiff::Timestamp;
 use tokio::time::Instant;
@@ -22,7 +22,7 @@ use crate::provider::CallError;
 impl Batcher {
     /// The intent is stored first, then the leases are made to outlive this worker, and only then is anything sent.
     pub(super) async fn submit_new(&self, own: Vec<BatchRow>, watches: &mut Watches) {
-        let teller = self.teller();
+        let lease_client = self.lease_client();
         let leases: Vec<_> = own.iter().map(|row| row.lease.clone()).collect();
         let handed = |row: &BatchRow| BatchRow {
             lease: Lease { holder: BATCH_HOLDER, ..row.lease.clone() },
@@ -33,7 +33,7 @@ impl Batcher {
             tag: LeaseId::random().to_string(),
             model: self.executor.model.clone(),
             ids: Vec::new(),
-            owner: teller.me,
+            owner: lease_client.me,
             calls: rows.len(),
             reserved: leases.iter().map(|lease| lease.reservation).sum(),
             created_at: Timestamp::now(),
@@ -41,7 +41,11 @@ impl Batcher {
         let mut watch = self.attended.watch(&batch.tag).expect("a new tag");
         self.save_rows(&batch, &rows).await;
         self.save(&batch).await;
-        if !persist(|| teller.store.hand_to_batch(teller.posting.sweep, &leases, false)).await {
+        if !retry_until_available(|| {
+            lease_client.store.hand_to_batch(lease_client.descriptor.sweep, &leases, false)
+        })
+        .await
+        {
             return self.withdraw(&batch, &own).await;
         }
         self.submit(&mut batch, &rows, &mut watch).await;
@@ -53,11 +57,14 @@ impl Batcher {
         if self.stuck.get().is_some() {
             return;
         }
-        let (teller, rows) = (self.teller(), self.rows(batch).await);
+        let (lease_client, rows) = (self.lease_client(), self.rows(batch).await);
         let leases: Vec<_> = rows.iter().map(|row| row.lease.clone()).collect();
         if !rows.is_empty()
             && self.executor.model.service == Service::Batch
-            && persist(|| teller.store.hand_to_batch(teller.posting.sweep, &leases, false)).await
+            && retry_until_available(|| {
+                lease_client.store.hand_to_batch(lease_client.descriptor.sweep, &leases, false)
+            })
+            .await
         {
             self.submit(batch, &rows, watch).await;
         } else {

@@ -8,16 +8,16 @@ use evalmill_base::call::Completion;
 use evalmill_base::ids::MemberId;
 use evalmill_base::job::BlockKind;
 use evalmill_base::locks::lock;
-use evalmill_shared::member::{Wait, WorkerCard};
-use evalmill_shared::service::persist;
+use evalmill_shared::member::{Wait, WorkerStatus};
+use evalmill_shared::service::retry_until_available;
 use futures::StreamExt;
 use jiff::{SignedDuration, Timestamp};
 use tokio::time::Instant;
 
 use super::{Batcher, QUIET};
 use crate::health::Next;
+use crate::lease_client::bill_of_error;
 use crate::provider::{BatchState, Billing, CallError};
-use crate::teller::bill_of_error;
 
 /// A refusal, or word that a batch is gone, may be a gateway's slip. It is believed after this many in a row.
 const BELIEVED_AFTER: u32 = 4;
@@ -77,7 +77,7 @@ impl Batcher {
     /// Whoever takes a batch over acts only on a later reading of the shelf: this one may be stale by then, and
     /// another worker may have taken it at the same moment.
     pub(super) async fn watch_all(&self, watches: &mut Watches) {
-        let (me, all) = (self.teller().me, self.pending().await);
+        let (me, all) = (self.lease_client().me, self.pending().await);
         let known: HashSet<_> =
             all.iter().filter(|batch| batch.ids.len() == 1).map(|batch| batch.ids[0].clone()).collect();
         let ours: Vec<_> = all.into_iter().filter(|batch| batch.is_for(&self.executor.model)).collect();
@@ -111,12 +111,13 @@ impl Batcher {
     /// The one worker that takes over from an owner that died. One that lives may still be submitting for an
     /// earlier `run`, and has the key to serve this one.
     async fn heir_of(&self, owner: MemberId) -> Option<MemberId> {
-        let teller = self.teller();
-        let cards = persist(|| WorkerCard::all(&*teller.store)).await;
+        let lease_client = self.lease_client();
+        let cards = retry_until_available(|| WorkerStatus::all(&*lease_client.store)).await;
         if cards.iter().any(|card| card.id == owner) {
             return None;
         }
-        let serves = |card: &&WorkerCard| card.load(teller.posting.run, teller.lane).is_some();
+        let serves =
+            |card: &&WorkerStatus| card.load(lease_client.descriptor.run, lease_client.lane).is_some();
         cards.iter().filter(serves).map(|card| card.id).min()
     }
 
@@ -200,7 +201,7 @@ impl Batcher {
     }
 
     async fn land(&self, batch: &Batch, row: BatchRow, result: Option<Result<Completion, CallError>>) {
-        let (teller, health) = (self.teller(), &self.executor.health);
+        let (lease_client, health) = (self.lease_client(), &self.executor.health);
         let BatchRow { lease, epoch, prompt, asked_by } = row;
         let missing = || CallError::Transient {
             reason: "the batch ended without this call".into(),
@@ -210,8 +211,8 @@ impl Batcher {
         match result.unwrap_or_else(|| Err(missing())) {
             Ok(reply) => {
                 health.answered();
-                let (bill, record) = teller.receipt(&batch.model, prompt, reply, asked_by);
-                teller.settle(&lease, epoch, bill, Some(&record), None).await;
+                let (bill, record) = lease_client.receipt(&batch.model, prompt, reply, asked_by);
+                lease_client.settle(&lease, epoch, bill, Some(&record), None).await;
             }
             Err(error) => {
                 let mut failure = self.failure(lease.key).await;
@@ -221,7 +222,7 @@ impl Batcher {
                     failure.given_up = Some(reason);
                 }
                 self.note_failure(lease.key, failure).await;
-                teller.settle(&lease, epoch, bill_of_error(&batch.model, &error), None, None).await;
+                lease_client.settle(&lease, epoch, bill_of_error(&batch.model, &error), None, None).await;
             }
         }
     }

@@ -5,11 +5,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use evalmill_base::provider::Limits;
-use evalmill_shared::limits::Charge;
+use evalmill_shared::limits::MeterCharge;
 use evalmill_shared::service::{Unavailable, warn_now_and_then};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::line::{Line, Needs, Places, RETRY_INTERVAL, Scoped, State};
+use super::line::{Line, Needs, RETRY_INTERVAL, Scoped, Slots, State};
 use super::permit::{Counted, Permit};
 use super::rate::{self, Rate, Unit};
 use super::{TokenAsk, Waiting, ramp};
@@ -46,7 +46,7 @@ pub(super) enum Obstacle {
 /// How far the head of the line has come.
 #[derive(Default)]
 struct Progress {
-    places: Option<Places>,
+    slots: Option<Slots>,
     has_turn: bool,
     /// The tokens that it was charged for, under a token limit.
     charged: Option<f64>,
@@ -54,7 +54,7 @@ struct Progress {
 
 enum Step {
     Go(Permit),
-    Confer,
+    Synchronise,
     Sleep(Instant),
     Widen,
     Ask(Needs, f64),
@@ -89,7 +89,7 @@ impl Gate {
         loop {
             let outcome = match self.next_step(ask, &mut progress) {
                 Step::Go(permit) => return permit,
-                Step::Confer => self.line.confer().await,
+                Step::Synchronise => self.line.synchronise().await,
                 Step::Ask(needs, tokens) => self.ask(needs, tokens, &mut progress).await,
                 Step::Sleep(until) => {
                     sleep_until(until).await;
@@ -131,23 +131,23 @@ impl Gate {
         let at = state.store_time(now);
         self.limits == [Limits::default(); 2]
             && !state.is_stopping()
-            && state.lesson.paused_until().is_none()
-            && state.lesson.requests_per_second(at).is_none()
-            && state.lesson.stated(at) == Limits::default()
+            && state.learned.paused_until().is_none()
+            && state.learned.requests_per_second(at).is_none()
+            && state.learned.stated(at) == Limits::default()
     }
 
     fn next_step(&self, ask: TokenAsk, progress: &mut Progress) -> Step {
         let (mut state, now) = (self.line.state(), Instant::now());
         if state.is_stopping() || state.reading_age(now) >= STALE_AFTER {
-            return Step::Confer;
+            return Step::Synchronise;
         }
-        if let Some(until) = state.lesson.paused_until() {
+        if let Some(until) = state.learned.paused_until() {
             let left = until.saturating_sub(state.store_time(now));
             (state.obstacle, state.booked) = (Obstacle::Pause(now + left), None);
             // The places are given up too, once the lock is, since other models may share them.
             drop(state);
             *progress = Progress::default();
-            return if left.is_zero() { Step::Confer } else { Step::Sleep(now + left) };
+            return if left.is_zero() { Step::Synchronise } else { Step::Sleep(now + left) };
         }
         if !state.ramp.has_room(now) {
             state.obstacle = Obstacle::Ramp;
@@ -155,7 +155,7 @@ impl Gate {
         }
         if !progress.has_turn {
             let (needs, tokens) = self.needs(&mut state, ask, progress, now);
-            if !needs.charges.is_empty() || needs.places_within != [None; 2] {
+            if !needs.charges.is_empty() || needs.slots_within != [None; 2] {
                 return Step::Ask(needs, tokens);
             }
             progress.has_turn = true;
@@ -171,33 +171,33 @@ impl Gate {
 
     /// Also returns how much of the tokens that are owed the charges pay off.
     fn needs(&self, state: &mut State, ask: TokenAsk, progress: &mut Progress, now: Instant) -> (Needs, f64) {
-        let places_within = self.limits.map(|limits| limits.max_in_flight.map(|limit| limit.max(1)));
-        let rates = rate::in_force(self.limits, &state.lesson, state.store_time(now));
+        let slots_within = self.limits.map(|limits| limits.max_in_flight.map(|limit| limit.max(1)));
+        let rates = rate::in_force(self.limits, &state.learned, state.store_time(now));
         let estimate = state.tokens.estimate(ask);
         progress.charged = rates.iter().any(|(_, rate)| rate.unit == Unit::Tokens).then_some(estimate);
         if state.booked.is_some_and(|turn| turn > now) {
-            return (Needs { charges: Vec::new(), places_within }, 0.0);
+            return (Needs { charges: Vec::new(), slots_within }, 0.0);
         }
         let instalment = progress.charged.map_or(0.0, |_| state.tokens.instalment(estimate));
         let cost = |rate: &Rate| rate.cost(estimate + instalment);
         if let Some((_, rate)) = rates.iter().max_by_key(|(_, rate)| cost(rate)) {
             state.obstacle = Obstacle::Rate(*rate);
         }
-        let charge = |(scope, rate): &(usize, Rate)| Charge {
+        let charge = |(scope, rate): &(usize, Rate)| MeterCharge {
             meter: format!("{}:{}", rate.unit.name(), self.line.names[*scope]),
             cost: cost(rate),
         };
-        (Needs { charges: rates.iter().map(charge).collect(), places_within }, instalment)
+        (Needs { charges: rates.iter().map(charge).collect(), slots_within }, instalment)
     }
 
     async fn ask(&self, needs: Needs, instalment: f64, progress: &mut Progress) -> Result<(), Unavailable> {
-        let tightest = needs.places_within.into_iter().flatten().min();
-        let Some((wait, places)) = self.line.ask(needs).await? else {
+        let tightest = needs.slots_within.into_iter().flatten().min();
+        let Some((wait, slots)) = self.line.ask(needs).await? else {
             self.line.state().obstacle = Obstacle::InFlight(tightest.unwrap_or_default());
             let _ = timeout(PLACE_POLL, self.line.place_freed.notified()).await;
             return Ok(());
         };
-        (progress.places, progress.has_turn) = (Some(places), true);
+        (progress.slots, progress.has_turn) = (Some(slots), true);
         let mut state = self.line.state();
         state.tokens.owe(-instalment);
         state.booked = state.booked.max(Some(Instant::now() + wait));
@@ -205,7 +205,7 @@ impl Gate {
     }
 
     fn admit(&self, state: &mut State, ask: TokenAsk, progress: &mut Progress, now: Instant) -> Permit {
-        state.untold.sent += 1;
+        state.unreported.sent += 1;
         state.ramp.start();
         self.line.report(state);
         Permit {
@@ -215,7 +215,7 @@ impl Gate {
             sent_at: now,
             ask,
             charged: progress.charged,
-            _places: progress.places.take(),
+            _slots: progress.slots.take(),
         }
     }
 }

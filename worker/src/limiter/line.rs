@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use evalmill_base::ids::MemberId;
 use evalmill_base::locks::lock;
-use evalmill_shared::limits::{Charge, LimitStore, PLACE_LEASE, Pool, Reading, Revision, Tally, Visit};
+use evalmill_shared::limits::{
+    CallCounts, LimitReply, LimitRequest, LimitStore, MeterCharge, Pool, Revision, SLOT_LEASE,
+};
 use evalmill_shared::service::{Unavailable, warn_now_and_then};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::gate::Obstacle;
-use super::lesson::{Lesson, News};
+use super::learned::{LearnedLimits, Observations};
 use super::ramp::Ramp;
 use super::tokens::TokenBook;
 use super::wall::Refusals;
@@ -38,17 +40,17 @@ pub(super) struct Line {
 
 #[derive(Default)]
 pub(super) struct State {
-    pub lesson: Lesson,
-    lesson_text: String,
+    pub learned: LearnedLimits,
+    learned_text: String,
     /// Our clock and the store's, at the last reading.
     read_at: Option<(Instant, Duration)>,
-    pub news: News,
+    pub observed: Observations,
     /// News that stops calls is on its way to the store.
     stopping: bool,
-    pub untold: Tally,
+    pub unreported: CallCounts,
     pub held: Scoped<u32>,
     /// What the store takes us to hold. Unknown after a visit that was not seen to end.
-    told_held: Scoped<Option<u32>>,
+    reported_held: Scoped<Option<u32>>,
     pub ramp: Ramp,
     pub refusals: Refusals,
     pub tokens: TokenBook,
@@ -69,27 +71,27 @@ impl State {
     }
 
     pub fn is_stopping(&self) -> bool {
-        self.stopping || self.news.stops_calls()
+        self.stopping || self.observed.stops_calls()
     }
 
-    fn has_urgent_news(&self) -> bool {
+    fn has_urgent_report(&self) -> bool {
         // A call that waits for a place tells of those that were freed as it asks again.
         let is_asking = self.in_line > 0 && matches!(self.obstacle, Obstacle::InFlight(_));
-        let has_freed = !is_asking && self.told_held != self.held.map(Some);
-        self.news != News::default() || has_freed
+        let has_freed = !is_asking && self.reported_held != self.held.map(Some);
+        self.observed != Observations::default() || has_freed
     }
 
-    fn take_in(&mut self, visit: &Visit, reading: &Reading) {
+    fn take_in(&mut self, visit: &LimitRequest, reading: &LimitReply) {
         for pool in &visit.pools {
             let granted = reading.turn.is_some() && pool.wanted_within.is_some();
-            self.told_held[usize::from(pool.name == visit.model)] = Some(pool.held + u32::from(granted));
+            self.reported_held[usize::from(pool.name == visit.model)] = Some(pool.held + u32::from(granted));
         }
         self.read_at = Some((Instant::now(), reading.now.at));
-        if reading.lesson != self.lesson_text {
-            self.lesson = serde_json::from_str(&reading.lesson).unwrap_or_default();
-            self.lesson_text.clone_from(&reading.lesson);
+        if reading.learned != self.learned_text {
+            self.learned = serde_json::from_str(&reading.learned).unwrap_or_default();
+            self.learned_text.clone_from(&reading.learned);
         }
-        if self.lesson.paused_until().is_some() {
+        if self.learned.paused_until().is_some() {
             self.ramp.narrow();
         }
     }
@@ -98,17 +100,17 @@ impl State {
 /// What a call needs of the store before it may go.
 #[derive(Default)]
 pub(super) struct Needs {
-    pub charges: Vec<Charge>,
-    pub places_within: Scoped<Option<u32>>,
+    pub charges: Vec<MeterCharge>,
+    pub slots_within: Scoped<Option<u32>>,
 }
 
 /// A call's places among those in flight.
-pub(super) struct Places {
+pub(super) struct Slots {
     line: Arc<Line>,
     taken: Scoped<bool>,
 }
 
-impl Drop for Places {
+impl Drop for Slots {
     fn drop(&mut self) {
         if self.taken == [false; 2] {
             return;
@@ -130,7 +132,7 @@ impl Line {
             place_freed: Notify::new(),
             serial: Default::default(),
             report_now: Notify::new(),
-            state: Mutex::new(State { told_held: [Some(0); 2], ..State::default() }),
+            state: Mutex::new(State { reported_held: [Some(0); 2], ..State::default() }),
         }
     }
 
@@ -139,58 +141,62 @@ impl Line {
     }
 
     /// Returns the wait until the turn and its places, or `None` if there is no place.
-    pub async fn ask(self: &Arc<Self>, needs: Needs) -> Result<Option<(Duration, Places)>, Unavailable> {
+    pub async fn ask(self: &Arc<Self>, needs: Needs) -> Result<Option<(Duration, Slots)>, Unavailable> {
         let mut serial = self.serial.lock().await;
-        let taken = needs.places_within.map(|limit| limit.is_some());
-        let visit = Visit { turn: Some(needs.charges), ..self.next_visit(&mut serial, needs.places_within) };
-        let reading = self.store.visit(&visit).await?;
+        let taken = needs.slots_within.map(|limit| limit.is_some());
+        let visit =
+            LimitRequest { turn: Some(needs.charges), ..self.next_visit(&mut serial, needs.slots_within) };
+        let reading = self.store.exchange(&visit).await?;
         let mut state = self.state();
         state.take_in(&visit, &reading);
         Ok(reading.turn.map(|wait| {
             (0..2).for_each(|scope| state.held[scope] += u32::from(taken[scope]));
             self.report(&mut state);
-            (wait, Places { line: self.clone(), taken })
+            (wait, Slots { line: self.clone(), taken })
         }))
     }
 
     /// Tells the store what there is to tell, and revises the fleet's lesson in its light.
-    pub async fn confer(&self) -> Result<(), Unavailable> {
+    pub async fn synchronise(&self) -> Result<(), Unavailable> {
         let mut serial = self.serial.lock().await;
-        let mut telling = Telling::begin(self);
-        let news = telling.news;
+        let mut reporting = Reporting::begin(self);
+        let observed = reporting.observed;
         let mut revision: Option<Revision> = None;
         loop {
             let proposed = revision.as_ref().map(|revision| revision.to.clone());
-            let visit =
-                Visit { revision, look_back: news.look_back(), ..self.next_visit(&mut serial, [None; 2]) };
-            let reading = self.store.visit(&visit).await?;
+            let visit = LimitRequest {
+                revision,
+                look_back: observed.look_back(),
+                ..self.next_visit(&mut serial, [None; 2])
+            };
+            let reading = self.store.exchange(&visit).await?;
             self.state().take_in(&visit, &reading);
-            let known = self.state().lesson;
-            let revised = known.revised(news, &reading);
-            if revised == known || proposed.as_ref() == Some(&reading.lesson) {
-                telling.news = News::default();
+            let known = self.state().learned;
+            let revised = known.revised(observed, &reading);
+            if revised == known || proposed.as_ref() == Some(&reading.learned) {
+                reporting.observed = Observations::default();
                 return Ok(());
             }
-            let to = serde_json::to_string(&revised).expect("a lesson is plain data");
-            revision = Some(Revision { from: reading.lesson, to });
+            let to = serde_json::to_string(&revised).expect("a learned is plain data");
+            revision = Some(Revision { from: reading.learned, to });
         }
     }
 
-    fn next_visit(&self, serial: &mut u64, places_within: Scoped<Option<u32>>) -> Visit {
+    fn next_visit(&self, serial: &mut u64, slots_within: Scoped<Option<u32>>) -> LimitRequest {
         *serial += 1;
         let mut state = self.state();
         let mut pools = Vec::new();
-        for (scope, wanted_within) in places_within.into_iter().enumerate() {
-            if wanted_within.is_some() || state.told_held[scope] != Some(0) {
-                state.told_held[scope] = None;
+        for (scope, wanted_within) in slots_within.into_iter().enumerate() {
+            if wanted_within.is_some() || state.reported_held[scope] != Some(0) {
+                state.reported_held[scope] = None;
                 pools.push(Pool { name: self.names[scope].clone(), held: state.held[scope], wanted_within });
             }
         }
-        Visit {
+        LimitRequest {
             model: self.names[1].clone(),
             member: self.member,
             serial: *serial,
-            tally: std::mem::take(&mut state.untold),
+            counts: std::mem::take(&mut state.unreported),
             pools,
             turn: None,
             revision: None,
@@ -201,7 +207,7 @@ impl Line {
     /// Sees to it that the store hears, in the background, of what has changed.
     pub fn report(self: &Arc<Self>, state: &mut State) {
         if state.reporting {
-            if state.has_urgent_news() {
+            if state.has_urgent_report() {
                 self.report_now.notify_one();
             }
         } else if let Ok(runtime) = tokio::runtime::Handle::try_current() {
@@ -215,16 +221,17 @@ impl Line {
             let is_due = {
                 let mut state = self.state();
                 let (age, is_holding) = (state.reading_age(Instant::now()), state.held != [0; 2]);
-                let (is_urgent, has_counts) = (state.has_urgent_news(), state.untold != Tally::default());
+                let (is_urgent, has_counts) =
+                    (state.has_urgent_report(), state.unreported != CallCounts::default());
                 if !(is_urgent || has_counts || is_holding) {
                     state.reporting = false;
                     return;
                 }
-                is_urgent || age >= if has_counts { REPORT_INTERVAL } else { PLACE_LEASE / 5 }
+                is_urgent || age >= if has_counts { REPORT_INTERVAL } else { SLOT_LEASE / 5 }
             };
             if !is_due {
                 let _ = timeout(REPORT_INTERVAL, self.report_now.notified()).await;
-            } else if let Err(error) = self.confer().await {
+            } else if let Err(error) = self.synchronise().await {
                 warn_now_and_then(&error);
                 sleep(RETRY_INTERVAL).await;
             }
@@ -233,24 +240,24 @@ impl Line {
 }
 
 /// News on its way to the store. It is put back unless it gets there.
-struct Telling<'a> {
+struct Reporting<'a> {
     line: &'a Line,
-    news: News,
+    observed: Observations,
 }
 
-impl<'a> Telling<'a> {
+impl<'a> Reporting<'a> {
     fn begin(line: &'a Line) -> Self {
         let mut state = line.state();
-        let news = std::mem::take(&mut state.news);
-        state.stopping = news.stops_calls();
-        Self { line, news }
+        let observed = std::mem::take(&mut state.observed);
+        state.stopping = observed.stops_calls();
+        Self { line, observed }
     }
 }
 
-impl Drop for Telling<'_> {
+impl Drop for Reporting<'_> {
     fn drop(&mut self) {
         let mut state = self.line.state();
         state.stopping = false;
-        state.news.merge(self.news);
+        state.observed.merge(self.observed);
     }
 }

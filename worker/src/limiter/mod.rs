@@ -4,7 +4,7 @@
 //! head talks to the fleet's store.
 
 mod gate;
-mod lesson;
+mod learned;
 mod line;
 mod pace;
 mod permit;

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use evalmill_shared::limits::{Mark, Tally};
+use evalmill_shared::limits::{CallCounts, Checkpoint};
 use serde::{Deserialize, Serialize};
 
 const CREEP: f64 = 0.006;
@@ -35,25 +35,25 @@ pub(super) struct Pace {
     is_approaching: bool,
     /// The time over which the provider seems to count.
     window: Duration,
-    spell_began: (Duration, Tally),
+    spell_began: (Duration, CallCounts),
     futile_spells: u32,
 }
 
 impl Pace {
-    pub(super) fn new(per_second: f64, window: Duration, now: Mark) -> Self {
+    pub(super) fn new(per_second: f64, window: Duration, now: Checkpoint) -> Self {
         Self {
             per_second: per_second.max(SLOWEST_PER_SECOND),
             set_at: now.at,
-            refusals_seen: now.tally.refused,
+            refusals_seen: now.counts.refused,
             is_approaching: false,
             window,
-            spell_began: (now.at, now.tally),
+            spell_began: (now.at, now.counts),
             futile_spells: 0,
         }
     }
 
     /// A burst can span the end of one window and the start of the next, so up to twice the limit may have passed.
-    pub(super) fn approaching(per_second: f64, window: Duration, now: Mark) -> Self {
+    pub(super) fn approaching(per_second: f64, window: Duration, now: Checkpoint) -> Self {
         // Where a window is long, so is the wait that a refusal asks for, and that stops the fleet in good time.
         Self { is_approaching: window <= LONGEST_APPROACHED_WINDOW, ..Self::new(per_second, window, now) }
     }
@@ -70,14 +70,14 @@ impl Pace {
     }
 
     /// Slows down for the refusals that are new.
-    pub(super) fn steered(mut self, now: Mark) -> Option<Self> {
+    pub(super) fn steered(mut self, now: Checkpoint) -> Option<Self> {
         let per_second = self.per_second(now.at)?;
-        let refusals = now.tally.refused.saturating_sub(self.refusals_seen);
+        let refusals = now.counts.refused.saturating_sub(self.refusals_seen);
         if refusals > 0 {
             let calls_in_a_window = per_second * self.steering_seconds();
             self.per_second =
                 (per_second * (-(refusals as f64) / calls_in_a_window).exp()).max(SLOWEST_PER_SECOND);
-            (self.set_at, self.refusals_seen, self.is_approaching) = (now.at, now.tally.refused, false);
+            (self.set_at, self.refusals_seen, self.is_approaching) = (now.at, now.counts.refused, false);
             self.judge_spell(now);
         }
         Some(self)
@@ -87,15 +87,15 @@ impl Pace {
         self.futile_spells >= FUTILE_SPELLS
     }
 
-    fn judge_spell(&mut self, now: Mark) {
+    fn judge_spell(&mut self, now: Checkpoint) {
         let (began, before) = self.spell_began;
-        let spell = now.tally.since(before);
+        let spell = now.counts.since(before);
         if spell.sent >= SPELL_CALLS && now.at >= began + self.window {
             self.futile_spells = match FUTILE_SHARES.contains(&spell.refused_share()) {
                 true => self.futile_spells + 1,
                 false => self.futile_spells.saturating_sub(2),
             };
-            self.spell_began = (now.at, now.tally);
+            self.spell_began = (now.at, now.counts);
         }
     }
 

@@ -8,7 +8,7 @@ use evalmill_base::provider::Limits;
 use evalmill_shared::limits::RateHints;
 use tokio::time::{Instant, sleep};
 
-use super::line::{Line, Places};
+use super::line::{Line, Slots};
 use super::{Passage, TokenAsk};
 
 /// A wait up to this long is kept by the refused call alone. A longer one stops all calls.
@@ -25,7 +25,7 @@ pub struct Permit {
     pub(super) sent_at: Instant,
     pub(super) ask: TokenAsk,
     pub(super) charged: Option<f64>,
-    pub(super) _places: Option<Places>,
+    pub(super) _slots: Option<Slots>,
 }
 
 impl Permit {
@@ -46,7 +46,7 @@ impl Permit {
             tokens_per_minute: hints.tokens_per_minute.filter(|limit| *limit > 0),
             max_in_flight: None,
         };
-        state.news.stated = state.lesson.restated(headers, at).or(state.news.stated);
+        state.observed.stated = state.learned.restated(headers, at).or(state.observed.stated);
         // Headers tell of the moment when the request arrived.
         let mut wait = hints.exhausted_for.map(|wait| wait.saturating_sub(now - self.sent_at));
         let mut own_delay = None;
@@ -62,16 +62,16 @@ impl Permit {
                 wait = retry_after.or(wait);
                 own_delay =
                     Some(wait.unwrap_or(UNSTATED_WAIT).max(SHORTEST_WAIT)).filter(|wait| *wait <= BRIEF_WAIT);
-                let are_expected = state.lesson.expects_refusals(at);
-                state.news.wall |= state.refusals.is_wall(self.number, are_expected);
-                state.news.refused = true;
-                state.untold.refused += 1;
+                let are_expected = state.learned.expects_refusals(at);
+                state.observed.wall |= state.refusals.is_wall(self.number, are_expected);
+                state.observed.refused = true;
+                state.unreported.refused += 1;
             }
             Passage::Failed => {}
         }
-        let concerns_all = state.news.wall && matches!(outcome, Passage::Throttled { .. });
-        state.news.wait = state.news.wait.max(wait.filter(|wait| concerns_all || *wait > BRIEF_WAIT));
-        if state.news != Default::default() {
+        let concerns_all = state.observed.wall && matches!(outcome, Passage::Throttled { .. });
+        state.observed.wait = state.observed.wait.max(wait.filter(|wait| concerns_all || *wait > BRIEF_WAIT));
+        if state.observed != Default::default() {
             self.line.report(&mut state);
         }
         own_delay

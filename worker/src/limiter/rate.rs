@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use evalmill_base::provider::Limits;
 
-use super::lesson::Lesson;
+use super::learned::LearnedLimits;
 use super::line::Scoped;
 
 /// Requests do not reach a provider exactly as spaced, and tokens are only estimated.
@@ -46,19 +46,19 @@ impl Rate {
 }
 
 /// The tightest rate of each unit in each scope, with the scope's number.
-pub(super) fn in_force(limits: Scoped<Limits>, lesson: &Lesson, at: Duration) -> Vec<(usize, Rate)> {
+pub(super) fn in_force(limits: Scoped<Limits>, learned: &LearnedLimits, at: Duration) -> Vec<(usize, Rate)> {
     let of = |limits: Limits, is_learnt| {
         let rate =
             |per_minute: Option<f64>, unit| per_minute.map(|per_minute| Rate { per_minute, unit, is_learnt });
         let tokens = limits.tokens_per_minute.map(|tokens| tokens as f64);
         [rate(limits.requests_per_minute.map(f64::from), Unit::Requests), rate(tokens, Unit::Tokens)]
     };
-    let paced = lesson.requests_per_second(at).map(|per_second| Rate {
+    let paced = learned.requests_per_second(at).map(|per_second| Rate {
         per_minute: 60.0 * per_second / SHARE_OF_REQUESTS,
         unit: Unit::Requests,
         is_learnt: true,
     });
-    let of_model = [of(limits[1], false), of(lesson.stated(at), true), [paced, None]];
+    let of_model = [of(limits[1], false), of(learned.stated(at), true), [paced, None]];
     let tightest = [0, 1].map(|unit| {
         of_model.iter().filter_map(|rates| rates[unit]).min_by(|a, b| a.per_minute.total_cmp(&b.per_minute))
     });

@@ -9,8 +9,8 @@ use evalmill_base::job::{decode, encode};
 use evalmill_base::ledger::{Bill, Charge, Statement};
 use evalmill_base::money::Usd;
 use evalmill_shared::member::Lane;
-use evalmill_shared::service::persist;
-use evalmill_shared::store::{Settlement, Shelf, Store};
+use evalmill_shared::service::retry_until_available;
+use evalmill_shared::store::{BatchPart, Settlement, Store};
 use futures::StreamExt;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -117,9 +117,9 @@ impl<'a> BatchCopies<'a> {
         let (store, sweep, tag) = (self.store, self.sweep, &batch.tag);
         let leases: Vec<_> = rows.iter().map(|row| row.lease.clone()).collect();
         let (header, kept_rows) = (encode(&batch), encode(&rows));
-        persist(|| store.hand_to_batch(sweep, &leases, true)).await;
-        persist(|| store.shelve(sweep, Shelf::BatchRows, tag, Some(&kept_rows))).await;
-        persist(|| store.shelve(sweep, Shelf::Batches, tag, Some(&header))).await;
+        retry_until_available(|| store.hand_to_batch(sweep, &leases, true)).await;
+        retry_until_available(|| store.set_batch_part(sweep, BatchPart::Rows, tag, Some(&kept_rows))).await;
+        retry_until_available(|| store.set_batch_part(sweep, BatchPart::Header, tag, Some(&header))).await;
         self.keep(tag, &Kept::Pending { epoch, moved: true, batch: batch.clone(), rows }, vec![]).await?;
         self.remember(batch, true);
         Ok(())
@@ -160,18 +160,18 @@ impl<'a> BatchCopies<'a> {
         let Some(rows) = self.shelved_rows(tag).await? else { return Ok(()) };
         let release = async |row: BatchRow| {
             let unbilled =
-                Settlement { lease: &row.lease, epoch, bill: Bill::Nothing, record: None, tell: None };
-            persist(|| store.settle(&unbilled)).await;
+                Settlement { lease: &row.lease, epoch, bill: Bill::Nothing, record: None, waiter: None };
+            retry_until_available(|| store.settle(&unbilled)).await;
         };
         futures::stream::iter(rows).for_each_concurrent(256, release).await;
-        for shelf in [Shelf::Batches, Shelf::BatchRows] {
-            persist(|| store.shelve(sweep, shelf, tag, None)).await;
+        for shelf in [BatchPart::Header, BatchPart::Rows] {
+            retry_until_available(|| store.set_batch_part(sweep, shelf, tag, None)).await;
         }
         Ok(())
     }
 
     async fn shelved_rows(&self, tag: &str) -> Result<Option<Vec<BatchRow>>> {
-        let body = persist(|| self.store.shelved(self.sweep, Shelf::BatchRows, tag)).await;
+        let body = retry_until_available(|| self.store.batch_part(self.sweep, BatchPart::Rows, tag)).await;
         Ok(body.map(|body| decode(&body)).transpose()?)
     }
 

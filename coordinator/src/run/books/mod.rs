@@ -10,9 +10,9 @@ use evalmill_base::ids::{Epoch, MemberId, SweepId};
 use evalmill_base::job::decode;
 use evalmill_base::ledger::Statement;
 use evalmill_base::money::Usd;
-use evalmill_shared::member::Posting;
-use evalmill_shared::service::{Unavailable, persist, warn_now_and_then};
-use evalmill_shared::store::{STATEMENT_CHARGES, Shelf, Store};
+use evalmill_shared::member::RunDescriptor;
+use evalmill_shared::service::{Unavailable, retry_until_available, warn_now_and_then};
+use evalmill_shared::store::{BatchPart, STATEMENT_CHARGES, Store};
 
 use self::batches::BatchCopies;
 pub use self::batches::pending_batches;
@@ -49,10 +49,10 @@ impl<'a> Bookkeeper<'a> {
     pub async fn start(
         archive: &'a Archive,
         store: &'a dyn Store,
-        posting: &'a Posting,
+        descriptor: &'a RunDescriptor,
         budget: Option<Usd>,
     ) -> Result<Self> {
-        let (sweep, run, epoch) = (posting.sweep, posting.run, Epoch::random());
+        let (sweep, run, epoch) = (descriptor.sweep, descriptor.run, Epoch::random());
         let mut keeper = Self {
             archive,
             store,
@@ -61,7 +61,7 @@ impl<'a> Bookkeeper<'a> {
             budget,
             epoch,
             booked: None,
-            batches: BatchCopies::new(archive, store, sweep, &posting.lanes),
+            batches: BatchCopies::new(archive, store, sweep, &descriptor.lanes),
         };
         keeper.take_over().await?;
         Ok(keeper)
@@ -72,11 +72,11 @@ impl<'a> Bookkeeper<'a> {
         let (store, sweep) = (self.store, self.sweep);
         loop {
             if closing {
-                persist(|| store.close_ledger(sweep)).await;
+                retry_until_available(|| store.close_ledger(sweep)).await;
             }
             // Before the statement, which tells whether the store had lost its data by then.
-            let shelf = persist(|| store.whole_shelf(sweep, Shelf::Batches)).await;
-            let statement = persist(|| store.statement(sweep, self.booked)).await;
+            let shelf = retry_until_available(|| store.batch_parts(sweep, BatchPart::Header)).await;
+            let statement = retry_until_available(|| store.statement(sweep, self.booked)).await;
             let Some(mut statement) = statement.filter(|statement| statement.epoch == self.epoch) else {
                 tracing::warn!(
                     "the store lost this sweep's ledger; the budget goes on from the archive's figures"
@@ -89,7 +89,7 @@ impl<'a> Bookkeeper<'a> {
                 tracing::warn!(
                     "the store lost its last writes; the budget goes on from the archive's figures"
                 );
-                persist(|| store.forget_sweep(sweep)).await;
+                retry_until_available(|| store.forget_sweep(sweep)).await;
                 self.take_over().await?;
                 continue;
             }
@@ -109,7 +109,7 @@ impl<'a> Bookkeeper<'a> {
                 .await?;
             if !closing && !statement.open {
                 let elsewhere = self.archive.committed_elsewhere(sweep, self.epoch)?;
-                persist(|| {
+                retry_until_available(|| {
                     store.open_ledger(sweep, self.epoch, self.budget.map(|budget| budget - elsewhere))
                 })
                 .await;
@@ -122,14 +122,14 @@ impl<'a> Bookkeeper<'a> {
     pub async fn close(mut self) -> Result<Balance> {
         let balance = self.update(true).await?;
         if balance.settled && balance.batches.is_empty() {
-            persist(|| self.store.forget_sweep(self.sweep)).await;
+            retry_until_available(|| self.store.forget_sweep(self.sweep)).await;
         }
         Ok(balance)
     }
 
     /// Starts or resumes the ledger.
     async fn take_over(&mut self) -> Result<()> {
-        self.epoch = persist(|| self.store.start_ledger(self.sweep, self.run)).await;
+        self.epoch = retry_until_available(|| self.store.start_ledger(self.sweep, self.run)).await;
         self.batches.take_over(self.epoch).await
     }
 
@@ -141,7 +141,7 @@ impl<'a> Bookkeeper<'a> {
             reserved: statement.reserved,
             calls_paid: spend.iter().map(|account| account.calls_paid).sum(),
             unpriced: Spend::calls_unpriced(&spend) > 0,
-            settled: closing && statement.leases == 0,
+            settled: closing && !statement.has_leases,
             batches: self.batches.pending.values().cloned().collect(),
             batches_ended: self.batches.ended,
         })

@@ -9,7 +9,7 @@ use url::Url;
 
 use super::*;
 use crate::queue::contract::{Fixture, assert_ends, broker_address, next, take};
-use crate::service::persist;
+use crate::service::retry_until_available;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Wire {
@@ -55,7 +55,7 @@ async fn a_cut_connection_is_made_anew_and_loses_nothing() {
     assert_eq!(fixture.queue.generation(), 0);
 
     wire.send_replace(Wire::Whole);
-    persist(|| fixture.publish([3])).await;
+    retry_until_available(|| fixture.publish([3])).await;
     assert_eq!(fixture.queue.generation(), 1);
     let mut deliveries = fixture.consume(2).await;
     held.receipt.acknowledge().await;
@@ -78,7 +78,7 @@ async fn a_silent_connection_is_given_up_at_both_ends() {
     assert_eq!(take(&mut other.consume(&fixture.spec.name, 1).await.unwrap(), 1).await, [1]);
     assert_ends(&mut deliveries).await;
     wire.send_replace(Wire::Whole);
-    persist(|| fixture.publish([2])).await;
+    retry_until_available(|| fixture.publish([2])).await;
     fixture.remove().await;
 }
 
@@ -139,14 +139,14 @@ async fn a_memory_alarm_and_a_crash_are_both_outlived() {
     assert!(refusal.reason.contains("short of memory"), "{refusal}");
     assert_eq!(take(&mut fixture.consume(1).await, 2).await, [1, 2], "acknowledgements still get through");
     broker.services("rabbitmqctl", &["set_vm_memory_high_watermark", "0.4"]).await;
-    persist(|| fixture.publish([3])).await;
+    retry_until_available(|| fixture.publish([3])).await;
     assert_eq!(fixture.queue.generation(), 0);
 
     let process = std::fs::read_to_string(broker.0.path().join("rabbitmq.pid")).unwrap();
     assert!(Command::new("kill").args(["-9", process.trim()]).status().unwrap().success());
     while fixture.queue.declare(&fixture.spec).await.is_ok() {}
     assert_eq!(broker.services("start-rabbitmq", &[]).await, address);
-    persist(|| fixture.queue.declare(&fixture.spec)).await;
+    retry_until_available(|| fixture.queue.declare(&fixture.spec)).await;
     assert_eq!(fixture.queue.generation(), 1);
     let mut deliveries = fixture.consume(1).await;
     while take(&mut deliveries, 1).await != [3] {}

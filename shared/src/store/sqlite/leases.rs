@@ -4,10 +4,10 @@ use rusqlite::{Result, Row, params};
 
 use super::group::Group;
 use crate::member::LIFETIME;
-use crate::store::{BATCH_HOLDER, Claim, STAKE_DIVISOR, STATEMENT_CHARGES};
+use crate::store::{BATCH_HOLDER, Claim, IN_FLIGHT_DIVISOR, STATEMENT_CHARGES};
 use evalmill_base::ids::{CallKey, Epoch, LeaseId, MemberId, SweepId};
 use evalmill_base::job::{decode, encode};
-use evalmill_base::ledger::{Bill, Entry, Lease, Statement};
+use evalmill_base::ledger::{Bill, Lease, LedgerEntry, Statement};
 use evalmill_base::money::Usd;
 
 struct Books {
@@ -60,7 +60,7 @@ impl Group<'_> {
         let (reservation, live) = (lease.reservation.nanos(), books.reserved - books.batched);
         let fits = books.allowance.filter(|_| reservation > 0).is_none_or(|allowance| {
             books.committed + books.reserved + reservation <= allowance
-                && (live == 0 || live + reservation <= allowance / STAKE_DIVISOR)
+                && (live == 0 || live + reservation <= allowance / IN_FLIGHT_DIVISOR)
         });
         Ok(match holder {
             _ if books.open == Some(false) => Claim::Closed,
@@ -90,7 +90,7 @@ impl Group<'_> {
     }
 
     pub fn settle(&self, lease: &Lease, epoch: Epoch, bill: Bill) -> Result<bool> {
-        let entry = Entry::new(lease, bill);
+        let entry = LedgerEntry::new(lease, bill);
         let billed = bill != Bill::Nothing;
         if self.remove_lease(lease.sweep, lease.key, lease.id, lease.holder, lease.reservation)? {
             if billed {
@@ -158,7 +158,7 @@ impl Group<'_> {
             self.execute("UPDATE ledgers SET first = ? WHERE sweep = ?", params![books.first, sweep])?;
         }
         let read = |row: &Row<'_>| {
-            let entry = decode::<Entry>(row.get_ref(0)?.as_blob()?);
+            let entry = decode::<LedgerEntry>(row.get_ref(0)?.as_blob()?);
             let entry = entry.map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
             Ok(entry.into_charge(row.get(1)?))
         };
@@ -167,7 +167,7 @@ impl Group<'_> {
             epoch: books.epoch,
             open: books.open == Some(true),
             reserved: Usd::from_nanos(books.reserved),
-            leases,
+            has_leases: leases > 0,
             first: books.first as u64,
             charges: self.all(query, params![sweep, STATEMENT_CHARGES as i64], read)?,
         }))
@@ -208,7 +208,7 @@ impl Group<'_> {
     }
 
     fn add_lease(&self, lease: &Lease, holder: MemberId, sent: bool) -> Result<()> {
-        let entry = encode(&Entry::new(lease, Bill::Unconfirmed));
+        let entry = encode(&LedgerEntry::new(lease, Bill::Unconfirmed));
         let values =
             params![lease.key, lease.id, lease.sweep, holder, lease.reservation.nanos(), sent, entry];
         if self.execute("INSERT OR IGNORE INTO leases VALUES (?, ?, ?, ?, ?, ?, ?)", values)? == 1 {

@@ -15,7 +15,10 @@ use futures::stream::BoxStream;
 use group::Writer;
 use rusqlite::{Connection, TransactionBehavior, params};
 
-use super::{CacheSize, Claim, Result, Settlement, Shelf, Standing, Store, kind_name};
+use super::{
+    BatchPart, Batches, CacheSize, CallState, Claim, Ledger, Members, Notices, Replies, Result, Settlement,
+    kind_name,
+};
 use crate::member::MemberKind;
 use evalmill_base::ids::{CallKey, Epoch, MemberId, SweepId};
 use evalmill_base::job::{Announcement, Answer, Record, decode, encode};
@@ -50,7 +53,7 @@ impl SqliteStore {
         Ok(Self { writer: Writer::start(connection), listeners: Mutex::default() })
     }
 
-    fn tell(&self, to: MemberId, announcement: Announcement) {
+    fn notify(&self, to: MemberId, announcement: Announcement) {
         if let Some(listener) = self.listeners.lock().unwrap_or_else(PoisonError::into_inner).get(&to) {
             // A listener that is gone has lost interest.
             let _ = listener.unbounded_send(announcement);
@@ -77,7 +80,7 @@ fn connect(path: &Path) -> rusqlite::Result<(Connection, i64)> {
 }
 
 #[async_trait]
-impl Store for SqliteStore {
+impl Replies for SqliteStore {
     async fn records(&self, keys: &[CallKey]) -> Result<Vec<Option<Record>>> {
         let keys = keys.to_vec();
         let read = move |group: &group::Group<'_>| {
@@ -95,18 +98,36 @@ impl Store for SqliteStore {
         self.writer.run(read).await
     }
 
-    async fn standings(&self, keys: &[CallKey]) -> Result<Vec<Standing>> {
+    async fn call_states(&self, keys: &[CallKey]) -> Result<Vec<CallState>> {
         let keys = keys.to_vec();
         let read = move |group: &group::Group<'_>| {
             let standing = |key| match group.is_stored(key)? {
-                true => Ok(Standing::Stored),
-                false => Ok(group.live_holder(key, None)?.map_or(Standing::Free, |_| Standing::Held)),
+                true => Ok(CallState::Stored),
+                false => Ok(group.live_holder(key, None)?.map_or(CallState::Free, |_| CallState::Held)),
             };
             keys.into_iter().map(standing).collect()
         };
         self.writer.run(read).await
     }
 
+    async fn prune_cache(&self, at_least: Duration, remove: bool) -> Result<CacheSize> {
+        let sweep = move |group: &group::Group<'_>| {
+            let latest =
+                if at_least.is_zero() { i64::MAX } else { group.now / 1_000 - at_least.as_secs() as i64 };
+            let query = "SELECT count(*), coalesce(sum(length(body)), 0) FROM replies WHERE stored_at <= ?";
+            let (replies, bytes) =
+                group.one(query, [latest], |row| <(i64, i64)>::try_from(row))?.unwrap_or_default();
+            if remove {
+                group.execute("DELETE FROM replies WHERE stored_at <= ?", [latest])?;
+            }
+            Ok(CacheSize { replies: replies as u64, bytes: bytes as u64 })
+        };
+        self.writer.run(sweep).await
+    }
+}
+
+#[async_trait]
+impl Ledger for SqliteStore {
     async fn claim(&self, lease: &Lease, sent: bool) -> Result<Claim> {
         let lease = lease.clone();
         self.writer.run(move |group| group.claim(&lease, sent)).await
@@ -118,7 +139,7 @@ impl Store for SqliteStore {
     }
 
     async fn settle(&self, settlement: &Settlement<'_>) -> Result<bool> {
-        let &Settlement { lease, epoch, bill, record, tell } = settlement;
+        let &Settlement { lease, epoch, bill, record, waiter } = settlement;
         let (owned, body) = (lease.clone(), record.map(encode));
         let settle = move |group: &group::Group<'_>| {
             let insert = |body| {
@@ -128,16 +149,11 @@ impl Store for SqliteStore {
             Ok((body.map(insert).transpose()? == Some(1), group.settle(&owned, epoch, bill)?))
         };
         let (first, booked) = self.writer.run(settle).await?;
-        if let Some((record, (waiter, run))) = record.zip(tell) {
+        if let Some((record, (waiter, run))) = record.zip(waiter) {
             let answer = if first { record.content.answer() } else { Answer::InStore };
-            self.tell(waiter, Announcement { run, key: lease.key, outcome: Ok(answer) });
+            self.notify(waiter, Announcement { run, key: lease.key, outcome: Ok(answer) });
         }
         Ok(booked)
-    }
-
-    async fn hand_to_batch(&self, sweep: SweepId, leases: &[Lease], restore: bool) -> Result<bool> {
-        let leases = leases.to_vec();
-        self.writer.run(move |group| group.hand_to_batch(sweep, &leases, restore)).await
     }
 
     async fn start_ledger(&self, sweep: SweepId, run: MemberId) -> Result<Epoch> {
@@ -169,34 +185,51 @@ impl Store for SqliteStore {
         };
         self.writer.run(forget).await
     }
+}
 
-    async fn shelve(&self, sweep: SweepId, shelf: Shelf, name: &str, body: Option<&[u8]>) -> Result<()> {
-        let (shelf, name, body) = (shelf.name(), name.to_owned(), body.map(<[u8]>::to_vec));
+#[async_trait]
+impl Batches for SqliteStore {
+    async fn hand_to_batch(&self, sweep: SweepId, leases: &[Lease], restore: bool) -> Result<bool> {
+        let leases = leases.to_vec();
+        self.writer.run(move |group| group.hand_to_batch(sweep, &leases, restore)).await
+    }
+
+    async fn set_batch_part(
+        &self,
+        sweep: SweepId,
+        part: BatchPart,
+        name: &str,
+        body: Option<&[u8]>,
+    ) -> Result<()> {
+        let (part, name, body) = (part.name(), name.to_owned(), body.map(<[u8]>::to_vec));
         let shelve = move |group: &group::Group<'_>| match body {
             Some(body) => {
-                group.execute("REPLACE INTO shelves VALUES (?, ?, ?, ?)", params![sweep, shelf, name, body])
+                group.execute("REPLACE INTO shelves VALUES (?, ?, ?, ?)", params![sweep, part, name, body])
             }
             None => group.execute(
                 "DELETE FROM shelves WHERE sweep = ? AND shelf = ? AND name = ?",
-                params![sweep, shelf, name],
+                params![sweep, part, name],
             ),
         };
         self.writer.run(shelve).await.map(drop)
     }
 
-    async fn shelved(&self, sweep: SweepId, shelf: Shelf, name: &str) -> Result<Option<Vec<u8>>> {
+    async fn batch_part(&self, sweep: SweepId, part: BatchPart, name: &str) -> Result<Option<Vec<u8>>> {
         let (query, name) =
             ("SELECT body FROM shelves WHERE sweep = ? AND shelf = ? AND name = ?", name.to_owned());
         self.writer
-            .run(move |group| group.one(query, params![sweep, shelf.name(), name], |row| row.get(0)))
+            .run(move |group| group.one(query, params![sweep, part.name(), name], |row| row.get(0)))
             .await
     }
 
-    async fn whole_shelf(&self, sweep: SweepId, shelf: Shelf) -> Result<Vec<Vec<u8>>> {
+    async fn batch_parts(&self, sweep: SweepId, part: BatchPart) -> Result<Vec<Vec<u8>>> {
         let query = "SELECT body FROM shelves WHERE sweep = ? AND shelf = ?";
-        self.writer.run(move |group| group.all(query, params![sweep, shelf.name()], |row| row.get(0))).await
+        self.writer.run(move |group| group.all(query, params![sweep, part.name()], |row| row.get(0))).await
     }
+}
 
+#[async_trait]
+impl Members for SqliteStore {
     async fn heartbeat(
         &self,
         kind: MemberKind,
@@ -230,9 +263,12 @@ impl Store for SqliteStore {
         };
         self.writer.run(list).await
     }
+}
 
+#[async_trait]
+impl Notices for SqliteStore {
     async fn announce(&self, to: MemberId, announcement: &Announcement) -> Result<()> {
-        self.tell(to, announcement.clone());
+        self.notify(to, announcement.clone());
         Ok(())
     }
 
@@ -240,21 +276,6 @@ impl Store for SqliteStore {
         let (sender, receiver) = mpsc::unbounded();
         self.listeners.lock().unwrap_or_else(PoisonError::into_inner).insert(member, sender);
         Ok(receiver.boxed())
-    }
-
-    async fn sweep_cache(&self, at_least: Duration, remove: bool) -> Result<CacheSize> {
-        let sweep = move |group: &group::Group<'_>| {
-            let latest =
-                if at_least.is_zero() { i64::MAX } else { group.now / 1_000 - at_least.as_secs() as i64 };
-            let query = "SELECT count(*), coalesce(sum(length(body)), 0) FROM replies WHERE stored_at <= ?";
-            let (replies, bytes) =
-                group.one(query, [latest], |row| <(i64, i64)>::try_from(row))?.unwrap_or_default();
-            if remove {
-                group.execute("DELETE FROM replies WHERE stored_at <= ?", [latest])?;
-            }
-            Ok(CacheSize { replies: replies as u64, bytes: bytes as u64 })
-        };
-        self.writer.run(sweep).await
     }
 }
 

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use evalmill_base::ids::Fingerprint;
 use evalmill_base::money::Service;
 use evalmill_base::provider::{ModelSettings, Sampling};
-use evalmill_shared::limits::{LocalLimits, PLACE_LEASE, RateHints, Reading, RedisLimits, Visit};
+use evalmill_shared::limits::{LimitReply, LimitRequest, LocalLimits, RateHints, RedisLimits, SLOT_LEASE};
 use evalmill_shared::service::{RedisLink, Unavailable};
 use futures::future::join_all;
 use tokio::task::JoinSet;
@@ -62,12 +62,12 @@ struct Remote {
 
 #[async_trait]
 impl LimitStore for Remote {
-    async fn visit(&self, visit: &Visit) -> Result<Reading, Unavailable> {
+    async fn exchange(&self, visit: &LimitRequest) -> Result<LimitReply, Unavailable> {
         self.visits.fetch_add(1, Relaxed);
         if self.is_away.load(Relaxed) {
             return Err(Unavailable { service: "Redis", reason: "away".into() });
         }
-        let reading = self.store.visit(visit).await;
+        let reading = self.store.exchange(visit).await;
         sleep(Duration::from_millis(1)).await;
         reading
     }
@@ -204,7 +204,7 @@ async fn a_long_call_keeps_its_place_and_a_dead_worker_loses_it() {
     let _permit = one.enter(ASK).await;
     assert!(timeout(100 * SECOND, other.enter(ASK)).await.is_err());
     remote.is_away.store(true, Relaxed);
-    assert!(seconds_for(&other, 1).await <= PLACE_LEASE.as_secs_f64());
+    assert!(seconds_for(&other, 1).await <= SLOT_LEASE.as_secs_f64());
 }
 
 #[tokio::test(start_paused = true)]

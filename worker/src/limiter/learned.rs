@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use evalmill_base::provider::Limits;
-use evalmill_shared::limits::{Mark, Reading, Tally};
+use evalmill_shared::limits::{CallCounts, Checkpoint, LimitReply};
 use serde::{Deserialize, Serialize};
 
 use super::pace::Pace;
@@ -31,7 +31,7 @@ const FIRST_PACE_SHARE: f64 = 0.97;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Lesson {
+pub(super) struct LearnedLimits {
     /// The limits that response headers state, and when they last did.
     stated: Option<(Limits, Duration)>,
     pause: Option<Pause>,
@@ -46,12 +46,12 @@ pub(super) struct Lesson {
 struct Pause {
     until: Duration,
     /// Set where the fleet ran into a limit. What passed in the window before it becomes the pace.
-    window: Option<(Duration, Tally)>,
+    window: Option<(Duration, CallCounts)>,
 }
 
 /// What one worker has seen and not yet told.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct News {
+pub(super) struct Observations {
     pub stated: Option<Limits>,
     pub refused: bool,
     /// Nearly every call is being refused.
@@ -60,7 +60,7 @@ pub(super) struct News {
     pub wait: Option<Duration>,
 }
 
-impl News {
+impl Observations {
     pub(super) fn stops_calls(&self) -> bool {
         self.wall || self.wait.is_some()
     }
@@ -82,7 +82,7 @@ impl News {
     }
 }
 
-impl Lesson {
+impl LearnedLimits {
     pub(super) fn paused_until(&self) -> Option<Duration> {
         self.pause.map(|pause| pause.until)
     }
@@ -114,40 +114,42 @@ impl Lesson {
         (headers != Limits::default() && (limits != known || is_stale)).then_some(limits)
     }
 
-    pub(super) fn revised(mut self, news: News, reading: &Reading) -> Self {
+    pub(super) fn revised(mut self, observed: Observations, reading: &LimitReply) -> Self {
         let now = reading.now;
-        if let Some(limits) = news.stated {
+        if let Some(limits) = observed.stated {
             self.stated = Some((limits, now.at));
         }
         if let Some(pause) = self.pause.take_if(|pause| now.at >= pause.until) {
             self.resume(pause, now);
         }
-        if news.stops_calls() {
-            self.stop(news, reading);
+        if observed.stops_calls() {
+            self.stop(observed, reading);
         }
         if self.pause.is_none() {
-            self.steer(news, reading);
+            self.steer(observed, reading);
         }
         self
     }
 
-    fn stop(&mut self, news: News, reading: &Reading) {
+    fn stop(&mut self, observed: Observations, reading: &LimitReply) {
         let until = |wait: Duration| reading.now.at + wait.min(LONGEST_PAUSE);
-        let first_wait = if news.wait.is_some() { SHORTEST_PAUSE } else { SECOND };
+        let first_wait = if observed.wait.is_some() { SHORTEST_PAUSE } else { SECOND };
         let backoff = (first_wait * (1 << self.fruitless_pauses.min(8))).min(LONGEST_BACKOFF);
         let pause = self.pause.get_or_insert(Pause { until: until(backoff), window: None });
         // The stragglers of one burst ask for much the same, and need not each rewrite the lesson.
-        if let Some(asked) = news.wait.map(until).filter(|asked| *asked > pause.until + SHORTEST_PAUSE / 5) {
+        if let Some(asked) =
+            observed.wait.map(until).filter(|asked| *asked > pause.until + SHORTEST_PAUSE / 5)
+        {
             pause.until = asked;
         }
-        if news.wall {
-            pause.window.get_or_insert((news.window(), reading.then.tally));
+        if observed.wall {
+            pause.window.get_or_insert((observed.window(), reading.then.counts));
         }
     }
 
-    fn resume(&mut self, pause: Pause, now: Mark) {
+    fn resume(&mut self, pause: Pause, now: Checkpoint) {
         let Some((window, before)) = pause.window else { return };
-        let accepted = now.tally.since(before).accepted();
+        let accepted = now.counts.since(before).accepted();
         if accepted == 0 {
             // Not even a pause helps, so this is an outage or a long window, and our rate is not its cause.
             self.fruitless_pauses += 1;
@@ -160,15 +162,20 @@ impl Lesson {
         (self.fruitless_pauses, self.noisy_until) = (0, Duration::ZERO);
     }
 
-    fn steer(&mut self, news: News, reading: &Reading) {
-        let Reading { now, then, .. } = *reading;
+    fn steer(&mut self, observed: Observations, reading: &LimitReply) {
+        let LimitReply { now, then, .. } = *reading;
         self.pace = self.pace.and_then(|pace| pace.steered(now));
         if self.pace.take_if(|pace| pace.is_futile()).is_some() {
             self.noisy_until = now.at + NOISE_HOLDS_FOR;
         }
-        let (recent, span) = (now.tally.since(then.tally), now.at.saturating_sub(then.at));
+        let (recent, span) = (now.counts.since(then.counts), now.at.saturating_sub(then.at));
         let is_common = recent.refused >= SCATTERED_REFUSALS && recent.refused_share() >= SCATTERED_SHARE;
-        if news.refused && self.pace.is_none() && is_common && span >= SECOND && now.at >= self.noisy_until {
+        if observed.refused
+            && self.pace.is_none()
+            && is_common
+            && span >= SECOND
+            && now.at >= self.noisy_until
+        {
             let passed = recent.accepted() as f64 / span.as_secs_f64();
             self.pace = (recent.accepted() > recent.refused / 4)
                 .then(|| Pace::new(FIRST_PACE_SHARE * passed, SECOND, now));

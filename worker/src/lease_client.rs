@@ -10,8 +10,8 @@ use evalmill_base::job::{Announcement, Answer, CallJob, Content, Halt, LaneId, P
 use evalmill_base::ledger::{Account, Bill, Lease};
 use evalmill_base::money::{Usage, Usd};
 use evalmill_base::provider::Model;
-use evalmill_shared::member::Posting;
-use evalmill_shared::service::persist;
+use evalmill_shared::member::RunDescriptor;
+use evalmill_shared::service::retry_until_available;
 use evalmill_shared::store::{Claim, Settlement, Store};
 use tokio::sync::{Mutex, Notify, Semaphore, SemaphorePermit};
 use tokio::time::sleep;
@@ -21,7 +21,7 @@ use crate::provider::{Billing, CallError};
 
 /// How long a bill is held for a ledger that is missing. A live `run` makes it anew within a second.
 const LEDGER_PATIENCE: Duration = Duration::from_secs(60);
-/// An emptied store has lost the posting too, so the run seems to have ended until it has posted again.
+/// An emptied store has lost the descriptor too, so the run seems to have ended until it has posted again.
 const LEDGER_PATIENCE_WHILE_CLOSING: Duration = Duration::from_secs(5);
 const LEDGER_PAUSE: Duration = Duration::from_millis(250);
 /// Under a budget, at most this many of a lane's calls hold a reservation while they wait for their rate limit.
@@ -31,9 +31,9 @@ const MOST_RESERVED_AHEAD: usize = 4;
 /// What a job's asker is told where the job makes no new record.
 pub type Word = Result<Answer, Halt>;
 
-pub struct Teller {
+pub struct LeaseClient {
     pub me: MemberId,
-    pub posting: Arc<Posting>,
+    pub descriptor: Arc<RunDescriptor>,
     pub lane: LaneId,
     pub store: Arc<dyn Store>,
     /// The sweep or this worker is stopping, so nothing new is begun.
@@ -46,17 +46,17 @@ pub struct Teller {
     behind: AtomicUsize,
 }
 
-impl Teller {
+impl LeaseClient {
     pub fn new(
         me: MemberId,
-        posting: Arc<Posting>,
+        descriptor: Arc<RunDescriptor>,
         lane: LaneId,
         store: Arc<dyn Store>,
         closing: CancellationToken,
     ) -> Self {
         Self {
             me,
-            posting,
+            descriptor,
             lane,
             store,
             closing,
@@ -78,7 +78,7 @@ impl Teller {
         Lease {
             id: LeaseId::next(self.me),
             key: job.key,
-            sweep: self.posting.sweep,
+            sweep: self.descriptor.sweep,
             holder: self.me,
             reservation,
             account,
@@ -87,7 +87,7 @@ impl Teller {
 
     /// For a call that may have to wait for its turn: to be held from before its claim until that turn.
     pub async fn place_ahead(&self) -> Option<SemaphorePermit<'_>> {
-        if !self.posting.has_budget {
+        if !self.descriptor.has_budget {
             return None;
         }
         let _counted = Counted::new(&self.behind);
@@ -106,7 +106,7 @@ impl Teller {
             if self.closing.is_cancelled() {
                 return parked(Parking::Closed);
             }
-            match persist(|| self.store.claim(lease, sent)).await {
+            match retry_until_available(|| self.store.claim(lease, sent)).await {
                 Claim::Granted(epoch) => return Ok(epoch),
                 Claim::Stored => return Err(Ok(Answer::InStore)),
                 Claim::InBatch => return parked(Parking::Batch(self.lane)),
@@ -138,12 +138,17 @@ impl Teller {
         epoch: Epoch,
         bill: Bill,
         record: Option<&Record>,
-        tell: Option<MemberId>,
+        waiter: Option<MemberId>,
     ) {
-        let settlement =
-            Settlement { lease, epoch, bill, record, tell: tell.map(|waiter| (waiter, self.posting.run)) };
+        let settlement = Settlement {
+            lease,
+            epoch,
+            bill,
+            record,
+            waiter: waiter.map(|waiter| (waiter, self.descriptor.run)),
+        };
         for waited in (0..).map(|tries| LEDGER_PAUSE * tries) {
-            if persist(|| self.store.settle(&settlement)).await {
+            if retry_until_available(|| self.store.settle(&settlement)).await {
                 return self.settled.notify_waiters();
             }
             if waited
@@ -153,7 +158,7 @@ impl Teller {
             }
             sleep(LEDGER_PAUSE).await;
         }
-        tracing::warn!("a reply for sweep `{}` came after its books were closed", self.posting.name);
+        tracing::warn!("a reply for sweep `{}` came after its books were closed", self.descriptor.name);
     }
 
     pub async fn release(&self, lease: &Lease, epoch: Epoch) {
@@ -161,8 +166,8 @@ impl Teller {
     }
 
     pub async fn tell(&self, job: &CallJob, outcome: Word) {
-        let announcement = Announcement { run: self.posting.run, key: job.key, outcome };
-        persist(|| self.store.announce(job.reply_to, &announcement)).await;
+        let announcement = Announcement { run: self.descriptor.run, key: job.key, outcome };
+        retry_until_available(|| self.store.announce(job.reply_to, &announcement)).await;
     }
 
     pub fn receipt(
