@@ -1,3 +1,4 @@
+use evalmill_base::conversation::Message;
 use serde_json::json;
 
 use super::*;
@@ -32,6 +33,25 @@ fn each_format_has_its_own_shape() {
         json!({"systemInstruction": {"parts": [{"text": "Be brief."}]},
                "contents": [{"role": "user", "parts": [{"text": "2+2?"}]}],
                "generationConfig": {"maxOutputTokens": 4096, "temperature": 0.0, "topP": 0.9, "seed": seed}})
+    );
+}
+
+#[test]
+fn a_conversation_is_sent_as_real_messages() {
+    let history =
+        vec![Message::user("2+2?"), Message::assistant("4"), Message::user("Sure?"), Message::assistant("")];
+    let prompt = Prompt { history, ..prompt("And 3+3?") };
+    let sent = |provider, list: &str, text: &str| {
+        let body = encode(provider, &model("m"), &prompt, false);
+        let line = |message: &Value| format!("{}{}", message["role"], message.pointer(text).unwrap());
+        body[list].as_array().unwrap().iter().map(line).collect::<String>().replace("\"\"", "|")
+    };
+    let (start, end) = (r#""user|2+2?|assistant|4|user|Sure?|"#, r#"user|And 3+3?""#);
+    assert_eq!(sent("openai", "messages", "/content"), format!("{start}assistant||{end}"));
+    assert_eq!(sent("anthropic", "messages", "/content"), format!("{start}{end}"));
+    assert_eq!(
+        sent("gemini", "contents", "/parts/0/text"),
+        format!("{start}{end}").replace("assistant", "model")
     );
 }
 

@@ -1,5 +1,7 @@
 //! Anthropic's Messages.
 
+use std::borrow::Cow;
+
 use evalmill_base::call::Finish;
 use evalmill_base::money::Usage;
 use evalmill_catalog::presets::NO_EFFORT;
@@ -22,11 +24,13 @@ impl Adapter for Anthropic {
     }
 
     fn encode(&self, call: &Call) -> Vec<u8> {
+        let history = call.history_without_blanks("assistant");
+        let history = history.map(|(role, text)| Message { role, content: Content::Text(text) });
         call.body(&Request {
             model: &call.model.name,
             max_tokens: call.model.max_tokens,
             system: call.system(),
-            messages: [Message { role: "user", content: user_content(call) }],
+            messages: history.chain([Message { role: "user", content: user_content(call) }]).collect(),
             temperature: call.prompt.temperature,
             top_p: call.prompt.top_p,
             stream: call.stream,
@@ -82,7 +86,9 @@ impl Adapter for Anthropic {
 }
 
 fn user_content<'a>(call: &Call<'a>) -> Content<'a> {
-    let Some((shared, rest)) = call.cacheable_parts() else { return Content::Text(&call.prompt.user) };
+    let Some((shared, rest)) = call.cacheable_parts() else {
+        return Content::Text(call.prompt.user.as_str().into());
+    };
     let parts = [(shared, call.marks_prefix), (rest, false)].into_iter().filter(|(text, _)| !text.is_empty());
     let part = |(text, marked): (_, bool)| Part {
         r#type: "text",
@@ -110,7 +116,7 @@ struct Request<'a> {
     max_tokens: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     system: Option<&'a str>,
-    messages: [Message<'a>; 1],
+    messages: Vec<Message<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     temperature: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -130,7 +136,7 @@ struct Message<'a> {
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Content<'a> {
-    Text(&'a str),
+    Text(Cow<'a, str>),
     Parts(Vec<Part<'a>>),
 }
 

@@ -1,5 +1,7 @@
 //! Gemini's generateContent.
 
+use std::borrow::Cow;
+
 use evalmill_base::call::Finish;
 use evalmill_base::money::Usage;
 use evalmill_catalog::presets::NO_EFFORT;
@@ -30,9 +32,15 @@ impl Adapter for Gemini {
     }
 
     fn encode(&self, call: &Call) -> Vec<u8> {
+        let messages =
+            call.history_without_blanks("model").chain([("user", call.prompt.user.as_str().into())]);
         call.body(&Request {
-            system_instruction: call.system().map(|text| Turn { role: None, parts: [Said { text }] }),
-            contents: [Turn { role: Some("user"), parts: [Said { text: &call.prompt.user }] }],
+            system_instruction: call
+                .system()
+                .map(|text| Turn { role: None, parts: [Said { text: text.into() }] }),
+            contents: messages
+                .map(|(role, text)| Turn { role: Some(role), parts: [Said { text }] })
+                .collect(),
             generation_config: GenerationConfig {
                 max_output_tokens: call.model.max_tokens,
                 temperature: call.prompt.temperature,
@@ -89,7 +97,7 @@ fn thinking_config(call: &Call) -> Option<Value> {
 struct Request<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     system_instruction: Option<Turn<'a>>,
-    contents: [Turn<'a>; 1],
+    contents: Vec<Turn<'a>>,
     generation_config: GenerationConfig,
 }
 
@@ -102,7 +110,7 @@ struct Turn<'a> {
 
 #[derive(Serialize)]
 struct Said<'a> {
-    text: &'a str,
+    text: Cow<'a, str>,
 }
 
 #[derive(Serialize)]

@@ -5,7 +5,10 @@ mod gemini;
 mod openai;
 mod text;
 
+use std::borrow::Cow;
+
 use evalmill_base::call::Prompt;
+use evalmill_base::conversation::Speaker;
 use evalmill_base::ids::ContentHash;
 use evalmill_base::provider::{ModelSettings, WireFormat};
 use evalmill_catalog::presets::{Dialect, ModelRule, Provider, same_field};
@@ -64,7 +67,7 @@ impl<'a> Call<'a> {
 
     fn shared_prefix(&self) -> Option<ContentHash> {
         let shared = self.prompt.user.get(..self.prompt.shared_bytes).filter(|shared| !shared.is_empty())?;
-        Some(ContentHash::of(&(&self.model.name, &self.prompt.system, shared)))
+        Some(ContentHash::of(&(&self.model.name, &self.prompt.system, &self.prompt.history, shared)))
     }
 
     /// The user's message as its shared part and the rest. It is split whether or not it is marked, so that the
@@ -80,6 +83,20 @@ impl<'a> Call<'a> {
 
     fn system(&self) -> Option<&'a str> {
         self.prompt.system.as_deref().filter(|system| !system.is_empty())
+    }
+
+    /// Gives the messages before the last, with `assistant` as the name of the model's role.
+    fn history(&self, assistant: &'static str) -> impl Iterator<Item = (&'static str, Cow<'a, str>)> {
+        let role = move |speaker| if speaker == Speaker::User { "user" } else { assistant };
+        self.prompt.history.iter().map(move |message| (role(message.role), message.text()))
+    }
+
+    /// Gives the history for formats that refuse a blank message, such as a reply that was all reasoning.
+    fn history_without_blanks(
+        &self,
+        assistant: &'static str,
+    ) -> impl Iterator<Item = (&'static str, Cow<'a, str>)> {
+        self.history(assistant).filter(|(_, text)| !text.trim().is_empty())
     }
 
     fn effort(&self) -> Option<&'a str> {

@@ -1,5 +1,7 @@
 //! OpenAI's Chat Completions, and the many servers that imitate it.
 
+use std::borrow::Cow;
+
 use evalmill_base::call::Finish;
 use evalmill_base::ids::ContentHash;
 use evalmill_base::money::Usage;
@@ -22,7 +24,10 @@ impl Adapter for OpenAi {
 
     fn encode(&self, call: &Call) -> Vec<u8> {
         let Call { dialect, model, prompt, .. } = *call;
-        let system = call.system().map(|text| Message { role: "system", content: Content::Text(text) });
+        let system =
+            call.system().map(|text| Message { role: "system", content: Content::Text(text.into()) });
+        let history =
+            call.history("assistant").map(|(role, text)| Message { role, content: Content::Text(text) });
         let user = Message { role: "user", content: user_content(call) };
         let cap_in = |field| (dialect.cap_field == field).then_some(model.max_tokens);
         let seed_in = |field| (dialect.seed_field == field).then_some(call.seed);
@@ -31,7 +36,7 @@ impl Adapter for OpenAi {
             call.rule.cache_min_tokens.is_some_and(|least| prompt.bytes() >= least as usize / 2);
         call.body(&Request {
             model: &model.name,
-            messages: system.into_iter().chain([user]).collect(),
+            messages: system.into_iter().chain(history).chain([user]).collect(),
             max_tokens: cap_in(CapField::MaxTokens),
             max_completion_tokens: cap_in(CapField::MaxCompletionTokens),
             temperature: prompt.temperature,
@@ -60,7 +65,9 @@ impl Adapter for OpenAi {
 }
 
 fn user_content<'a>(call: &Call<'a>) -> Content<'a> {
-    let Some((shared, rest)) = call.cacheable_parts() else { return Content::Text(&call.prompt.user) };
+    let Some((shared, rest)) = call.cacheable_parts() else {
+        return Content::Text(call.prompt.user.as_str().into());
+    };
     let parts = [(shared, call.marks_prefix), (rest, false)].into_iter().filter(|(text, _)| !text.is_empty());
     let part = |(text, marked): (_, bool)| Part {
         r#type: "text",
@@ -121,7 +128,7 @@ struct Message<'a> {
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Content<'a> {
-    Text(&'a str),
+    Text(Cow<'a, str>),
     Parts(Vec<Part<'a>>),
 }
 
