@@ -1,16 +1,23 @@
 //! Questions, answer formats, extraction, and when two answers are the same.
 //!
-//! This crate never sees a gold answer and does no I/O. `extract` finds the places where a reply states an
-//! answer, `read` reads an answer of one format from such a place, and `math` compares mathematical objects.
+//! This crate never sees a gold answer and does no I/O. `normalize` gives a reply in any language one spelling,
+//! `extract` finds the places where it states an answer, `read` reads an answer of one format from such a place,
+//! and `math` compares mathematical objects.
 
 mod extract;
+mod language;
 mod markup;
 pub mod math;
+mod normalize;
+mod pattern;
 mod prose;
 mod question;
 mod read;
 
 pub use extract::{Extracted, without_thinking};
+pub use language::{Language, UnknownLanguage};
+pub use normalize::unicode::standard_form;
+pub use pattern::{BadPattern, Pattern};
 pub use question::{AnswerFormat, Question};
 pub use read::number::alone as plain_number;
-pub use read::{grid_rows, option_letter};
+pub use read::{grid_rows, option_letter, option_letters};

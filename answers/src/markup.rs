@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use crate::normalize::unicode::fraction;
 use crate::prose::{first_line, has_content, split_word};
 
 /// Commands whose argument is ordinary text.
@@ -88,8 +89,11 @@ pub fn plain(text: &str) -> String {
             }
             '\u{2009}' | '\u{202f}' | '\u{a0}' if between_digits(rest) => {}
             '\u{2009}' | '\u{202f}' | '\u{a0}' | '\t' | '\r' => shown.push(' '),
-            '−' | '–' | '‑' | '－' => shown.push('-'),
-            '０'..='９' => shown.extend(char::from_digit(c as u32 - '０' as u32, 10)),
+            '−' | '–' | '‑' => shown.push('-'),
+            _ if let Some((top, bottom)) = fraction(c) => {
+                let gap = if shown.ends_with(|c: char| c.is_ascii_digit()) { " " } else { "" };
+                shown.extend([gap, &top, "/", &bottom]);
+            }
             '^' if rest.starts_with("\\circ") || rest.starts_with("{\\circ}") => {
                 rest = rest.strip_prefix("\\circ").unwrap_or_else(|| &rest["{\\circ}".len()..]);
                 shown.push('°');
@@ -172,11 +176,22 @@ pub fn only_bold<'a, T>(line: &'a str, read: impl Fn(&'a str) -> Option<T>) -> O
 
 /// The text without a final full stop and the quotes or emphasis around it.
 pub fn unquoted(text: &str) -> &str {
-    const PAIRS: [(char, char); 7] =
-        [('"', '"'), ('\'', '\''), ('“', '”'), ('«', '»'), ('‘', '’'), ('*', '*'), ('_', '_')];
+    const PAIRS: [(char, char); 11] = [
+        ('"', '"'),
+        ('\'', '\''),
+        ('“', '”'),
+        ('„', '“'),
+        ('«', '»'),
+        ('‘', '’'),
+        ('「', '」'),
+        ('『', '』'),
+        ('《', '》'),
+        ('*', '*'),
+        ('_', '_'),
+    ];
     let mut text = text.trim();
     loop {
-        text = text.trim_end_matches(['.', ',', '。', ' ']);
+        text = text.trim_end_matches(['.', ',', '。', '।', ' ', '\u{a0}']);
         let inside = PAIRS.iter().find_map(|&(open, close)| text.strip_prefix(open)?.strip_suffix(close));
         // A sentence inside a JSON string leaves that string's closing quote behind.
         let stray = || text.strip_suffix('"').filter(|rest| rest.ends_with('.') && !rest.contains('"'));

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
-use crate::math;
-use crate::read::{grid_rows, number, option_letter, sequence, text};
+use crate::read::{grid_rows, number, option_letter, option_letters, sequence, text};
+use crate::{Language, Pattern, math};
 
 /// All that a reasoning method may know about an item.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -9,6 +9,42 @@ pub struct Question {
     /// The whole question, its options included.
     pub text: String,
     pub format: AnswerFormat,
+    /// The benchmark's language, if it states one. Stored results hold a hash of a question's JSON, so settings that
+    /// are absent are left out of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub language: Option<Language>,
+    /// The benchmark's own rule for finding the answer, in place of the built-in ones.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extract: Option<Pattern>,
+}
+
+impl Question {
+    /// A question with no stated language, whose answer the built-in rules find.
+    pub fn new(text: impl Into<String>, format: AnswerFormat) -> Self {
+        Self { text: text.into(), format, language: None, extract: None }
+    }
+
+    /// One sentence for a prompt, in the question's language, that says what the answer should look like.
+    pub fn note(&self) -> String {
+        let worded = |name: &str| self.language?.note(name).map(String::from);
+        let note = match &self.format {
+            AnswerFormat::Number => worded("number"),
+            AnswerFormat::Choice { options } => worded("choice")
+                .zip(('A'..='Z').take(options.len()).last())
+                .map(|(note, last)| note.replace("{last}", &last.to_string())),
+            AnswerFormat::Choices { .. } => worded("choices"),
+            AnswerFormat::Word { allowed } if allowed.is_empty() => worded("word"),
+            AnswerFormat::Word { allowed } => {
+                worded("words").map(|it| it.replace("{words}", &allowed.join(", ")))
+            }
+            AnswerFormat::Sequence => worded("sequence"),
+            AnswerFormat::Text => worded("text"),
+            AnswerFormat::Math => worded("math"),
+            AnswerFormat::Open => worded("open"),
+            _ => None,
+        };
+        note.unwrap_or_else(|| self.format.note())
+    }
 }
 
 /// The shape that an answer takes.
@@ -18,6 +54,10 @@ pub enum AnswerFormat {
     Number,
     /// The text of options A, B, C and so on, without their labels. The answer is a letter.
     Choice {
+        options: Vec<String>,
+    },
+    /// Options of which several may be right. The answer is their letters in order, such as `AC`.
+    Choices {
         options: Vec<String>,
     },
     /// One word of a closed set, such as yes and no. An empty set allows any word.
@@ -40,10 +80,12 @@ pub enum AnswerFormat {
     },
     /// Free text that only a model can grade.
     Open,
+    /// A Python program. The answer is the reply's last fenced block.
+    Code,
 }
 
 impl AnswerFormat {
-    /// One sentence for a prompt that says what the answer should look like.
+    /// One English sentence for a prompt that says what the answer should look like.
     pub fn note(&self) -> String {
         let shape = match self {
             Self::Number => "a single number in digits, with no units".into(),
@@ -51,6 +93,7 @@ impl AnswerFormat {
                 Some(last @ 'B'..) => format!("the letter of exactly one option, from A to {last}"),
                 _ => "the letter of exactly one option".into(),
             },
+            Self::Choices { .. } => "the letters of all the right options, separated by commas".into(),
             Self::Word { allowed } if allowed.is_empty() => "a single word".into(),
             Self::Word { allowed } => format!("one of these words: {}", allowed.join(", ")),
             Self::Sequence => "only the items asked for, in order, on one line, separated by spaces".into(),
@@ -65,6 +108,7 @@ impl AnswerFormat {
                  brackets of {size} numbers"
             ),
             Self::Open => "a sentence or two".into(),
+            Self::Code => "complete Python code in one fenced block".into(),
         };
         format!("Give the answer as {shape}.")
     }
@@ -83,6 +127,8 @@ impl AnswerFormat {
                 _ => Self::Math.same(left, right),
             },
             Self::Choice { options } => agree(option_letter(left, options), option_letter(right, options)),
+            Self::Choices { options } => agree(option_letters(left, options), option_letters(right, options)),
+            Self::Code => left.trim() == right.trim(),
             Self::Word { .. } | Self::Text | Self::Open => text::key(left) == text::key(right),
             Self::Sequence => {
                 sequence::spelling(left).to_lowercase() == sequence::spelling(right).to_lowercase()
@@ -92,6 +138,15 @@ impl AnswerFormat {
             Self::Game24 { .. } => agree(math::Arithmetic::parse(left), math::Arithmetic::parse(right)),
             Self::Grid { .. } => agree(grid_rows(left), grid_rows(right)),
         }
+    }
+
+    pub(crate) fn has_options(&self) -> bool {
+        matches!(self, Self::Choice { .. } | Self::Choices { .. })
+    }
+
+    /// Whether the answer is made of words, which must then be kept as the reply wrote them.
+    pub(crate) fn is_made_of_words(&self) -> bool {
+        matches!(self, Self::Word { .. }) || self.takes_any_words()
     }
 
     /// Whether ordinary words can be an answer, so that an answer cannot be told from prose by its shape.

@@ -168,7 +168,7 @@ impl Items {
         Item {
             id: self.id(row),
             task: self.task(row),
-            question: Question { text: self.text(row).into(), format },
+            question: Question::new(self.text(row), format),
             conversation: self.conversation(row),
             target: self.field(row, Field::Target),
             scorer,

@@ -36,13 +36,9 @@ impl Answered {
         if Self::read(question, &self.reply).is_some_and(|read| read.answer == self.answer) {
             Solution::new(self.reply.text, self.reply.finish)
         } else {
-            Solution::new(statement(&self.answer), Finish::Complete)
+            Solution::new(question.statement(&self.answer), Finish::Complete)
         }
     }
-}
-
-pub fn statement(answer: &str) -> String {
-    format!("The final answer is {answer}")
 }
 
 /// A reply as a solution. One with no answer keeps its text, for `rescore`, unless that could pass for one.
@@ -113,5 +109,5 @@ impl Closing {
 
 /// The variables that describe the question to a template.
 pub fn about(question: &Question) -> minijinja::Value {
-    context! { question => question.text.as_str(), format_note => question.format.note() }
+    context! { question => question.text.as_str(), format_note => question.note() }
 }

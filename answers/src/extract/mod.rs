@@ -1,6 +1,7 @@
 //! Which of a reply's statements is its final answer.
 
 mod afterthoughts;
+mod code;
 mod marker;
 mod opening;
 mod statements;
@@ -11,7 +12,7 @@ use self::opening::{answer_start, declines, is_placeholder, is_remark};
 use self::statements::{Kind, Statement};
 use crate::prose::{after_any, after_item_number, first_line, first_sentence, head};
 use crate::read::{Fit, Reading};
-use crate::{AnswerFormat, Question};
+use crate::{AnswerFormat, Language, Question};
 
 pub use thinking::without_thinking;
 
@@ -59,38 +60,78 @@ struct Claim {
     at: usize,
 }
 
+/// Opens the text in which a method hands in an answer that it has already extracted or computed.
+const HANDED_IN: &str = "[answer of the method] ";
+
 impl Question {
     /// The final answer of a whole reply, as a careful reader would take it.
     pub fn extract(&self, reply: &str) -> Option<Extracted> {
-        let text = without_thinking(reply);
-        let open = match self.stated(&text) {
-            Stated::Answer { found, .. } => return Some(found),
-            Stated::Declined { until } => &text[until..],
-            Stated::Nothing => &text,
-        };
-        self.infer(open.trim())
+        self.final_answer(reply, true)
     }
 
     /// Only an answer that the reply declares as its answer: never a guess from its last number.
     /// Methods use it to decide whether they are done, and it is all that counts in a reply that was cut off.
     pub fn stated_answer(&self, reply: &str) -> Option<Extracted> {
-        match self.stated(&without_thinking(reply)) {
-            Stated::Answer { found, .. } => Some(found),
-            _ => None,
-        }
+        self.final_answer(reply, false)
     }
 
     /// Only an answer behind `###` or "the final answer", which makes a step of a tree search or of ARCA the last.
     /// A Markdown heading, such as `### Step 2` or `### 1. Setup`, is not one, and a box may hold a partial result.
     pub fn marked_answer(&self, step: &str) -> Option<Extracted> {
-        let text = without_thinking(step);
+        let (question, text) = self.normalized(&without_thinking(step));
+        if self.format == AnswerFormat::Code {
+            // The marker only says that the program is finished.
+            let is_last =
+                statements::last_first(&text, false).any(|it| matches!(it.kind, Kind::Marker | Kind::Final));
+            return self.stated_answer(step).filter(|_| is_last);
+        }
+        question.marked(&text)
+    }
+
+    /// A text from which [`Self::extract`] reads this answer, which is spelt as extracted answers are.
+    pub fn statement(&self, answer: &str) -> String {
+        let opening = if self.has_own_rules() { HANDED_IN } else { "" };
+        match self.format {
+            AnswerFormat::Code => format!("{opening}````python\n{}\n````", answer.trim_end()),
+            _ => format!("{opening}The final answer is {answer}"),
+        }
+    }
+
+    /// Whether the benchmark's pattern or decimal comma would misread a plain English statement.
+    fn has_own_rules(&self) -> bool {
+        self.extract.is_some() || self.language.is_some_and(Language::has_decimal_comma)
+    }
+
+    fn final_answer(&self, reply: &str, may_infer: bool) -> Option<Extracted> {
+        if let Some(statement) = reply.strip_prefix(HANDED_IN).filter(|_| self.has_own_rules()) {
+            return Self::new(self.text.as_str(), self.format.clone()).final_answer(statement, may_infer);
+        }
+        let visible = without_thinking(reply);
+        if let Some(pattern) = &self.extract {
+            let (question, text) = self.normalized(pattern.find(&visible)?);
+            let answer = question.read(text.trim(), true).map_or_else(|| text.trim().into(), |it| it.answer);
+            return (!answer.is_empty()).then_some(Extracted { answer, rule: "extract" });
+        }
+        let (question, text) = self.normalized(&visible);
+        if self.format == AnswerFormat::Code {
+            return code::last_block(&text).map(|answer| Extracted { answer, rule: "code_block" });
+        }
+        let open = match question.stated(&text) {
+            Stated::Answer { found, .. } => return Some(found),
+            Stated::Declined { until } => &text[until..],
+            Stated::Nothing => &text,
+        };
+        may_infer.then(|| question.infer(open.trim()))?
+    }
+
+    fn marked(&self, text: &str) -> Option<Extracted> {
         let ends_solution = |claim: &Claim| match claim.kind {
             Kind::Marker => true,
             _ => claim.rank == Rank::Declared && claim.fit != Fit::Within,
         };
-        let mut claims = statements::last_first(&text, false)
+        let mut claims = statements::last_first(text, false)
             .filter(|statement| matches!(statement.kind, Kind::Marker | Kind::Final | Kind::Tag))
-            .filter_map(|statement| self.claim(&text, &statement));
+            .filter_map(|statement| self.claim(text, &statement));
         let Claim { answer, kind, at, .. } = claims.find(ends_solution)?;
         retraction_end(&text[at..]).is_none().then_some(Extracted { answer, rule: kind.rule() })
     }
@@ -120,7 +161,7 @@ impl Question {
 
     fn last_statement(&self, text: &str) -> Stated {
         let (mut claims, mut otherwise) = (Vec::new(), Stated::Nothing);
-        for statement in statements::last_first(text, matches!(self.format, AnswerFormat::Choice { .. })) {
+        for statement in statements::last_first(text, self.format.has_options()) {
             let Statement { kind, at, .. } = statement;
             if let Some(claim) = self.claim(text, &statement) {
                 let replaces_all = claim.rank == Rank::Declared;

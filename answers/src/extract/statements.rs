@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use memchr::memmem;
 
+use super::opening::is_placeholder;
 use crate::markup::{brace_group, plain};
 use crate::prose::{
     after_any, first_line, has_content, head, is_any, opens_with, sentences, skip, split_last_word,
@@ -100,9 +101,10 @@ pub fn last_first(text: &str, has_options: bool) -> impl Iterator<Item = Stateme
         let (before, after) = (tail(&text[..at], REACH), head(&text[end..], REACH));
         let (kind, content) = match cue {
             Cue::Answer => {
-                tag(before, after).or_else(|| json(before, after)).or_else(|| phrase(before, after))
+                let in_words = || phrase(before, after).map(|found| within_json_string(before, found));
+                tag(before, after).or_else(|| json(before, after)).or_else(in_words)
             }
-            Cue::Option => option_phrase(before, after),
+            Cue::Option => option_phrase(before, after).map(|found| within_json_string(before, found)),
             Cue::Box => boxes(before, after),
             Cue::Hashes if before.ends_with('#') => None,
             Cue::Hashes => Some((Kind::Marker, after.trim_start_matches('#').into())),
@@ -137,6 +139,31 @@ fn json<'a>(before: &str, after: &'a str) -> Found<'a> {
         _ => first_line(value).split('}').next()?.split(", \"").next()?.split(",\"").next()?.into(),
     };
     Some((Kind::Json, content))
+}
+
+/// Ends a phrase with the JSON string that it stands in, as in `"Conclusion": "The final answer is 17"`.
+fn within_json_string<'a>(before: &str, (kind, content): (Kind, Cow<'a, str>)) -> (Kind, Cow<'a, str>) {
+    let line = before.rsplit('\n').next().unwrap_or_default();
+    let opens_value = |(at, _): (usize, &str)| {
+        let lead = line[..at].trim_end();
+        lead.is_empty() || lead.trim_end_matches(['[', ' ']).ends_with("\":")
+    };
+    let closes_value = |&(at, _): &(usize, &str)| {
+        let rest = content[at + 1..].trim_start_matches([' ', '\r']);
+        let rest = rest.strip_prefix(',').map_or(rest, |it| it.trim_start_matches([' ', '\r']));
+        !content[..at].ends_with('\\') && (rest.is_empty() || rest.starts_with(['\n', '}', ']', '"']))
+    };
+    let is_open =
+        line.match_indices('"').rfind(|&(at, _)| !line[..at].ends_with('\\')).is_some_and(opens_value);
+    let end = content.split('\n').next().and_then(|line| line.match_indices('"').find(closes_value));
+    match end.filter(|_| is_open && !is_placeholder(content.trim_start())) {
+        // With single backslashes, the `\\` of a matrix is no escape.
+        Some((end, _)) if content.contains("\\begin") && !content.contains("\\\\begin") => {
+            (kind, content[..end].to_owned().into())
+        }
+        Some((end, _)) => (kind, unescaped(&content[..end], '\0').into()),
+        None => (kind, content),
+    }
 }
 
 /// A JSON string as models write one: `\frac` and `\times` are LaTeX, not a form feed and a tab.

@@ -5,6 +5,7 @@
 
 mod arithmetic;
 mod expression;
+mod names;
 mod object;
 mod surd;
 mod tokens;
@@ -17,6 +18,7 @@ use num_traits::{Signed, Zero};
 use self::object::Object;
 use self::tokens::Token;
 use crate::markup::{brace_group, plain, unquoted};
+use crate::normalize::unicode::standard_form;
 
 pub use arithmetic::Arithmetic;
 
@@ -25,6 +27,12 @@ pub const LONGEST: usize = 1000;
 
 /// Whether `answer` gives `gold`. Not symmetric: `m + n = 13` gives `13`, but `13` does not give `x + y = 13`.
 pub fn equivalent(answer: &str, gold: &str) -> bool {
+    let (answer, gold) = (standard_form(answer), standard_form(gold));
+    let without_names = || names::removed(&answer).filter(|_| !gold.contains('='));
+    gives(&answer, &gold) || without_names().is_some_and(|values| gives(&values, &gold))
+}
+
+fn gives(answer: &str, gold: &str) -> bool {
     let (answer_spelling, gold_spelling) = (spelling(answer), spelling(gold));
     if answer_spelling == gold_spelling {
         return !gold_spelling.is_empty();

@@ -273,6 +273,14 @@ impl Parser<'_> {
                 (Object::Unordered { items: Vec::new(), is_bare: false }, rest)
             }
             [Token::BeginMatrix, ..] | [Sign('(' | '['), Token::BeginMatrix, ..] => return self.matrix(),
+            // A named point: `P(2, 3)`, `A'(0, 1)`.
+            [Token::Variable(name), Sign('('), rest @ ..]
+            | [Token::Variable(name), Sign('\'' | '′'), Sign('('), rest @ ..]
+                if name.starts_with(char::is_uppercase) && holds_comma(rest) =>
+            {
+                self.rest = rest;
+                return self.bracketed('(');
+            }
             [Sign(open @ ('(' | '[' | '{' | '⦃')), rest @ ..] if *open == '⦃' || holds_comma(rest) => {
                 self.rest = rest;
                 return self.bracketed(*open);

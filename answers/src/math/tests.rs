@@ -32,6 +32,18 @@ fn spellings_of_one_object_are_equivalent() {
           (0.5, 3) ~ \begin{pmatrix} 1/2 \\ 3 \end{pmatrix}
           9 \cdot 3^{2005} ~ 3^{2007}
           \binom{5}{2} ~ 10
+          \|v\|^2 = 7 ~ 7
+          \angle ABC = 30^\circ ~ 30
+          \text{Area} = [ABC] = 6\sqrt2 ~ 6\sqrt{2}
+          P(X = 2) = \frac13 ~ \frac{1}{3}
+          f^{-1}(x) = 2x + 1 ~ 1 + 2x
+          \det \mathbf{A} = 1,200 ~ 1200
+          \vec{v} = \begin{pmatrix} 1 \\ 2 \end{pmatrix} ~ \begin{pmatrix} 1 \\ 2 \end{pmatrix}
+          P(2, 3) ~ (2,3)
+          A'\left(\frac12, -1, 0\right) ~ (0.5,-1,0)
+          P_1(0, 1), P_2(2, 3) ~ (2,3), (0,1)
+          2⅓ ~ \frac73
+          12\text{ 平方厘米} ~ 12
           4:30 PM ~ \text{4:30 p.m.}",
     );
 }
@@ -48,6 +60,12 @@ fn near_misses_are_not() {
           13 ~ x^2 + y^2 = 13
           y = 5 ~ x = 5
           |x| ~ x
+          \|v\|^2 = 7 ~ \sqrt7
+          \|v\| = 5 \text{ or } \|v\| = 7 ~ 7
+          \|v\| = 5, \|w\| = 7 ~ 7
+          \|v\| >= 7 ~ 7
+          \|v\| = 7 ~ x = 7
+          P(3, 2) ~ (2,3)
           204_6 ~ 204_5
           1 1/2 ~ 11/2
           KAME ~ \text{MAKE}

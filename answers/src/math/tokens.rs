@@ -3,6 +3,7 @@
 use super::LONGEST;
 use super::value::Function;
 use crate::markup::{STYLE_COMMANDS, TEXT_COMMANDS, brace_group, unquoted};
+use crate::normalize::unicode::fraction;
 use crate::prose::{after_any, is_any};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -187,11 +188,15 @@ impl Reader {
                     .extend([Token::Sign('^'), Token::Number(if c == '²' { "2" } else { "3" }.into())]);
                 return rest;
             }
-            ('½' | '¼' | '¾', _) => {
-                let parts = [if c == '¾' { "3" } else { "1" }, if c == '½' { "2" } else { "4" }];
-                self.tokens.push(Token::Fraction);
-                self.tokens.extend(parts.map(|part| Token::Number(part.into())));
+            _ if let Some((top, bottom)) = fraction(c) => {
+                self.tokens.extend([Token::Fraction, Token::Number(top), Token::Number(bottom)]);
                 return rest;
+            }
+            // A unit in another script. Greek letters and `ℝ` are symbols.
+            ('\u{400}'..='\u{1fff}' | '\u{3000}'.., _) if c.is_alphabetic() => {
+                self.tokens.push(Token::Word);
+                return rest
+                    .trim_start_matches(|c: char| c >= '\u{400}' && !('\u{2000}'..'\u{3000}').contains(&c));
             }
             _ => (c, 0),
         };

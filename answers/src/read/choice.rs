@@ -1,5 +1,7 @@
 //! An answer that is one of the question's options, named by its letter or by its text.
 
+use std::collections::BTreeSet;
+
 use super::{ALTERNATIVES, Fit, QUALIFIERS, REASONS, Reading, hedge, number};
 use crate::markup::{plain, plain_line, unquoted};
 use crate::prose::{
@@ -40,6 +42,40 @@ pub fn read(text: &str, options: &[String]) -> Option<Reading> {
     Some(Reading::opening(hedge(named), rest))
 }
 
+/// The letters, in order, of the options that a whole text names, as `AC`, `C, A` or `(A) and (C)`.
+pub fn option_letters(text: &str, options: &[String]) -> Option<String> {
+    let reading = read_several(text, options).filter(|it| it.fit == Fit::Whole)?;
+    (!reading.answer.contains(" or ")).then_some(reading.answer)
+}
+
+/// Reads a set of options. One that is offered with "or" makes it a hedge.
+pub fn read_several(text: &str, options: &[String]) -> Option<Reading> {
+    let options = Options::new(options);
+    let line = plain_line(head(text, 1024));
+    let (mut named, mut rest) = (BTreeSet::new(), skip(&line, QUALIFIERS));
+    let mut hedges = false;
+    loop {
+        let next = skip(rest, &[",", ";", "and", "or", "&", "/", "+", ")", "*", "\"", "'", "[", "{"]);
+        let found = options
+            .run_of_letters(next)
+            .or_else(|| options.opening(next).map(|(one, later)| (vec![one], later)));
+        let Some((indices, later)) = found.filter(|(_, later)| named.is_empty() || !is_dismissed(later))
+        else {
+            break;
+        };
+        hedges |= words(&rest[..rest.len() - next.len()]).any(|word| word == "or");
+        named.extend(indices.into_iter().map(letter));
+        rest = later;
+    }
+    let letters: Vec<_> = named.into_iter().map(String::from).collect();
+    (!letters.is_empty()).then(|| Reading::opening(letters.join(if hedges { " or " } else { "" }), rest))
+}
+
+/// Whether the words behind an option rule it out.
+fn is_dismissed(later: &str) -> bool {
+    words(first_sentence(later)).take(3).any(|word| is_any(word, &["wrong", "incorrect", "not", "fails"]))
+}
+
 /// Whether the `others` that follow an answer are the subject of the `rest`: "B, and A is too small".
 fn is_new_clause(others: &str, rest: &str) -> bool {
     const OFFERING: &[&str] = &[
@@ -48,7 +84,7 @@ fn is_new_clause(others: &str, rest: &str) -> bool {
     ];
     let predicate = first_sentence(rest).replace(" too ", " ");
     skip(others, &[")", "*"]).starts_with([',', ';'])
-        && predicate.starts_with(char::is_lowercase)
+        && predicate.starts_with(|c: char| c.is_alphabetic() && !c.is_uppercase())
         && !opens_with(&predicate, REASONS)
         && !opens_with(&predicate, &["as", "depending", "in", "with"])
         && !words(others).chain(words(&predicate).take(3)).any(|word| is_any(word, OFFERING))
@@ -86,6 +122,14 @@ impl Options {
             }
             _ => (index, rest),
         })
+    }
+
+    /// The options of a word such as `ACD` that opens the text, and what follows it.
+    fn run_of_letters<'a>(&self, text: &'a str) -> Option<(Vec<usize>, &'a str)> {
+        let (word, rest) = split_word(text.trim_start_matches('('));
+        let index = |c: char| ('A'..='Z').take(self.texts.len()).position(|label| label == c);
+        let indices: Vec<_> = word.chars().map(index).collect::<Option<_>>()?;
+        (indices.len() > 1 && self.by_text(text).is_none()).then_some((indices, rest))
     }
 
     fn by_letter<'a>(&self, text: &'a str) -> Option<(usize, &'a str)> {
@@ -148,10 +192,7 @@ impl Options {
         after_any(joint, ALTERNATIVES)?;
         let (index, later) =
             self.opening(skip(skip(joint, ALTERNATIVES), &["correct is", "it could be", "*"]))?;
-        let is_dismissed = words(first_sentence(later))
-            .take(3)
-            .any(|word| is_any(word, &["wrong", "incorrect", "not", "fails"]));
-        (!is_dismissed).then_some((index, later))
+        (!is_dismissed(later)).then_some((index, later))
     }
 
     /// The one option that a sentence names, by a clear label or else by its words.

@@ -14,7 +14,7 @@ use crate::markup::{only_bold, plain, without_angles};
 use crate::prose::{first_line, has_content, head, opens_with, sentences, tail};
 use crate::{AnswerFormat, Extracted, Question};
 
-pub use choice::option_letter;
+pub use choice::{option_letter, option_letters};
 pub use grid::grid_rows;
 
 /// How the answer sits in the text that it was read from.
@@ -97,13 +97,16 @@ impl Question {
         match &self.format {
             AnswerFormat::Number => number::read(text, &self.text),
             AnswerFormat::Choice { options } => choice::read(text, options),
+            AnswerFormat::Choices { options } => choice::read_several(text, options),
             AnswerFormat::Word { allowed } => word::read(text, allowed),
             AnswerFormat::Sequence => sequence::read(text, enclosed),
             AnswerFormat::Text => text::read(text, enclosed, &self.text),
             AnswerFormat::Math => formula::read(text, enclosed),
             AnswerFormat::Game24 { .. } => expression::read(text),
             AnswerFormat::Grid { size } => grid::read(text, *size),
-            AnswerFormat::Open => has_content(text).then(|| Reading::new(text.trim(), Fit::Leading)),
+            AnswerFormat::Open | AnswerFormat::Code => {
+                has_content(text).then(|| Reading::new(text.trim(), Fit::Leading))
+            }
         }
     }
 
@@ -127,7 +130,7 @@ impl Question {
             AnswerFormat::Number => opening()
                 .filter(|_| reply.contains('\n'))
                 .or_else(|| number::last(ending, &self.text).map(found("last_number"))),
-            AnswerFormat::Choice { .. } | AnswerFormat::Word { .. } => {
+            AnswerFormat::Choice { .. } | AnswerFormat::Choices { .. } | AnswerFormat::Word { .. } => {
                 let closing = || {
                     let line = plain(last_line()?);
                     let reading = self.read(sentences(&line).last()?, false)?;
@@ -165,6 +168,7 @@ impl Question {
             }
             AnswerFormat::Grid { size } => grid::last(tail(reply, 4 * ENDING), *size).map(found("last_grid")),
             AnswerFormat::Open => has_content(reply).then(|| found("whole_reply")(reply.into())),
+            AnswerFormat::Code => None,
         }
     }
 

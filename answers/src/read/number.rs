@@ -4,12 +4,14 @@ use super::numeral::{self, Numeral};
 use super::{ALTERNATIVES, BOUNDS, Fit, QUALIFIERS, REASONS, Reading, closing_lines, hedge};
 use crate::markup::{only_bold, plain, plain_line, unquoted};
 use crate::math;
+use crate::normalize::myriads;
+use crate::normalize::unicode::{fraction, standard_form};
 use crate::prose::{
     after_any, before_any, first_sentence, is_any, opens_with, sentences, skip, split_last_word, split_word,
     words,
 };
 
-const CURRENCY_CODES: &[&str] = &["rs.", "rs", "usd", "us", "eur", "gbp", "inr"];
+const CURRENCY_CODES: &[&str] = &["rs.", "rs", "usd", "us", "eur", "gbp", "inr", "r "];
 
 pub fn read(text: &str, question: &str) -> Option<Reading> {
     let line = plain_line(text);
@@ -41,7 +43,7 @@ fn consequence(sentence: &str, question: &str) -> Option<Reading> {
 
 /// The plain spelling of a text that is one number, perhaps with a unit.
 pub fn alone(text: &str) -> Option<String> {
-    let text = plain(text);
+    let text = plain(&myriads::expanded(&standard_form(text)));
     let text = skip(&text, CURRENCY_CODES);
     let Some(Numeral { value, rest }) = numeral::in_digits(text) else { return math::rational(text) };
     if continues(rest) {
@@ -52,7 +54,8 @@ pub fn alone(text: &str) -> Option<String> {
 
 /// The number that a reply ends on.
 pub fn last(reply: &str, question: &str) -> Option<String> {
-    let line = closing_lines(reply).find(|line| line.bytes().any(|byte| byte.is_ascii_digit()));
+    let line = closing_lines(reply)
+        .find(|line| line.contains(|c: char| c.is_ascii_digit() || fraction(c).is_some()));
     let Some(line) = line else { return Some(read(closing_lines(reply).next()?, question)?.answer) };
     if let Some(only) = only_bold(line, alone) {
         return Some(only);
@@ -113,10 +116,7 @@ fn continues(rest: &str) -> bool {
     let is_time_or_ratio =
         rest.strip_prefix(':').is_some_and(|it| it.starts_with(|c: char| c.is_ascii_digit()));
     operand.is_some_and(|it| it.starts_with(|c: char| c.is_ascii_digit() || "({\\".contains(c)))
-        || opens_with(
-            spaced,
-            &["\\frac", "\\dfrac", "\\tfrac", "\\sqrt", "\\pi", "\\pm", "√", "π", "½", "¼", "¾"],
-        )
+        || opens_with(spaced, &["\\frac", "\\dfrac", "\\tfrac", "\\sqrt", "\\pi", "\\pm", "√", "π"])
         || rest.starts_with(['²', '³'])
         || is_time_or_ratio
 }

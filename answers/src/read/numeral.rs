@@ -1,17 +1,19 @@
 //! One number as people write it: `-$1,250.50`, `3/4`, `2 1/2`, `1.5 million`, `twenty-one`.
 
 use crate::math;
+use crate::normalize::myriads::in_han_numerals;
 use crate::prose::{after_any, split_word};
 
-const CURRENCIES: [char; 5] = ['€', '£', '¥', '₹', '¢'];
+const CURRENCIES: [char; 9] = ['€', '£', '¥', '₹', '¢', '₩', '₽', '฿', '৳'];
 
 /// Words that change the number before them, and how.
-const MODIFIERS: [(&str, &str); 10] = [
+const MODIFIERS: [(&str, &str); 11] = [
     (" and a half", " 1/2"),
     (" hundred thousand", "e5"),
     (" hundred", "e2"),
     ("k", "e3"),
     (" thousand", "e3"),
+    (" ten thousand", "e4"),
     (" lakh", "e5"),
     (" million", "e6"),
     (" crore", "e7"),
@@ -104,10 +106,21 @@ fn extended<'a>(numeral: &Numeral<'a>) -> Option<Numeral<'a>> {
         (!rest.starts_with('K')).then_some((*factor, later))
     };
     let (suffix, later) = written.map(|later| (&rest[..rest.len() - later.len()], later)).or_else(spelt)?;
-    Some(Numeral { value: math::rational(&format!("{value}{suffix}"))?, rest: later })
+    let value = math::rational(&format!("{value}{suffix}"))?;
+    // `1 lakh 50 thousand`
+    let smaller = || {
+        let power: usize = suffix.strip_prefix('e').filter(|_| written.is_none())?.parse().ok()?;
+        let (digits, rest) = split_digits(later.strip_prefix(' ')?);
+        let (factor, rest) =
+            MODIFIERS.iter().find_map(|(words, factor)| Some((factor, after_any(rest, &[words])?)))?;
+        let part = math::rational(&format!("{digits}{factor}"))
+            .filter(|part| !digits.is_empty() && part.len() <= power)?;
+        Some(Numeral { value: math::rational(&format!("{value}+{part}"))?, rest })
+    };
+    Some(smaller().unwrap_or(Numeral { value, rest: later }))
 }
 
-/// The number below a hundred that opens the text, in English.
+/// The number that opens the text in Han numerals or, if it is below a hundred, in English.
 pub fn in_words(text: &str) -> Option<Numeral<'_>> {
     const SMALL: [&str; 20] = [
         "zero",
@@ -134,6 +147,9 @@ pub fn in_words(text: &str) -> Option<Numeral<'_>> {
     const TENS: [&str; 8] = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"];
     const LONGER: &[&str] =
         &["hundred", "thousand", "million", "half", "third", "thirds", "quarter", "quarters", "of"];
+    if let Some((value, rest)) = in_han_numerals(text) {
+        return Some(Numeral { value, rest });
+    }
     let place = |word: &str, names: &[&str]| names.iter().position(|name| name.eq_ignore_ascii_case(word));
     let (word, mut rest) = split_word(text);
     let mut value = place(word, &SMALL).or_else(|| Some(20 + 10 * place(word, &TENS)?))?;

@@ -2,6 +2,7 @@
 
 use super::{Fit, Reading, closing_lines};
 use crate::markup::{formula, plain, plain_line, unquoted};
+use crate::normalize::unicode::standard_form;
 use crate::prose::{after_item_number, first_line, first_sentence, has_content};
 
 const BRACKETS: [char; 8] = ['(', ')', '[', ']', '{', '}', '<', '>'];
@@ -42,6 +43,7 @@ pub fn last(reply: &str) -> Option<String> {
 
 /// The items with single spaces between them, however they were separated.
 pub fn spelling(text: &str) -> String {
+    let text = &*standard_form(text);
     match opening_brackets(text) {
         Some((brackets, rest)) if !has_content(rest) => brackets,
         _ => items(text),
@@ -72,7 +74,7 @@ fn items(text: &str) -> String {
     if let Some((earlier, last)) = text.rsplit_once(", ") {
         text = format!("{earlier}, {}", last.replace(" and ", " "));
     }
-    let parts = unquoted(&text).split(|c: char| c.is_whitespace() || matches!(c, ',' | ';' | '→'));
+    let parts = unquoted(&text).split(|c: char| c.is_whitespace() || matches!(c, ',' | ';' | '→' | '、'));
     let items = parts.map(|item| item.trim_matches(|c| BRACKETS.contains(&c) || "\"'“”‘’*".contains(c)));
     items.filter(|item| has_content(item)).collect::<Vec<_>>().join(" ")
 }

@@ -2,6 +2,7 @@
 
 use super::Reading;
 use crate::markup::{formula, plain, unquoted, without_angles};
+use crate::normalize::unicode::standard_form;
 use crate::prose::{after_any, first_line, is_any, opens_with, sentences, skip, words};
 
 pub fn read(text: &str, enclosed: bool, question: &str) -> Option<Reading> {
@@ -10,7 +11,7 @@ pub fn read(text: &str, enclosed: bool, question: &str) -> Option<Reading> {
     } else {
         set_apart(text).unwrap_or_else(|| {
             let line = first_line(text);
-            let answer = before_reason(through_name(line));
+            let answer = before_reason(through_name(line.split(['。', '।']).next().unwrap_or(line)));
             (answer, &line[answer.len()..])
         })
     };
@@ -21,7 +22,8 @@ pub fn read(text: &str, enclosed: bool, question: &str) -> Option<Reading> {
 
 /// What two texts must share to be the same answer.
 pub fn key(text: &str) -> String {
-    let lower = shown(&without_angles(text)).replace('$', "").replace('’', "'").to_lowercase();
+    let lower =
+        shown(&without_angles(&standard_form(text))).replace('$', "").replace('’', "'").to_lowercase();
     let lower = lower.strip_suffix('!').filter(|rest| rest.ends_with(char::is_alphabetic)).unwrap_or(&lower);
     lower.split_whitespace().collect::<Vec<_>>().join(" ").replace(", ", ",")
 }
@@ -63,7 +65,7 @@ fn shown(text: &str) -> String {
 
 /// An answer in emphasis, quotes or a formula, which ends where they do unless another follows.
 fn set_apart(text: &str) -> Option<(&str, &str)> {
-    let marks = [("**", "**"), ("`", "`"), ("\"", "\""), ("“", "”")];
+    let marks = [("**", "**"), ("`", "`"), ("\"", "\""), ("“", "”"), ("「", "」")];
     let marked =
         marks.iter().find_map(|(open, close)| first_line(text).strip_prefix(open)?.split_once(close));
     let (inside, rest) = marked.or_else(|| formula(text))?;

@@ -8,7 +8,7 @@ use crate::prose::{
 
 pub fn read(text: &str, allowed: &[String]) -> Option<Reading> {
     let line = plain_line(head(text, 1024));
-    let start = skip(skip(&line, QUALIFIERS), &["(", "[", "«", "- "]);
+    let start = skip(skip(&line, QUALIFIERS), &["(", "[", "«", "「", "„", "- "]);
     let Some((first, mut rest)) = opening(&line, allowed).or_else(|| opening(start, allowed)) else {
         // Of two words, "not valid" is the other.
         let denies = start
@@ -58,8 +58,8 @@ fn opening<'a>(text: &'a str, allowed: &[String]) -> Option<(String, &'a str)> {
 
 /// A word with the marks that belong to it, as in `C++`, `N/A` and `.NET`, and what follows.
 fn split_any_word(text: &str) -> Option<(&str, &str)> {
-    let end = text.find(|c: char| c.is_whitespace() || ",;([—，。".contains(c)).unwrap_or(text.len());
-    let word = text[..end].trim_end_matches(|c| ".:!?)]}>*_\"'’”»।".contains(c));
+    let end = text.find(|c: char| c.is_whitespace() || ",;([—、。".contains(c)).unwrap_or(text.len());
+    let word = text[..end].trim_end_matches(|c| ".:!?)]}>*_\"'’”“»」।".contains(c));
     let stem = word.strip_prefix(['.', '#', '@', '+', '-']).unwrap_or(word);
     stem.starts_with(char::is_alphanumeric).then(|| text.split_at(word.len()))
 }

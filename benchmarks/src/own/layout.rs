@@ -121,7 +121,7 @@ impl<'a> Layout<'a> {
         if !self.entry.needs_target() {
             let target = cells("target").next().map(|(column, cell)| reference(column, cell)).transpose()?;
             let format = options.map_or(AnswerFormat::Open, |options| AnswerFormat::Choice { options });
-            let (question, target) = (Question { text: question, format }, target.unwrap_or_default());
+            let (question, target) = (Question::new(question, format), target.unwrap_or_default());
             return Ok(OwnRow { id, task, question, target, solution, conversation, fields });
         }
         let (column, cell) = cells("target").next().expect("a scorer that needs a gold has its column");
@@ -146,7 +146,7 @@ impl<'a> Layout<'a> {
             AnswerFormat::Number | AnswerFormat::Math => target = golds.read(cell, self.scorer, record)?,
             _ => {}
         }
-        let question = Question { text: question, format };
+        let question = Question::new(question, format);
         check_target(self.scorer, &question, &target).map_err(|cause| {
             Problem::new(
                 cause,

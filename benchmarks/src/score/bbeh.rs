@@ -1,7 +1,9 @@
 //! BBEH's official comparison (Kazemi et al., 2025), applied to an answer that is already extracted.
 
+use evalmill_answers::standard_form;
+
 pub fn matches(answer: &str, gold: &str) -> bool {
-    let tidy = |text: &str| text.trim().to_lowercase().replace(", ", ",");
+    let tidy = |text: &str| standard_form(text).trim().to_lowercase().replace(", ", ",");
     let (answer, gold) = (tidy(answer), tidy(gold));
     if answer == gold {
         return true;

@@ -48,7 +48,7 @@ pub fn score(scorer: Scorer, question: &Question, target: &str, reply: &str, cut
         Scorer::Choice => question.format.same(answer, target),
         Scorer::Exact if matches!(question.format, AnswerFormat::Choice { .. }) => {
             // The gold is no single option, so only its own words can give it.
-            let free = Question { text: String::new(), format: AnswerFormat::Text };
+            let free = Question::new("", AnswerFormat::Text);
             let written = free.stated_answer(reply);
             question.format.same(answer, target)
                 || written.is_some_and(|it| free.format.same(&it.answer, target))

@@ -31,7 +31,7 @@ impl Row<'_> {
         let name = self.benchmark.trim().to_lowercase();
         let gold = self.gold(&name);
         let (format, scorer) = self.format_and_scorer(&name, gold)?;
-        let question = Question { text: self.input.into(), format };
+        let question = Question::new(self.input, format);
         check_target(scorer, &question, gold).map_err(|cause| BadRow {
             cause,
             remedy: "correct `target`, or name a benchmark or scorer that fits it".into(),

@@ -22,7 +22,7 @@ fn read_in_every_format(reply: &str) {
         AnswerFormat::Open,
     ];
     for format in formats {
-        let question = Question { text: "1 or 2?".into(), format };
+        let question = Question::new("1 or 2?", format);
         let (stated, found) = (question.stated_answer(reply), question.extract(reply));
         assert!(stated.is_none() || stated == found, "{reply:?}");
         for found in found.into_iter().chain(question.marked_answer(reply)) {

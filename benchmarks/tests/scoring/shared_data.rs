@@ -52,6 +52,8 @@ fn scorers_agree_with_the_published_verdicts() {
 #[test]
 #[ignore = "needs EVALMILL_TEST_SHARED"]
 fn every_hard_case_is_scored_right() {
-    let (rows, lines) = disagreements("cases/extraction.jsonl");
-    assert!(rows > 0 && lines.is_empty(), "wrong on lines {lines:?}");
+    for file in ["cases/extraction.jsonl", "cases/languages.jsonl"] {
+        let (rows, lines) = disagreements(file);
+        assert!(rows > 0 && lines.is_empty(), "{file}: wrong on lines {lines:?}");
+    }
 }

@@ -8,7 +8,7 @@ use futures::future::join_all;
 use minijinja::context;
 
 use super::{Constructed, MOST_SAMPLES};
-use crate::answer::{Answered, about, hand_in, least_broken, statement};
+use crate::answer::{Answered, about, hand_in, least_broken};
 use crate::setup::Setup;
 use crate::template::{Template, ask_all, or_fallback};
 use crate::vote::Ballot;
@@ -97,7 +97,7 @@ async fn run(ctx: &Context, index: usize, reply: &Reply) -> Option<String> {
 }
 
 fn as_vote(question: &Question, value: String, has_options: bool) -> Option<Answered> {
-    let reply = Reply { text: statement(&value), finish: Finish::Complete };
+    let reply = Reply { text: question.statement(&value), finish: Finish::Complete };
     let answer = if has_options { value } else { question.stated_answer(&reply.text)?.answer };
     Some(Answered { reply, answer })
 }

@@ -37,7 +37,7 @@ fn each_stage_reads_the_one_before() {
 #[test]
 fn a_tasks_discovery_is_the_same_for_every_question() {
     let built = method("self-discover", json!({}));
-    let question = Question { text: "Is it so?".into(), format: AnswerFormat::Text };
+    let question = Question::new("Is it so?", AnswerFormat::Text);
     let (one, other) =
         (play(&built, model), play_task(&built, Task { question, ..task_for(&built) }, 99, model));
     assert_eq!(one.calls[..3], other.calls[..3]);

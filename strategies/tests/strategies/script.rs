@@ -25,7 +25,7 @@ pub fn task_for(built: &Built) -> Task {
     };
     Task {
         conversation: Default::default(),
-        question: Question { text: QUESTION.into(), format: AnswerFormat::Number },
+        question: Question::new(QUESTION, AnswerFormat::Number),
         worked: (0..needs.worked).map(example).collect(),
         others: (0..needs.others).map(|n| format!("Other question {n}")).collect(),
         task_sample: (0..needs.task_sample).map(|n| format!("Sampled question {n}")).collect(),

@@ -153,7 +153,7 @@ impl Written {
             worker: MemberId::of(&0),
         };
         let trace = Trace {
-            question: Question { text: text("What is 6 times 7?"), format: AnswerFormat::Number },
+            question: Question::new(text("What is 6 times 7?"), AnswerFormat::Number),
             solution: Solution { text: text("The final answer is 42"), ..Solution::default() },
             notes,
             calls: steps.iter().map(call).collect(),

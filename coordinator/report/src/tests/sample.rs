@@ -80,7 +80,7 @@ impl Sample {
             counters: Default::default(),
         };
         change(&mut result);
-        let question = Question { text: "3 + 4?".into(), format: AnswerFormat::Number };
+        let question = Question::new("3 + 4?", AnswerFormat::Number);
         let (solution, notes, calls, grading) = Default::default();
         self.archive.put_result(&result, &Trace { question, solution, notes, calls, grading }).unwrap();
     }

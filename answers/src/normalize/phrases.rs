@@ -1,0 +1,299 @@
+//! Puts the phrases of `languages.toml` into the English that the extractor reads.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
+
+use super::unicode::{is_latin, is_unspaced, standard_form};
+use crate::language::{VOCABULARIES, Vocabulary};
+use crate::prose::{has_content, head, strip_prefix_ignoring_case, tail};
+use crate::{AnswerFormat, Question};
+
+/// How far around a phrase its sentence is looked at, in bytes.
+const CONTEXT: usize = 200;
+const EMPHASIS: [char; 5] = ['*', '_', ' ', '\u{a0}', '\u{202f}'];
+/// A letter, to Unicode.
+const BENGALI_COLON: char = 'ঃ';
+const STOPS: [char; 8] = ['\n', '.', '。', '।', '!', '?', ',', ';'];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    FinalAnswer,
+    Answer,
+    Choose,
+    Question,
+    Closer,
+    /// Stands for this English phrase.
+    Word(&'static str),
+}
+
+#[derive(Clone, Copy)]
+struct Meaning {
+    language: &'static str,
+    vocabulary: &'static Vocabulary,
+    role: Role,
+}
+
+/// Finds every language's phrases in one pass.
+struct Glossary {
+    finder: AhoCorasick,
+    /// The meanings of each of the finder's patterns.
+    meanings: Vec<Vec<Meaning>>,
+}
+
+static GLOSSARY: LazyLock<Glossary> = LazyLock::new(|| {
+    let mut phrases: BTreeMap<String, Vec<Meaning>> = BTreeMap::new();
+    for (language, vocabulary) in VOCABULARIES.iter() {
+        let roles = [
+            (Role::FinalAnswer, &vocabulary.final_answer),
+            (Role::Answer, &vocabulary.answer),
+            (Role::Choose, &vocabulary.choose),
+            (Role::Question, &vocabulary.question),
+            (Role::Closer, &vocabulary.closers),
+        ];
+        let words = vocabulary.words.iter().map(|(english, phrases)| (Role::Word(english), phrases));
+        for (role, list) in roles.into_iter().chain(words) {
+            for spelling in list.iter().flat_map(|phrase| spellings(&standard_form(phrase))) {
+                phrases.entry(spelling).or_default().push(Meaning { language, vocabulary, role });
+            }
+        }
+    }
+    let finder = AhoCorasick::builder()
+        .kind(Some(AhoCorasickKind::ContiguousNFA))
+        .match_kind(MatchKind::LeftmostLongest)
+        .ascii_case_insensitive(true)
+        .build(phrases.keys())
+        .expect("the phrases are few and short");
+    Glossary { finder, meanings: phrases.into_values().collect() }
+});
+
+/// A phrase in lower case, with a capital and in capitals, since the finder ignores the case of ASCII alone.
+fn spellings(phrase: &str) -> Vec<String> {
+    let (first, rest) = phrase.split_at(phrase.ceil_char_boundary(1));
+    let all = [phrase.into(), first.to_uppercase() + rest, phrase.to_uppercase()];
+    let mut spellings = Vec::from(all.map(|spelling| spelling.to_ascii_lowercase()));
+    spellings.dedup();
+    spellings
+}
+
+/// One phrase of a text, with the text on either side.
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    before: &'a str,
+    phrase: &'a str,
+    after: &'a str,
+}
+
+/// The places where a text has a phrase as whole words, each with the phrase's meanings.
+fn places(text: &str) -> impl Iterator<Item = (Place<'_>, &'static [Meaning])> {
+    GLOSSARY.finder.find_iter(text).filter_map(|found| {
+        let (before, phrase, after) = (&text[..found.start()], &text[found.range()], &text[found.end()..]);
+        let is_whole = !is_one_word(before, phrase) && !is_one_word(phrase, after);
+        is_whole
+            .then(|| (Place { before, phrase, after }, &GLOSSARY.meanings[found.pattern().as_usize()][..]))
+    })
+}
+
+/// Whether one text ends inside the word that the next goes on with.
+fn is_one_word(left: &str, right: &str) -> bool {
+    left.chars().next_back().zip(right.chars().next()).is_some_and(|(left, right)| {
+        if is_latin(left) || is_latin(right) {
+            [left, right].iter().all(|&c| is_latin(c) || c.is_ascii_digit() || c == '\\')
+        } else {
+            [left, right].iter().all(|&c| c.is_alphabetic() && !is_unspaced(c) && c != BENGALI_COLON)
+        }
+    })
+}
+
+/// Translates the phrases of the languages that one reply is in.
+pub struct Translator<'a> {
+    format: &'a AnswerFormat,
+    /// The benchmark's language, and each in which the reply states an answer. Words in Latin letters are
+    /// translated only from these, since `car` and `mil` are English too.
+    languages: Vec<&'static str>,
+    /// Whether the reply has anything to translate.
+    is_needed: bool,
+}
+
+impl<'a> Translator<'a> {
+    pub fn new(reply: &str, question: &'a Question) -> Self {
+        let languages = question.language.iter().map(|language| language.code()).collect();
+        let mut translator = Self { format: &question.format, languages, is_needed: false };
+        for (place, meanings) in places(reply) {
+            translator.is_needed = true;
+            for meaning in meanings {
+                if !translator.languages.contains(&meaning.language)
+                    && translator.statement(place, meaning).is_some()
+                {
+                    translator.languages.push(meaning.language);
+                }
+            }
+        }
+        translator
+    }
+
+    pub fn translate(&self, text: &str) -> String {
+        if !self.is_needed {
+            return text.into();
+        }
+        let (mut english, mut copied) = (String::with_capacity(text.len()), 0);
+        // Where the answer of the latest translated statement begins.
+        let mut answer_start = None;
+        for (place, meanings) in places(text) {
+            let start = place.before.len();
+            if start < copied {
+                continue;
+            }
+            let is_in_answer = answer_start.is_some_and(|from| {
+                start > from && start - from < CONTEXT && !text[from..start].trim().contains('\n')
+            });
+            let statement = meanings.iter().find_map(|meaning| self.statement(place, meaning));
+            let is_statement = statement.is_some();
+            let word = || meanings.iter().find_map(|meaning| self.word(place, meaning, is_in_answer));
+            let Some((words, rest)) = statement.or_else(word) else { continue };
+            english.push_str(&text[copied..start]);
+            push_words(&mut english, &words, place, rest);
+            copied = text.len() - rest.len();
+            if is_statement {
+                answer_start = Some(copied);
+            }
+        }
+        english + &text[copied..]
+    }
+
+    /// The English for a phrase that introduces an answer here, and the text behind it.
+    fn statement<'t>(&self, place: Place<'t>, meaning: &Meaning) -> Option<(String, &'t str)> {
+        let has_options = self.format.has_options();
+        let noun = match meaning.role {
+            Role::FinalAnswer => "final answer",
+            Role::Answer => "answer",
+            Role::Choose if has_options => {
+                let (letter, rest) = own_letter(place.after, meaning.vocabulary);
+                return (!letter.is_empty() || names_only_options(rest))
+                    .then(|| (format!("the answer is {letter}"), rest));
+            }
+            _ => return None,
+        };
+        let subject_end = after_fillers(place.after, meaning.vocabulary);
+        let verb_end = after_one_of(subject_end, &meaning.vocabulary.is);
+        let linked = match verb_end {
+            // What follows may be the answer's first word.
+            Some(rest) if self.format.is_made_of_words() => rest,
+            Some(rest) => after_fillers(rest, meaning.vocabulary),
+            None => subject_end,
+        };
+        let next = linked.trim_start_matches(EMPHASIS);
+        let marked =
+            next.strip_prefix([':', BENGALI_COLON, '】', '=', '—', '–']).or_else(|| next.strip_prefix("- "));
+        let lead = tail(place.before, CONTEXT).rsplit(STOPS).next().unwrap_or_default();
+        let has_link = verb_end.is_some();
+        let (link, rest) = match marked {
+            Some(rest) if !has_link && !has_content(lead) => (":", rest),
+            Some(rest) => (" is", rest),
+            None if has_link => (" is", linked.trim_start_matches('、')),
+            None if next.starts_with(['\n', '\r']) && !has_content(lead) => (":", next),
+            // Many languages need no verb. "Answer A is wrong" has one further on.
+            None if next.starts_with(|c: char| c.is_ascii_digit() || c == '$' || c == '\\')
+                && !has_options =>
+            {
+                (" is", linked)
+            }
+            None if has_options && names_only_options(next) => (" is", linked),
+            None => return None,
+        };
+        let (letter, rest) =
+            if has_options { own_letter(rest, meaning.vocabulary) } else { (String::new(), rest) };
+        Some((format!("the {noun}{link} {letter}"), rest))
+    }
+
+    /// The English for any other phrase, if it is to be translated here, and the text behind it.
+    fn word<'t>(&self, place: Place<'t>, meaning: &Meaning, is_in_answer: bool) -> Option<(String, &'t str)> {
+        let Place { before, phrase, after } = place;
+        let is_used = self.languages.contains(&meaning.language) || !phrase.contains(is_latin);
+        let (english, applies) = match meaning.role {
+            Role::Question => {
+                let opens_line = before.trim_end_matches(['*', '#', ' ']).ends_with('\n');
+                let rest = after.trim_start_matches(EMPHASIS).strip_prefix(':').filter(|_| opens_line)?;
+                return Some(("question:".into(), rest));
+            }
+            Role::Closer => ("", is_in_answer && (after.is_empty() || after.starts_with(STOPS))),
+            // Any other word may be part of an answer that is made of words.
+            Role::Word(english) if self.format.is_made_of_words() => {
+                (english, english == "because" && is_in_answer && before.trim_end().ends_with([',', '、']))
+            }
+            Role::Word(english @ ("or" | "and")) => {
+                let is_short =
+                    phrase.chars().count() == 1 && !phrase.starts_with(|c| ('一'..'가').contains(&c));
+                let may_be_variable = *self.format == AnswerFormat::Math && !is_used;
+                (english, (is_used && !is_short) || (joins_answers(place) && !may_be_variable))
+            }
+            Role::Word(english) => (english, is_used),
+            Role::FinalAnswer | Role::Answer | Role::Choose => return None,
+        };
+        applies.then(|| (english.into(), after))
+    }
+}
+
+/// Appends English words, set apart from their neighbours and with a capital at the start of a sentence.
+fn push_words(text: &mut String, words: &str, place: Place, rest: &str) {
+    let words = words.trim_end();
+    if words.is_empty() {
+        return text.truncate(text.trim_end_matches(' ').len());
+    }
+    if !text.is_empty() && !text.ends_with([' ', '\n', '*', '(', '【']) {
+        text.push(' ');
+    }
+    let opens_sentence = place.phrase.starts_with(char::is_uppercase) || text.ends_with(". ");
+    let (first, others) = words.split_at(1);
+    text.extend([&if opens_sentence { first.to_uppercase() } else { first.into() }, others]);
+    if !rest.starts_with([' ', '\n', '\r', ',', '.', ')']) && !rest.starts_with("** ") {
+        text.push(' ');
+    }
+}
+
+/// What follows the longest of the `phrases` that opens the text.
+fn after_one_of<'t>(text: &'t str, phrases: &[String]) -> Option<&'t str> {
+    let start = text.trim_start_matches(EMPHASIS);
+    let after =
+        |phrase: &String| strip_prefix_ignoring_case(start, phrase).filter(|rest| !is_one_word(phrase, rest));
+    phrases.iter().filter_map(after).min_by_key(|rest| rest.len())
+}
+
+fn after_fillers<'t>(mut text: &'t str, vocabulary: &Vocabulary) -> &'t str {
+    while let Some(rest) = after_one_of(text, &vocabulary.fillers) {
+        text = rest;
+    }
+    text
+}
+
+/// The Latin letter for a label of the language's own that stands alone at the start of the text, and the rest.
+fn own_letter<'t>(text: &'t str, vocabulary: &Vocabulary) -> (String, &'t str) {
+    let mut chars = text.trim_start_matches(['*', ' ', '(']).chars();
+    let letter = chars.next().and_then(|label| vocabulary.letters.get(&label));
+    let rest = chars.as_str().trim_start_matches(['*', 'ـ']);
+    match letter.filter(|_| rest.is_empty() || rest.starts_with(['\n', '.', '।', ')'])) {
+        Some(letter) => (format!("({letter})"), rest.strip_prefix(')').unwrap_or(rest)),
+        None => (String::new(), text),
+    }
+}
+
+/// Whether the rest of a clause is options' letters, with at most a short word beside each: `B`, `选项B`, `B或C`.
+fn names_only_options(text: &str) -> bool {
+    let clause = head(text, CONTEXT).split(STOPS).next().unwrap_or_default().trim_start_matches(EMPHASIS);
+    let clause = strip_prefix_ignoring_case(clause, "option").unwrap_or(clause);
+    let others = clause.chars().filter(|c| c.is_alphabetic() && !c.is_ascii_uppercase()).count();
+    let mut words = clause.split(|c: char| !c.is_ascii_alphabetic()).filter(|word| !word.is_empty());
+    let ends_on_letter =
+        clause.trim_end_matches(|c: char| !c.is_alphanumeric()).ends_with(|c: char| c.is_ascii_uppercase());
+    words.next().is_some_and(|word| word.chars().all(char::is_uppercase))
+        && others <= if ends_on_letter { 6 } else { 2 }
+}
+
+/// Whether a word stands between two letters or numbers, as in `B y C`.
+fn joins_answers(Place { before, phrase, after }: Place) -> bool {
+    let is_answer = |c: char| c.is_ascii_digit() || c.is_ascii_uppercase() || "()$".contains(c);
+    !phrase.starts_with(char::is_uppercase)
+        && before.trim_end_matches([' ', '*', ',']).ends_with(is_answer)
+        && after.trim_start_matches([' ', '*']).starts_with(is_answer)
+}
