@@ -1,8 +1,128 @@
 //! What users stored with a release opens whole in every later one.
 
+use std::process::Command;
+use std::sync::{Arc, Mutex};
+
+use axum::http::{Method, StatusCode, Uri};
 use serde_json::{Value, json};
 
-use crate::harness::{Desk, Provider, repository, total};
+use crate::harness::{Cluster, Desk, Provider, Server, repository, total, variable};
+
+/// The sweeps of `tests/fixtures/format-1/make.sh`, which says what each is.
+const SWEEPS: [&str; 4] = ["paused", "whole", "graded", "batch"];
+
+/// What the release of format 1 left behind, with a provider that has nothing but the batch that was pending.
+struct Fixture {
+    desk: Desk,
+    /// The requests for anything else. Each would have been a call that is paid for twice.
+    other_requests: Arc<Mutex<Vec<String>>>,
+    cluster: Option<Cluster>,
+    _runtime: tokio::runtime::Runtime,
+}
+
+impl Fixture {
+    fn embedded() -> Self {
+        Self::unpack("embedded")
+    }
+
+    fn cluster() -> Self {
+        let fixture = Self::unpack("cluster");
+        let folder = format!("dir {}", fixture.desk.path("").display());
+        let redis = Server::start("redis", &["appendonly no", &folder]);
+        let cluster = Cluster { amqp_url: variable("EVALMILL_TEST_AMQP_URL"), redis };
+        Self { desk: fixture.desk.on(&cluster), cluster: Some(cluster), ..fixture }
+    }
+
+    fn unpack(mode: &str) -> Self {
+        let (desk, packed) =
+            (Desk::new(), repository().join(format!("tests/fixtures/format-1/{mode}.tar.gz")));
+        let unpacked = Command::new("tar").arg("-xzf").arg(packed).arg("-C").arg(desk.path("")).status();
+        assert!(unpacked.unwrap().success());
+        let read = |name: &str| std::fs::read_to_string(desk.path(name)).unwrap();
+        let (batch, results) = (read("batch.json"), read("batch.results.jsonl"));
+        let id = serde_json::from_str::<Value>(&batch).unwrap()["id"].as_str().unwrap().to_owned();
+        let other_requests = Arc::new(Mutex::new(Vec::new()));
+        let seen = other_requests.clone();
+        let answer = async move |method: Method, uri: Uri| match uri.path().split_once(&id) {
+            Some((_, "")) => (StatusCode::OK, batch),
+            Some((_, "/results")) => (StatusCode::OK, results),
+            _ => {
+                seen.lock().unwrap().push(format!("{method} {uri}"));
+                (StatusCode::UNAUTHORIZED, String::new())
+            }
+        };
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+        let address = listener.local_addr().unwrap().to_string();
+        runtime.spawn(async { axum::serve(listener, axum::Router::new().fallback(answer)).await });
+        for file in SWEEPS.map(|name| format!("{name}.toml")) {
+            desk.write(&file, read(&file).replace("provider.test", &address));
+        }
+        Self { desk, other_requests, cluster: None, _runtime: runtime }
+    }
+
+    /// Reads a file that the old release printed, as a list of its JSON values.
+    fn printed(&self, name: &str) -> Value {
+        values(&std::fs::read_to_string(self.desk.path(name)).unwrap())
+    }
+
+    fn prints(&self, arguments: &[&str]) -> Value {
+        values(&self.desk.evalmill(arguments).exited(0).stdout)
+    }
+
+    fn assert_reads_as_it_did(&self) {
+        for name in SWEEPS {
+            let report = self.prints(&["report", name, "--format", "json"]);
+            assert_holds(&report, &self.printed(&format!("{name}.report.json")));
+            let rows = self.prints(&["export", name, "--traces", "--provenance"]);
+            assert_holds(&rows, &self.printed(&format!("{name}.export.jsonl")));
+        }
+        assert_holds(
+            &self.prints(&["status", "--json"])[0]["sweeps"],
+            &self.printed("status.json")[0]["sweeps"],
+        );
+        assert_holds(&self.prints(&["cache", "--json"]), &self.printed("cache.json"));
+    }
+
+    fn assert_resumes_for_free(&self) {
+        let worker = |file| self.desk.spawn(&["worker", "--providers", file]);
+        let _workers = self.cluster.as_ref().map(|_| ["paused.toml", "batch.toml"].map(worker));
+        for name in SWEEPS {
+            let run = self.desk.evalmill(&["run", &format!("{name}.toml"), "--json"]);
+            assert_eq!(*self.other_requests.lock().unwrap(), [""; 0], "{name} asked again");
+            let (now, then) = (run.exited(0).json(), &self.printed(&format!("{name}.report.json"))[0]);
+            let paid = if name == "batch" { json!(2) } else { then["calls_paid"].clone() };
+            assert_eq!((&now["calls_paid"], &now["calls_unconfirmed"]), (&paid, &json!(0)), "{name}");
+        }
+        let calls = |rows: Value| {
+            let row = |row: &Value| json!([row["cell"], row["item"], row["calls"], row["trace"]["solution"]]);
+            rows.as_array().unwrap().iter().map(row).collect::<Value>()
+        };
+        let resumed = calls(self.prints(&["export", "paused", "--traces"]));
+        assert_holds(&resumed, &calls(self.printed("whole.export.jsonl")));
+    }
+}
+
+fn values(text: &str) -> Value {
+    serde_json::Deserializer::from_str(text).into_iter::<Value>().map(Result::unwrap).collect()
+}
+
+#[test]
+#[ignore = "needs a sandbox"]
+fn every_method_of_format_1_reads_as_it_did_and_resumes_for_free() {
+    let fixture = Fixture::embedded();
+    fixture.assert_reads_as_it_did();
+    fixture.assert_resumes_for_free();
+}
+
+#[test]
+#[ignore = "needs RabbitMQ, Redis and a sandbox"]
+fn a_redis_of_format_1_reads_as_it_did_and_resumes_for_free() {
+    let fixture = Fixture::cluster();
+    fixture.assert_reads_as_it_did();
+    fixture.assert_resumes_for_free();
+}
 
 /// A state folder of format 1: a sweep on the simulator that paused at its budget, part of the way through an
 /// instance, with what `report` and `export --traces` printed for it then.
@@ -17,13 +137,25 @@ fn format_1() -> Desk {
 /// Later releases may add fields, and may not change one.
 #[track_caller]
 fn assert_holds(now: &Value, then: &Value) {
+    assert_holds_at("", Some(now), then);
+}
+
+#[track_caller]
+fn assert_holds_at(path: &str, now: Option<&Value>, then: &Value) {
+    let now = now.unwrap_or_else(|| panic!("{path} is gone"));
     match then {
-        Value::Object(fields) => fields.iter().for_each(|(name, value)| assert_holds(&now[name], value)),
-        Value::Array(items) => {
-            assert_eq!(now.as_array().map(Vec::len), Some(items.len()));
-            items.iter().enumerate().for_each(|(index, value)| assert_holds(&now[index], value));
+        Value::Object(fields) => {
+            for (name, value) in fields {
+                assert_holds_at(&format!("{path}.{name}"), now.get(name), value);
+            }
         }
-        _ => assert_eq!(now, then),
+        Value::Array(items) => {
+            assert_eq!(now.as_array().map(Vec::len), Some(items.len()), "the length of {path}");
+            for (index, value) in items.iter().enumerate() {
+                assert_holds_at(&format!("{path}[{index}]"), now.get(index), value);
+            }
+        }
+        _ => assert_eq!(now, then, "{path}"),
     }
 }
 
@@ -61,9 +193,9 @@ fn a_newer_format_is_refused_and_left_as_it_is() {
     for (file, command) in [("archive.db", &["report", "sweep"][..]), ("store.db", &["cache"])] {
         let desk = format_1();
         let path = desk.path(".evalmill").join(file);
-        rusqlite::Connection::open(&path).unwrap().pragma_update(None, "user_version", 2).unwrap();
+        rusqlite::Connection::open(&path).unwrap().pragma_update(None, "user_version", 99).unwrap();
         let before = std::fs::read(&path).unwrap();
-        desk.evalmill(command).exited(2).said("has format 2").said("upgrade evalmill");
+        desk.evalmill(command).exited(2).said("has format 99").said("upgrade evalmill");
         assert!(std::fs::read(&path).unwrap() == before, "{file} was changed");
     }
 }
