@@ -32,6 +32,7 @@ pub struct Place {
 pub struct CellShape {
     pub lane: LaneId,
     pub items: usize,
+    pub runs: u32,
     /// How many calls one instance has in flight.
     pub width: f64,
     pub guess: Usd,
@@ -42,7 +43,6 @@ pub struct CellShape {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Rules {
-    pub runs: u32,
     pub budget: Option<Usd>,
     pub stops_early: bool,
     /// Only this many instances of each cell, on as many different items as there are.
@@ -70,6 +70,8 @@ struct CellState {
 #[derive(Default)]
 struct LaneState {
     cells: Vec<usize>,
+    /// The most runs of any of its cells.
+    runs: u64,
     /// Counts through positions, then runs, then this lane's cells.
     cursor: u64,
     end: u64,
@@ -81,6 +83,13 @@ struct LaneState {
     load: f64,
     slots: u32,
     partners: Vec<LaneId>,
+}
+
+impl CellShape {
+    /// Numbers the cell's instances by position, and then by run.
+    fn index(&self, place: Place) -> usize {
+        place.position * self.runs as usize + place.run as usize
+    }
 }
 
 impl CellState {
@@ -108,10 +117,11 @@ impl Dispatcher {
         }
         for lane in lanes.values_mut() {
             let items = lane.cells.iter().map(|&cell| shapes[cell].items).max().unwrap_or(0);
-            lane.end = items as u64 * u64::from(rules.runs) * lane.cells.len() as u64;
+            lane.runs = lane.cells.iter().map(|&cell| shapes[cell].runs).max().unwrap_or(1).into();
+            lane.end = items as u64 * lane.runs * lane.cells.len() as u64;
         }
         let state = |shape: CellShape| {
-            let instances = shape.items * rules.runs as usize;
+            let instances = shape.items * shape.runs as usize;
             let (done, left) = (vec![false; instances], instances as u64);
             CellState {
                 shape,
@@ -130,10 +140,7 @@ impl Dispatcher {
     /// An instance has its result, from this run or an earlier one.
     pub fn done(&mut self, place: Place, cost: Option<Usd>) {
         let cell = &mut self.cells[place.cell];
-        if !std::mem::replace(
-            &mut cell.done[place.position * self.rules.runs as usize + place.run as usize],
-            true,
-        ) {
+        if !std::mem::replace(&mut cell.done[cell.shape.index(place)], true) {
             cell.left -= 1;
         }
         if let Some(cost) = cost {
@@ -158,7 +165,7 @@ impl Dispatcher {
             Some(count) if *count > 1 => *count -= 1,
             _ => drop(lane.out.remove(&place.position)),
         }
-        if !cell.done[place.position * self.rules.runs as usize + place.run as usize] && !cell.stopped {
+        if !cell.done[cell.shape.index(place)] && !cell.stopped {
             lane.held_at = Some(lane.held_at.map_or(place.position, |held| held.min(place.position)));
         }
     }
@@ -261,8 +268,10 @@ impl Dispatcher {
             .filter_map(|&other| self.first_undone(other))
             .min();
         let lead = place.position.saturating_sub(slowest.unwrap_or(usize::MAX));
-        let one_item: Usd = lane.cells.iter().map(|&cell| self.cells[cell].expected()).sum();
-        one_item.times(lead as f64 * f64::from(self.rules.runs)) <= budget.times(LEAD_SHARE)
+        let cells = lane.cells.iter().map(|&cell| &self.cells[cell]);
+        let cells = cells.filter(|cell| place.position < cell.shape.items);
+        let one_item: Usd = cells.map(|cell| cell.expected().times(cell.shape.runs.into())).sum();
+        one_item.times(lead as f64) <= budget.times(LEAD_SHARE)
     }
 
     fn first_undone(&self, id: LaneId) -> Option<usize> {
@@ -273,20 +282,30 @@ impl Dispatcher {
 
     fn position(&self, id: LaneId) -> usize {
         let lane = &self.lanes[&id];
-        (lane.cursor / (u64::from(self.rules.runs) * lane.cells.len() as u64)) as usize
+        (lane.cursor / (lane.runs * lane.cells.len() as u64)) as usize
     }
 
     /// Moves the cursor to the next instance that needs running.
     fn peek(&mut self, id: LaneId) -> Option<Place> {
-        let (lane, runs) = (self.lanes.get_mut(&id)?, u64::from(self.rules.runs));
-        let count = lane.cells.len() as u64;
+        let lane = self.lanes.get_mut(&id)?;
+        let (runs, count) = (lane.runs, lane.cells.len() as u64);
         while lane.cursor < lane.end {
             let (index, instance) = (lane.cells[(lane.cursor % count) as usize], lane.cursor / count);
             let place =
                 Place { cell: index, position: (instance / runs) as usize, run: (instance % runs) as u32 };
+            let has = |&cell: &usize| {
+                let shape = &self.cells[cell].shape;
+                place.position < shape.items && place.run < shape.runs
+            };
+            // A short benchmark with many runs must not slow the way through a long one with few.
+            if lane.cursor % count == 0 && !lane.cells.iter().any(has) {
+                lane.cursor = (place.position as u64 + 1) * runs * count;
+                continue;
+            }
             let cell = &self.cells[index];
             let in_pilot = |size| place.run as usize * cell.shape.items + place.position < size;
-            if cell.done.get(instance as usize) == Some(&false)
+            if has(&index)
+                && !cell.done[cell.shape.index(place)]
                 && !cell.stopped
                 && self.rules.pilot.is_none_or(in_pilot)
             {

@@ -6,11 +6,15 @@ use super::*;
 const CENT: Usd = Usd::from_nanos(10_000_000);
 
 fn cell(lane: usize, items: usize) -> CellShape {
-    CellShape { lane: LaneId(lane), items, width: 1.0, guess: CENT, baseline: None, batch: false }
+    CellShape { lane: LaneId(lane), items, runs: 1, width: 1.0, guess: CENT, baseline: None, batch: false }
+}
+
+fn repeated(runs: u32, shape: CellShape) -> CellShape {
+    CellShape { runs, ..shape }
 }
 
 fn served(shapes: Vec<CellShape>, rules: Rules) -> Dispatcher {
-    let mut dispatcher = Dispatcher::new(shapes, Rules { runs: rules.runs.max(1), ..rules });
+    let mut dispatcher = Dispatcher::new(shapes, rules);
     (0..4).for_each(|lane| dispatcher.set_slots(LaneId(lane), 64));
     dispatcher
 }
@@ -37,9 +41,10 @@ fn race_ahead(dispatcher: &mut Dispatcher) -> usize {
 
 #[test]
 fn a_models_cells_take_each_item_side_by_side() {
-    let order = served(vec![cell(0, 2), cell(0, 1)], Rules { runs: 2, ..Rules::default() }).fill(Usd::ZERO);
+    let order =
+        served(vec![repeated(2, cell(0, 2)), repeated(3, cell(0, 1))], Rules::default()).fill(Usd::ZERO);
     let order: Vec<_> = order.iter().map(|place| (place.position, place.run, place.cell)).collect();
-    assert_eq!(order, [(0, 0, 0), (0, 0, 1), (0, 1, 0), (0, 1, 1), (1, 0, 0), (1, 1, 0)]);
+    assert_eq!(order, [(0, 0, 0), (0, 0, 1), (0, 1, 0), (0, 1, 1), (0, 2, 1), (1, 0, 0), (1, 1, 0)]);
 }
 
 #[test]
@@ -77,8 +82,8 @@ fn a_cell_that_may_stop_stays_near_its_baseline() {
 
 #[test]
 fn a_pilot_spreads_over_items_before_it_repeats_one() {
-    let rules = Rules { runs: 3, pilot: Some(3), ..Rules::default() };
-    let places = served(vec![cell(0, 100), cell(0, 2)], rules).fill(Usd::ZERO);
+    let rules = Rules { pilot: Some(3), ..Rules::default() };
+    let places = served(vec![repeated(3, cell(0, 100)), repeated(3, cell(0, 2))], rules).fill(Usd::ZERO);
     let of = |cell| {
         places
             .iter()
@@ -94,18 +99,17 @@ proptest! {
 
     #[test]
     fn every_instance_goes_out_exactly_once_in_any_order_of_return(
-        cells in prop::collection::vec((0..3usize, 1..120usize, prop::option::of(0..3usize)), 1..5),
-        runs in 1..3u32,
+        cells in prop::collection::vec((0..3usize, 1..120usize, 1..4u32, prop::option::of(0..3usize)), 1..5),
         stops_early: bool,
         budget in prop::option::of(0..400u32),
         picks in prop::collection::vec(any::<prop::sample::Index>(), 16),
     ) {
         let lanes: Vec<_> = cells.iter().map(|cell| cell.0).collect();
-        let shape = |&(lane, items, baseline): &(usize, usize, Option<usize>)| {
-            CellShape { baseline: baseline.filter(|lane| lanes.contains(lane)).map(LaneId), ..cell(lane, items) }
+        let shape = |&(lane, items, runs, baseline): &(usize, usize, u32, Option<usize>)| {
+            CellShape { runs, baseline: baseline.filter(|lane| lanes.contains(lane)).map(LaneId), ..cell(lane, items) }
         };
         let budget = budget.map(|cents| CENT.times(cents.into()));
-        let mut dispatcher = served(cells.iter().map(shape).collect(), Rules { runs, budget, stops_early, pilot: None });
+        let mut dispatcher = served(cells.iter().map(shape).collect(), Rules { budget, stops_early, pilot: None });
         let (planned, mut out, mut seen) = (dispatcher.all_left(), Vec::new(), std::collections::HashSet::new());
         for pick in picks.iter().cycle() {
             out.extend(dispatcher.fill(Usd::ZERO));

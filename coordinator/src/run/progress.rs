@@ -41,6 +41,7 @@ impl Progress {
         let shape = |(index, cell): (usize, &evalmill_sweep::PlannedCell)| CellShape {
             lane: cell.job.solver,
             items: cell.info.items,
+            runs: cell.info.runs,
             width: estimate::width(plan, index),
             guess: estimate::guess(plan, index).dollars.map_or(Usd::ZERO, |[_, typical, _]| typical),
             baseline: cell.baseline.map(|baseline| plan.cells[baseline].job.solver),
@@ -50,20 +51,18 @@ impl Progress {
                 .filter_map(|&lane| plan.model(lane))
                 .any(|model| model.service == Service::Batch),
         };
-        let rules =
-            Rules { runs: plan.runs, budget: plan.budget, stops_early: plan.stopping.is_some(), pilot };
+        let rules = Rules { budget: plan.budget, stops_early: plan.stopping.is_some(), pilot };
         let spec = |cell: &evalmill_sweep::PlannedCell| CellSpec {
             id: cell.job.id,
             items: cell.info.items,
+            runs: cell.info.runs,
             baseline: cell.baseline,
         };
         Self {
             dispatcher: Dispatcher::new(plan.cells.iter().enumerate().map(shape).collect(), rules),
             tallies: vec![Tally::default(); plan.cells.len()],
             new_stops: Vec::new(),
-            stopper: plan
-                .stopping
-                .map(|rule| Stopper::new(rule, plan.runs, plan.cells.iter().map(spec).collect())),
+            stopper: plan.stopping.map(|rule| Stopper::new(rule, plan.cells.iter().map(spec).collect())),
             weights: plan.cells.iter().map(|cell| (cell.job.solver, cell.calls.typical.max(1))).collect(),
             paces: BTreeMap::new(),
             started: Instant::now(),
@@ -78,7 +77,8 @@ impl Progress {
         tally.cost += result.effort.cost;
         self.dispatcher.done(place, (!failed).then(|| likely_bill(result)));
         let Some(stopper) = &mut self.stopper else { return };
-        for (cell, stop) in stopper.observe(place.cell, place.position, result.outcome) {
+        let share = (!failed).then_some(f64::from(result.outcome == Outcome::Correct));
+        for (cell, stop) in stopper.observe(place.cell, place.position, share) {
             self.dispatcher.stop(cell);
             self.tallies[cell].stopped = true;
             self.new_stops.push((cell, stop));

@@ -1,7 +1,7 @@
 //! Decides when a cell has seen enough items.
 //!
 //! Only a complete prefix of the shuffled order is judged, item by item. So quick answers bias nothing, and the
-//! same results give the same stops in whatever order they arrive.
+//! same results give the same stops in whatever order they arrive. A score is a share of its range, from 0 to 1.
 
 use std::fmt;
 
@@ -10,14 +10,13 @@ use serde::{Deserialize, Serialize};
 
 use super::sequential::{ConfidenceSequence, SequentialTest};
 use super::{ALPHA, Interval};
-use evalmill_base::score::Outcome;
 use evalmill_base::text::counted;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Rule {
     /// Stop a cell once it is shown to be better or worse than its baseline.
     pub decided: bool,
-    /// Stop a cell once its accuracy's interval, from end to end, is no wider than this share.
+    /// Stop a cell once the interval of its mean, from end to end, is no wider than this share.
     pub interval_width: Option<f64>,
 }
 
@@ -25,6 +24,7 @@ pub struct Rule {
 pub struct CellSpec {
     pub id: CellId,
     pub items: usize,
+    pub runs: u32,
     /// An index into the cells. A baseline has no baseline of its own.
     pub baseline: Option<usize>,
 }
@@ -80,10 +80,13 @@ impl fmt::Display for Stop {
     }
 }
 
+/// Scores are added as whole numbers of this many parts, since a sum of floats depends on their order.
+const PARTS: f64 = (1u64 << 40) as f64;
+
 #[derive(Clone, Copy, Default)]
 struct Item {
     arrived: u32,
-    correct: u32,
+    parts: u64,
     failed: bool,
 }
 
@@ -103,14 +106,13 @@ struct Track {
 
 pub struct Stopper {
     rule: Rule,
-    runs: u32,
     /// The p-value that decides a comparison, by Bonferroni's correction over all of them.
     threshold: f64,
     tracks: Vec<Track>,
 }
 
 impl Stopper {
-    pub fn new(rule: Rule, runs: u32, cells: Vec<CellSpec>) -> Self {
+    pub fn new(rule: Rule, cells: Vec<CellSpec>) -> Self {
         let track = |(index, spec): (usize, CellSpec)| Track {
             spec: CellSpec {
                 baseline: spec.baseline.filter(|&other| rule.decided && other != index),
@@ -133,21 +135,22 @@ impl Stopper {
                 comparisons += 1;
             }
         }
-        Self { rule, runs, threshold: ALPHA / f64::from(comparisons.max(1)), tracks }
+        Self { rule, threshold: ALPHA / f64::from(comparisons.max(1)), tracks }
     }
 
-    /// Takes each instance once, in any order. Returns the cells that stop now; each is returned once.
-    pub fn observe(&mut self, cell: usize, position: usize, outcome: Outcome) -> Vec<(usize, Stop)> {
+    /// Takes each instance's score once, in any order: `None` where it failed. Returns the cells that stop now;
+    /// each is returned once.
+    pub fn observe(&mut self, cell: usize, position: usize, share: Option<f64>) -> Vec<(usize, Stop)> {
         let track = &mut self.tracks[cell];
         if track.items.len() <= position {
             track.items.resize(position + 1, Item::default());
         }
         let item = &mut track.items[position];
         item.arrived += 1;
-        item.correct += u32::from(outcome == Outcome::Correct);
-        item.failed |= outcome == Outcome::Failed;
+        item.parts += (share.unwrap_or(0.0).clamp(0.0, 1.0) * PARTS) as u64;
+        item.failed |= share.is_none();
         let before = track.complete;
-        while track.items.get(track.complete).is_some_and(|item| item.arrived >= self.runs) {
+        while track.items.get(track.complete).is_some_and(|item| item.arrived >= track.spec.runs) {
             track.complete += 1;
         }
         if track.complete == before {
@@ -167,7 +170,7 @@ impl Stopper {
         stops
     }
 
-    /// The length of the cell's judged prefix. A baseline's is that of the foremost cell that still needs it.
+    /// Returns the length of the cell's judged prefix. A baseline's is that of the foremost cell that still needs it.
     pub fn judged(&self, cell: usize) -> usize {
         let track = &self.tracks[cell];
         let others = track.compared_to_it.iter().map(|&other| &self.tracks[other]);
@@ -181,7 +184,7 @@ impl Stopper {
 
     fn share(&self, cell: usize, position: usize) -> Option<f64> {
         let item = self.tracks[cell].items[position];
-        (!item.failed).then(|| f64::from(item.correct) / f64::from(item.arrived))
+        (!item.failed).then(|| item.parts as f64 / PARTS / f64::from(item.arrived))
     }
 
     fn judge(&mut self, cell: usize) {

@@ -7,7 +7,6 @@ use rand_distr::LogNormal;
 use super::stopping::{DECIDED, stopper};
 use crate::projection::{PilotCell, project};
 use crate::sequential::ConfidenceSequence;
-use evalmill_base::score::Outcome::{Correct, Wrong};
 
 const ITEMS: usize = 1_319;
 
@@ -26,8 +25,8 @@ fn first_decision(seed: u64, gap: f64, cells: usize, runs: u32) -> Option<usize>
         for cell in 0..cells {
             let differs = cell > 0 && random.random_bool(if baseline { 0.3 - gap } else { 0.3 + gap });
             for _ in 0..runs {
-                let outcome = if baseline != differs { Correct } else { Wrong };
-                if let Some((_, stop)) = stopper.observe(cell, position, outcome).first() {
+                let score = Some(f64::from(baseline != differs));
+                if let Some((_, stop)) = stopper.observe(cell, position, score).first() {
                     return Some(stop.items());
                 }
             }
