@@ -7,6 +7,7 @@ pub mod exit;
 mod keyring;
 mod logging;
 mod outlook;
+mod planning;
 mod run;
 mod scoring;
 pub mod settings;

@@ -2,11 +2,12 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use evalmill_base::conversation::{Conversation, Message, joined_system};
 use futures::channel::oneshot;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
-use crate::{Finish, Given, Notes, ProgramOutcome, Request, Step};
+use crate::{Finish, Given, Notes, ProgramOutcome, Request, Role, Scope, Step};
 
 /// A model's reply, without its reasoning text.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -36,16 +37,46 @@ pub struct Context {
     seed: u64,
     pending: Mutex<Vec<Pending>>,
     notes: Mutex<Notes>,
+    turn: Mutex<Turn>,
+}
+
+/// The part of an item's conversation that comes before the question which the method is working on.
+#[derive(Default)]
+struct Turn {
+    /// Counts from 0, where the item has several turns.
+    index: Option<usize>,
+    system: Option<String>,
+    history: Vec<Message>,
 }
 
 impl Context {
     pub(crate) fn new(seed: u64) -> Self {
-        Self { seed, pending: Mutex::default(), notes: Mutex::default() }
+        Self { seed, pending: Mutex::default(), notes: Mutex::default(), turn: Mutex::default() }
     }
 
+    /// Makes the calls from here on continue this conversation, as the turn with this index.
+    pub(crate) fn enter(&self, conversation: &Conversation, index: Option<usize>) {
+        let Conversation { system, history, .. } = conversation;
+        *lock(&self.turn) = Turn { index, system: system.clone(), history: history.clone() };
+    }
+
+    /// Makes a model call, as the next message of the item's conversation. Only the model under test gets the item's
+    /// system prompt.
+    ///
     /// Calls that are awaited together go out together. If one cannot be made the method is dropped, and
     /// later run again from the top, so there is no error to handle here.
-    pub async fn complete(&self, step: Step, request: Request) -> Reply {
+    pub async fn complete(&self, step: Step, mut request: Request) -> Reply {
+        if request.scope == Scope::Instance {
+            let turn = lock(&self.turn);
+            let system = turn.system.as_deref().filter(|_| request.role == Role::Solver);
+            request.system = joined_system(system, request.system.take());
+            request.history.splice(0..0, turn.history.iter().cloned());
+        }
+        self.complete_verbatim(step, request).await
+    }
+
+    /// Makes a model call that holds the request's own messages alone.
+    pub async fn complete_verbatim(&self, step: Step, request: Request) -> Reply {
         match self.ask(step, Ask::Model(request)).await {
             Given::Reply(reply) => reply,
             Given::Program(_) => unreachable!("a model call is answered with a reply"),
@@ -72,8 +103,15 @@ impl Context {
         write(&mut lock(&self.notes));
     }
 
+    /// The name that a step has in the trace, which starts with its turn where the item has several.
+    pub(crate) fn traced(&self, step: &Step) -> Step {
+        lock(&self.turn)
+            .index
+            .map_or_else(|| step.clone(), |index| Step::nth("turn", index).then(step.as_str()))
+    }
+
     async fn ask(&self, step: Step, ask: Ask) -> Given {
-        let (sender, receiver) = oneshot::channel();
+        let (step, (sender, receiver)) = (self.traced(&step), oneshot::channel());
         lock(&self.pending).push((step, ask, sender));
         receiver.await.expect("a run answers a whole wave before it goes on")
     }

@@ -144,7 +144,7 @@ impl<'a> ModelJudge<'a> {
             }
             count_health(notes, &self.duels);
             notes.selections.push(Selection {
-                step: self.step.to_string(),
+                step: self.ctx.traced(self.step).to_string(),
                 phase: self.situation.phase.map(|(index, _)| index),
                 candidates: self.candidates.to_vec(),
                 duels: self.duels,

@@ -5,6 +5,7 @@
 
 mod answer;
 mod context;
+mod conversation;
 mod judging;
 mod methods;
 mod params;
@@ -19,13 +20,15 @@ mod template;
 mod vote;
 
 pub use context::{Ask, Context, Reply};
+pub use conversation::ConversationKind;
 pub use evalmill_base::method::{
     Finish, Needs, ProgramOutcome, Request, Role, Scope, Solution, Step, StrategySpec, Task, WorkedExample,
 };
 pub use evalmill_base::notes::{Counter, Duel, Notes, Selection};
-pub use prompts::built_in_prompts;
+pub use prompts::{LATEST_PROMPTS, built_in_prompts};
 pub use registry::{
-    BenchmarkKind, Built, SpecError, StrategyEntry, build, expand, method_hash, strategy_names,
+    BenchmarkKind, Built, SpecError, StrategyEntry, build, expand, method_hash, strategies_taking,
+    strategy_names,
 };
 pub use run::{Given, Progress, Run};
 pub use strategy::{CallEstimate, Fault, Strategy};

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use evalmill_base::ids::ContentHash;
+use evalmill_base::method::PromptVersion;
 use evalmill_base::suggest::suggest;
 use serde_json::Value;
 
+use crate::conversation::TurnByTurn;
 use crate::methods::METHODS;
 use crate::setup::Setup;
-use crate::{Strategy, StrategySpec};
+use crate::{ConversationKind, Strategy, StrategySpec};
 
 const MOST_COMBINATIONS: usize = 1_000;
 
@@ -21,6 +23,7 @@ pub struct StrategyEntry {
     pub params: BTreeMap<String, Value>,
     /// The files of the entry's `prompts` folder, by file name.
     pub prompts: BTreeMap<String, String>,
+    pub prompt_version: PromptVersion,
 }
 
 /// The name of a built-in benchmark, or `None` for a user's own. Some defaults depend on it.
@@ -37,6 +40,8 @@ pub struct Built {
     pub prompt_hashes: BTreeMap<String, String>,
     /// Whether any of its calls go to a judge.
     pub judges: bool,
+    /// The most of a conversation that it can take.
+    pub takes: ConversationKind,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -60,7 +65,12 @@ pub fn method_hash(name: &str, built: &Built) -> ContentHash {
 }
 
 pub fn strategy_names() -> impl Iterator<Item = &'static str> {
-    METHODS.iter().map(|(name, _)| *name)
+    strategies_taking(ConversationKind::Question)
+}
+
+/// Names the built-in methods that can take items of this kind.
+pub fn strategies_taking(kind: ConversationKind) -> impl Iterator<Item = &'static str> {
+    METHODS.iter().filter(move |(_, _, takes)| *takes >= kind).map(|(name, ..)| *name)
 }
 
 /// One spec for each combination of the entry's list-valued parameters.
@@ -84,7 +94,13 @@ pub fn expand(entry: &StrategyEntry) -> Result<Vec<StrategySpec>, SpecError> {
             .flat_map(|params| values.iter().map(|value| extended(params, value)))
             .collect();
     }
-    let spec = |params| StrategySpec { name: entry.name.clone(), params, prompts: entry.prompts.clone() };
+    let StrategyEntry { name, prompts, prompt_version, .. } = entry;
+    let spec = |params| StrategySpec {
+        name: name.clone(),
+        params,
+        prompts: prompts.clone(),
+        prompt_version: *prompt_version,
+    };
     Ok(combinations.into_iter().map(spec).collect())
 }
 
@@ -110,11 +126,11 @@ fn check_swept(key: &str, values: &[Value]) -> Result<(), SpecError> {
 
 /// Checks the parameters and the templates, so that what builds can run.
 pub fn build(spec: &StrategySpec, benchmark: BenchmarkKind<'_>) -> Result<Built, SpecError> {
-    let Some((_, construct)) = METHODS.iter().find(|(name, _)| *name == spec.name) else {
+    let Some((_, construct, takes)) = METHODS.iter().find(|(name, ..)| *name == spec.name) else {
         let problem = format!("there is no strategy `{}`", spec.name);
         return Err(SpecError::new("name", problem, suggest(&spec.name, strategy_names())));
     };
     let mut setup = Setup::new(spec, benchmark);
     let strategy = construct(&mut setup)?;
-    setup.finish(strategy)
+    setup.finish(Arc::new(TurnByTurn(strategy)), *takes)
 }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use crate::params::Params;
 use crate::prompts::{self, PromptFile};
 use crate::template::Template;
-use crate::{BenchmarkKind, Built, SpecError, Strategy, StrategySpec};
+use crate::{BenchmarkKind, Built, ConversationKind, SpecError, Strategy, StrategySpec};
+use evalmill_base::method::PromptVersion;
 use evalmill_base::suggest::suggest;
 
 pub struct Setup<'a> {
@@ -15,6 +16,7 @@ pub struct Setup<'a> {
     /// Whether any call goes to a judge.
     pub judges: bool,
     files: &'a BTreeMap<String, String>,
+    version: PromptVersion,
     hashes: BTreeMap<String, String>,
     overrides: Vec<(&'static PromptFile, Template)>,
 }
@@ -26,6 +28,7 @@ impl<'a> Setup<'a> {
             benchmark,
             judges: false,
             files: &spec.prompts,
+            version: spec.prompt_version,
             hashes: BTreeMap::new(),
             overrides: Vec::new(),
         }
@@ -42,7 +45,7 @@ impl<'a> Setup<'a> {
 
     /// The text of a built-in file, or of the user's in its place.
     pub fn text(&mut self, name: &str) -> String {
-        self.users_file(name).unwrap_or_else(|| self.record(name, prompts::file(name).text))
+        self.users_file(name).unwrap_or_else(|| self.record(name, prompts::file(name).text_in(self.version)))
     }
 
     pub fn users_file(&mut self, name: &str) -> Option<String> {
@@ -55,7 +58,7 @@ impl<'a> Setup<'a> {
         self.files.keys().map(String::as_str).filter(|name| !name.starts_with('.') && !name.ends_with('~'))
     }
 
-    pub fn finish(self, strategy: Arc<dyn Strategy>) -> Result<Built, SpecError> {
+    pub fn finish(self, strategy: Arc<dyn Strategy>, takes: ConversationKind) -> Result<Built, SpecError> {
         let built_in = || prompts::built_in_prompts().map(|(name, _)| name);
         let known = |name: &&str| self.hashes.contains_key(*name) || built_in().any(|known| known == *name);
         if let Some(name) = self.users_file_names().find(|name| !known(name)) {
@@ -68,7 +71,7 @@ impl<'a> Setup<'a> {
         for (file, template) in &self.overrides {
             file.check(template, strategy.needs())?;
         }
-        Ok(Built { strategy, settings, prompt_hashes: self.hashes, judges: self.judges })
+        Ok(Built { strategy, settings, prompt_hashes: self.hashes, judges: self.judges, takes })
     }
 
     /// How an editor saved a file changes neither its prompts nor its cell.

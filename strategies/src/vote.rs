@@ -44,7 +44,7 @@ impl<'a> Ballot<'a> {
         let (most, total) = (counts().max()?, counts().sum::<usize>());
         let chosen = counts().position(|count| count == most)?;
         let selection = Selection {
-            step: step.to_string(),
+            step: ctx.traced(step).to_string(),
             candidates: self.groups.iter().map(|(first, _)| first.answer.clone()).collect(),
             scores: counts().map(|count| Some(count as f64 / total as f64)).collect(),
             chosen,

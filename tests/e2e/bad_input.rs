@@ -98,7 +98,7 @@ fn a_common_slip_is_told_what_to_write_instead() {
     let strategies = [
         ("name = 'cot'\nruns = 3", above),
         ("name = 'cot'\nlimit = 3", "belongs in a [[benchmarks]] entry"),
-        ("name = 'chain-of-thought'", "use one of: direct, cot"),
+        ("name = 'chain-of-thought'", "use one of: plain, direct, cot"),
         ("name = 'tot'", "stot, ctot"),
     ];
     for (entry, advice) in strategies {

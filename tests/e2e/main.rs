@@ -5,6 +5,7 @@ mod harness;
 mod bad_input;
 mod batches;
 mod budget;
+mod conversations;
 mod deploy;
 mod edits;
 mod faults;

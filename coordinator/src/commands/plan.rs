@@ -30,7 +30,7 @@ pub struct Args {
 
 pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     let cluster = settings.is_cluster()?;
-    let plan = Plan::read(&args.sweep, &args.overrides, &settings.data_source()).await?;
+    let plan = crate::planning::read_plan(&args.sweep, &args.overrides, settings).await?;
     let mut exit = Exit::Finished;
     if let Some(pilot) = args.pilot {
         let (_, verdict) =

@@ -6,7 +6,7 @@ use crate::run::Options;
 use crate::settings::Settings;
 use evalmill_archive::Word;
 use evalmill_report::Summary;
-use evalmill_sweep::{Overrides, Plan};
+use evalmill_sweep::Overrides;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,7 +30,7 @@ pub struct Args {
 
 pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     settings.mode()?;
-    let plan = Plan::read(&args.sweep, &args.overrides, &settings.data_source()).await?;
+    let plan = crate::planning::read_plan(&args.sweep, &args.overrides, settings).await?;
     let options =
         Options { fresh: args.fresh, retry_failed: args.retry_failed, listen: args.listen, pilot: None };
     let (archive, verdict) = crate::run::run(&plan, &options, settings).await?;

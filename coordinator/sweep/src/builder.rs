@@ -13,6 +13,7 @@ use evalmill_strategies::method_hash;
 use evalmill_strategies::{Built, Needs};
 use serde_json::json;
 
+use super::conversations;
 use super::file::{FromName, ModelEntry, Source, SweepFile};
 use super::models::{Models, SIMULATED};
 use super::strategies::Variant;
@@ -174,6 +175,8 @@ impl Builder<'_> {
             None => Ok(solver),
         };
         let judge = judge.map_err(|problem| problem.at(method.place(self.source, "judge")))?;
+        let calls = conversations::estimate(&spec.name, built, items);
+        let calls = calls.map_err(|problem| problem.at(method.place(self.source, "name")))?;
         let programs = needs.programs.then(|| self.models.add_lane(Lane::Programs));
         let (solving, judging) = (self.models.model(solver), self.models.model(judge));
         let hash = method_hash(&spec.name, built);
@@ -186,6 +189,7 @@ impl Builder<'_> {
         let info = CellInfo {
             model: solving.id(),
             model_label: entry.label.clone(),
+            revision: solving.settings.revision.clone(),
             strategy: spec.name.clone(),
             strategy_label: method.label.clone(),
             params: with_judge(spec.params.clone()),
@@ -210,7 +214,7 @@ impl Builder<'_> {
                 judge,
             }),
             lanes: [solver, judge].into_iter().chain(programs).chain(planned.grader).collect(),
-            calls: built.strategy.estimate(),
+            calls,
             baseline: None,
             info,
             needs,

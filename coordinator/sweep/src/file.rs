@@ -42,10 +42,16 @@ pub struct SweepFile {
     /// Settings for models that only judge or grade.
     #[serde(default)]
     pub judges: Vec<Spanned<Entry<ModelEntry>>>,
-    #[serde(default)]
+    /// The wording of the built-in prompts, in place of the one that the sweep began with.
+    pub prompt_version: Option<Spanned<u32>>,
+    #[serde(default = "only_plain")]
     pub strategies: Vec<Spanned<Entry<StrategyTable>>>,
     #[serde(default)]
     pub benchmarks: Vec<Spanned<Entry<BenchmarkEntry>>>,
+}
+
+fn only_plain() -> Vec<Spanned<Entry<StrategyTable>>> {
+    vec![Spanned::new(0..0, Entry(StrategyTable::from_name("plain")))]
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -61,6 +67,8 @@ pub struct ModelEntry {
     pub label: Option<String>,
     /// The well-known model behind a name of the user's choosing, for its price and its quirks.
     pub same_as: Option<String>,
+    pub system: Option<String>,
+    pub revision: Option<String>,
     pub max_tokens: Option<u32>,
     pub price: Option<PriceEntry>,
     pub temperature: Option<f64>,

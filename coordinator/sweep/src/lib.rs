@@ -3,6 +3,7 @@
 mod baseline;
 mod builder;
 pub mod bundle;
+mod conversations;
 pub mod estimate;
 mod explain;
 mod file;

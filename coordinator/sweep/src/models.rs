@@ -135,6 +135,8 @@ impl Models<'_> {
                 sampling: traits.sampling,
                 reasoning_effort: entry.reasoning_effort.clone(),
                 extra_body: entry.extra_body.clone(),
+                system: entry.system.clone().filter(|text| !text.trim().is_empty()),
+                revision: entry.revision.clone(),
             },
             stream: !entry.batch
                 && entry.stream.unwrap_or(traits.must_stream || max_tokens > STREAM_ABOVE_TOKENS),
@@ -217,6 +219,13 @@ fn check_ranges(entry: &ModelEntry) -> Result<(), Problem> {
         return Err(Problem::new(cause, suggest(effort, EFFORTS)));
     }
     let checks = [
+        (
+            "revision",
+            "of 1 to 200 characters on one line",
+            entry.revision.as_ref().is_none_or(|text| {
+                !text.trim().is_empty() && text.chars().count() <= 200 && !text.contains(char::is_control)
+            }),
+        ),
         (
             "max_tokens",
             "from 1 to 2,000,000",

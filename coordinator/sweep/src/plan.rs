@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use evalmill_base::job::{CellPlan, LaneId};
+use evalmill_base::method::PromptVersion;
 use evalmill_base::money::Usd;
 use evalmill_base::problem::Problem;
 use evalmill_base::provider::{Model, ProviderTable};
@@ -20,7 +21,7 @@ use super::file::{Source, SweepFile};
 use super::keys::{budget, prices, provider_tables, runs, simulation};
 use super::models::{Models, SIMULATED, Simulation};
 use super::server::ServerRules;
-use super::strategies::variants;
+use super::strategies::{prompt_version, variants};
 use evalmill_base::cell::{CellInfo, Manifest};
 use evalmill_stats::stopping::Rule;
 
@@ -38,6 +39,9 @@ pub struct Overrides {
     /// Take this many items of each benchmark
     #[arg(long, value_name = "N", value_parser = count)]
     pub limit: Option<std::num::NonZeroUsize>,
+    /// The version of the built-in prompts that each stored sweep began with, by its name.
+    #[arg(skip)]
+    pub prompt_versions: BTreeMap<String, PromptVersion>,
 }
 
 /// Reads a flag's value that must be at least 1.
@@ -110,7 +114,7 @@ impl Plan {
         let simulation = simulation(&source, &file, &tables)?;
         let budget = overrides.budget.map_or_else(|| budget(&source, &file), |budget| Ok(Some(budget)))?;
         let runs = runs(&source, &file)?;
-        let mut models = Models {
+        let models = Models {
             tables: &tables,
             simulation: simulation.as_ref(),
             prices,
@@ -120,18 +124,21 @@ impl Plan {
             lanes: Vec::new(),
             warnings: Vec::new(),
         };
-        let solvers = solvers(&source, &file, overrides, &mut models)?;
-        let simulated = models.model(solvers[0].1).provider == SIMULATED;
+        let first_model = overrides.models.first().map(|name| models.entry(name).id);
+        let first_model = first_model.or_else(|| Some(file.models.first()?.get_ref().0.id.clone()));
+        let simulated = first_model.is_some_and(|id| id.starts_with(&format!("{SIMULATED}/")));
         let mut builder = Builder { source: &source, file: &file, overrides, models, simulated, runs };
+        let name = builder.name()?;
+        let prompt_version = prompt_version(&source, &file, overrides.prompt_versions.get(&name).copied())?;
+        let solvers = solvers(&source, &file, overrides, &mut builder.models)?;
         let mut methods = Vec::new();
         for entry in &file.strategies {
-            methods.extend(variants(&source, entry)?);
+            methods.extend(variants(&source, entry, prompt_version)?);
         }
         builder.check_size(solvers.len(), methods.len())?;
         let (benchmarks, built) = builder.benchmarks(&methods, data).await?;
         let mut cells = builder.cells(&solvers, &methods, &benchmarks, &built)?;
         let stopping = builder.stopping(&mut cells)?;
-        let name = builder.name()?;
 
         let Models { lanes, mut warnings, .. } = builder.models;
         if let Some(odd) =
@@ -167,6 +174,7 @@ impl Plan {
         let manifest = Manifest {
             version: env!("CARGO_PKG_VERSION").into(),
             seed: file.seed,
+            prompt_version,
             runs,
             models: lanes.iter().zip(0..).filter_map(described).collect(),
             benchmarks: benchmarks.iter().zip(file.benchmarks.iter().map(|entry| &entry.get_ref().0)).map(sourced).collect(),

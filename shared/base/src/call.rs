@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::conversation::Message;
+use crate::conversation::{Message, joined_system};
 use crate::ids::{CallKey, SweepId};
 pub use crate::method::Finish;
 use crate::method::Request;
@@ -62,7 +62,7 @@ impl Prompt {
         let temperature = model.temperature.or(takes_sampling.then_some(request.temperature));
         let repeats_itself = temperature == Some(0.0) && model.sampling == Sampling::Honoured;
         Self {
-            system: request.system,
+            system: joined_system(model.system.as_deref(), request.system),
             history: request.history,
             shared_bytes: request.shared.len(),
             user: request.shared + &request.prompt,
@@ -78,7 +78,8 @@ impl Prompt {
 
     /// Never holds the name of a strategy or a sweep, so that any two that ask the same thing pay once.
     pub fn key(&self, model: &ModelSettings) -> CallKey {
-        let ModelSettings { fingerprint, name, max_tokens, reasoning_effort, extra_body, .. } = model;
+        let ModelSettings { fingerprint, name, max_tokens, reasoning_effort, extra_body, revision, .. } =
+            model;
         let Self { system, history, user, temperature, top_p, draw, shared_bytes: _ } = self;
         let key = CallKey::of(&(
             fingerprint,
@@ -92,8 +93,9 @@ impl Prompt {
             top_p,
             draw,
         ));
-        // A prompt of one message keeps the key that it has in format 1.
-        if history.is_empty() { key } else { CallKey::of(&(key, history)) }
+        // A prompt of one message, to a model with no revision, keeps the key that it has in format 1.
+        let key = if history.is_empty() { key } else { CallKey::of(&(key, history)) };
+        revision.as_ref().map_or(key, |revision| CallKey::of(&(key, revision)))
     }
 
     pub fn bytes(&self) -> usize {

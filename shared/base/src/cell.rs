@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::method::PromptVersion;
 use crate::money::Price;
 
 /// What is needed to repeat a sweep, beside the settings and prompt hashes of its cells.
@@ -20,6 +21,9 @@ pub struct Manifest {
     pub benchmarks: BTreeMap<String, Value>,
     pub stopping: Option<Value>,
     pub simulator: Option<Value>,
+    /// The wording of the built-in prompts, which the sweep keeps for its whole life.
+    #[serde(skip_serializing_if = "PromptVersion::is_first")]
+    pub prompt_version: PromptVersion,
 }
 
 /// One model, with one method, on one benchmark.
@@ -29,6 +33,9 @@ pub struct CellInfo {
     /// The model's id, such as `lab/my-model`.
     pub model: String,
     pub model_label: Option<String>,
+    /// The model's `revision`, where it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
     pub strategy: String,
     pub strategy_label: Option<String>,
     /// The parameters that the user set, the judge among them.

@@ -25,6 +25,14 @@ impl Conversation {
     }
 }
 
+/// Joins two system prompts into the one that a call has.
+pub fn joined_system(first: Option<&str>, second: Option<String>) -> Option<String> {
+    match (first, second) {
+        (Some(first), Some(second)) => Some(format!("{first}\n\n{second}")),
+        (first, second) => second.or_else(|| first.map(String::from)),
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Message {
     pub role: Speaker,

@@ -17,6 +17,25 @@ pub struct StrategySpec {
     pub params: BTreeMap<String, Value>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub prompts: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "PromptVersion::is_first")]
+    pub prompt_version: PromptVersion,
+}
+
+/// Names one wording of all the built-in prompts. The default is the first, since format 1 records none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct PromptVersion(pub u32);
+
+impl PromptVersion {
+    pub fn is_first(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+impl Default for PromptVersion {
+    fn default() -> Self {
+        Self(1)
+    }
 }
 
 /// A question, with the other material that its method asked for.

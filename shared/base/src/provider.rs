@@ -94,6 +94,12 @@ pub struct ModelSettings {
     pub sampling: Sampling,
     pub reasoning_effort: Option<String>,
     pub extra_body: BTreeMap<String, Value>,
+    /// The start of the system prompt of every call to this model.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub system: Option<String>,
+    /// Tells apart the models that one name has stood for. It is never sent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
 }
 
 /// A model of a sweep, resolved. It holds no URL, key or variable's name.

@@ -6,6 +6,7 @@ mod chain;
 mod ctot;
 mod discover;
 mod iself_discover;
+mod plain;
 mod pot;
 mod self_consistency;
 mod self_discover;
@@ -16,26 +17,29 @@ mod tree;
 
 use std::sync::Arc;
 
+use crate::ConversationKind::{self, History, Question, Turns};
 use crate::setup::Setup;
 use crate::{SpecError, Strategy};
 
 type Constructed = Result<Arc<dyn Strategy>, SpecError>;
 type Constructor = fn(&mut Setup) -> Constructed;
 
-pub const METHODS: &[(&str, Constructor)] = &[
-    ("direct", single::direct),
-    ("cot", single::cot),
-    ("self-consistency", self_consistency::build),
-    ("plan-and-solve", single::plan_and_solve),
-    ("self-refine", self_refine::build),
-    ("pot", pot::build),
-    ("stot", stot::build),
-    ("ctot", ctot::build),
-    ("bot", bot::build),
-    ("arca", arca::build),
-    ("self-discover", self_discover::build),
-    ("iself-discover", iself_discover::build),
-    ("chain", chain::build),
+/// Each method's name, its constructor, and the most of a conversation that it can take.
+pub const METHODS: &[(&str, Constructor, ConversationKind)] = &[
+    ("plain", plain::build, Turns),
+    ("direct", single::direct, History),
+    ("cot", single::cot, History),
+    ("self-consistency", self_consistency::build, History),
+    ("plan-and-solve", single::plan_and_solve, History),
+    ("self-refine", self_refine::build, History),
+    ("pot", pot::build, History),
+    ("stot", stot::build, Question),
+    ("ctot", ctot::build, Question),
+    ("bot", bot::build, Question),
+    ("arca", arca::build, Question),
+    ("self-discover", self_discover::build, Question),
+    ("iself-discover", iself_discover::build, Question),
+    ("chain", chain::build, Turns),
 ];
 
 const MOST_SAMPLES: usize = 100;

@@ -12,8 +12,10 @@ pub fn variants() -> Vec<StrategySpec> {
         {"name": "idea", "prompt": "<question>{{ question }}</question>", "keep": "ring"},
         {"prompt": "<question>{{ question }}</question> {{ idea }}", "keep": "vote"},
     ]);
-    let mut specs: Vec<_> =
-        strategy_names().filter(|name| *name != "chain").map(|name| spec(name, json!({}))).collect();
+    let mut specs: Vec<_> = strategy_names()
+        .filter(|name| !["plain", "chain"].contains(name))
+        .map(|name| spec(name, json!({})))
+        .collect();
     specs.extend(
         selectors::Kind::NAMED[1..]
             .iter()

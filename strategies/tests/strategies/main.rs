@@ -2,6 +2,7 @@
 
 mod arca;
 mod chain;
+mod conversations;
 mod discover;
 mod every_method;
 mod linear;

@@ -33,6 +33,8 @@ fn model(name: &str, provider_limits: Limits) -> Model {
     Model {
         provider: "lab".into(),
         settings: ModelSettings {
+            system: None,
+            revision: None,
             fingerprint: Fingerprint::of(&"lab"),
             name: name.into(),
             max_tokens: 1024,

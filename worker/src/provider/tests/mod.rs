@@ -34,6 +34,8 @@ fn model(name: &str) -> Model {
     Model {
         provider: "lab".into(),
         settings: ModelSettings {
+            system: None,
+            revision: None,
             fingerprint: provider_at("lab", NOWHERE).fingerprint,
             name: name.into(),
             max_tokens: 4_096,

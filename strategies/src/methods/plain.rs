@@ -1,0 +1,38 @@
+//! Sends the item as it is, with no instructions and no closing call.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::Constructed;
+use crate::setup::Setup;
+use crate::{CallEstimate, Context, Fault, Request, Solution, Step, Strategy, Task};
+
+struct Plain {
+    temperature: f64,
+}
+
+pub fn build(setup: &mut Setup) -> Constructed {
+    Ok(Arc::new(Plain { temperature: setup.params.temperature("temperature", 0.0)? }))
+}
+
+#[async_trait]
+impl Strategy for Plain {
+    async fn solve(&self, ctx: &Context, task: &Task) -> Result<Solution, Fault> {
+        let prompt = task.question.text.clone();
+        let request = Request { prompt, temperature: self.temperature, ..Request::default() };
+        let reply = ctx.complete(Step::named("reply"), request).await;
+        Ok(Solution::new(reply.text, reply.finish))
+    }
+
+    fn estimate(&self) -> CallEstimate {
+        CallEstimate {
+            fewest: 1,
+            typical: 1,
+            most: 1,
+            typical_waves: 1,
+            most_waves: 1,
+            ..CallEstimate::default()
+        }
+    }
+}
