@@ -1,6 +1,8 @@
 //! Intervals and tests. Nothing here reads the archive or a clock.
 
 pub mod accuracy;
+pub mod arena;
+pub mod gap;
 pub mod paired;
 pub mod projection;
 pub mod sequential;

@@ -21,13 +21,13 @@ static PLAYS: LazyLock<[(f64, f64); STAKES]> = LazyLock::new(|| {
 
 /// Bets that the mean is above `level`.
 #[derive(Clone, Debug)]
-struct Gambler {
+pub(crate) struct Gambler {
     level: f64,
     purses: [f64; STAKES],
 }
 
 impl Gambler {
-    fn new(level: f64) -> Self {
+    pub(crate) fn new(level: f64) -> Self {
         Self { level, purses: PLAYS.map(|(_, part)| part) }
     }
 
@@ -41,7 +41,7 @@ impl Gambler {
         Self { level, purses: PLAYS.map(purse) }
     }
 
-    fn bet(&mut self, value: f64) {
+    pub(crate) fn bet(&mut self, value: f64) {
         let gain = value / self.level - 1.0;
         if gain != 0.0 {
             for (purse, (stake, _)) in self.purses.iter_mut().zip(PLAYS.iter()) {
@@ -50,7 +50,7 @@ impl Gambler {
         }
     }
 
-    fn wealth(&self) -> f64 {
+    pub(crate) fn wealth(&self) -> f64 {
         self.purses.iter().sum()
     }
 }

@@ -14,6 +14,7 @@ pub mod method;
 pub mod money;
 pub mod named;
 pub mod notes;
+pub mod preference;
 pub mod problem;
 pub mod provider;
 pub mod score;
