@@ -129,7 +129,7 @@ impl BenchmarkEntry {
 
     /// Says whether the scorer needs a gold answer in every row. For the others, `target` is an optional reference.
     pub(crate) fn needs_target(&self) -> bool {
-        true
+        self.scorer != Some(Scorer::None)
     }
 
     /// Says whether the scorer reads whole rows, which then stay in memory.

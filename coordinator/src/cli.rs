@@ -82,8 +82,9 @@ fn start(cli: Cli) -> anyhow::Result<Exit> {
     let settings = Settings::load(cli.places)?;
     // Each call in flight holds a socket, and the usual soft limit is 1,024.
     rlimit::increase_nofile_limit(1 << 20)?;
-    // The work is waiting on sockets. One thread does that with the least CPU; more machines add workers.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    // Tasks wait on sockets, which one thread does with the least CPU. Commands keep this thread for scoring and
+    // the archive, so that neither delays a heartbeat or a call.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let exit = runtime.block_on(dispatch(cli.command, &settings));
     match settings.is_cluster() {
         // The broker's client has a thread of its own, which panics if it finds the runtime gone.

@@ -3,6 +3,8 @@
 mod backends;
 mod cli;
 mod commands;
+mod costs;
+mod edits;
 pub mod exit;
 mod keyring;
 mod logging;

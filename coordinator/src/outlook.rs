@@ -10,17 +10,16 @@ use evalmill_shared::store::IN_FLIGHT_DIVISOR;
 use serde::Serialize;
 use serde_json::Value;
 
+use crate::costs::likely_bill;
+use crate::edits::Edits;
 use crate::run::BATCH_LOOKAHEAD;
-use crate::run::resume::match_results;
-use crate::scoring::likely_bill;
-use evalmill_archive::{Archive, Outcome};
+use evalmill_archive::{Archive, InstanceResult, Status};
 use evalmill_stats::projection::{PilotCell, project};
 use evalmill_sweep::Plan;
 use evalmill_sweep::estimate::{self, Guess, Workload};
 
 /// With fewer finished instances than this, a cell's figures are guessed from its prompts.
 const MEASURED_ENOUGH: usize = 2;
-/// A reservation counts each byte of a prompt as a token.
 const MOST_SAMPLED: usize = 5_000;
 
 #[derive(Serialize)]
@@ -41,6 +40,8 @@ pub struct Outlook {
     pub measured: bool,
     pub cells: Vec<CellOutlook>,
     pub warnings: Vec<String>,
+    /// What the edits since the last run will do, starting with those that cost money.
+    pub edits: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -111,21 +112,20 @@ impl Outlook {
     pub fn of(plan: &Plan, archive: Option<&Archive>) -> Result<Self> {
         let sweep = archive.map(|archive| archive.sweep_named(&plan.name)).transpose()?.flatten();
         let stored = archive.zip(sweep.as_ref());
-        let (mut spent, mut known) = (Usd::ZERO, Vec::new());
+        let mut finished: Vec<_> = plan.cells.iter().map(|_| Finished::default()).collect();
+        let edits = Edits::of(stored, plan, false, |place, result, _| finished[place.cell].add(result))?;
+        let (mut spent, mut notices) = (Usd::ZERO, Vec::new());
         if let Some((archive, sweep)) = stored {
             spent = archive.spend(sweep.id)?.iter().map(|account| account.spent).sum();
-            known = archive.cells(sweep.id)?.into_iter().chain(archive.outdated_cells(sweep.id)?).collect();
+            notices = edits.notices(archive, sweep, plan)?;
         }
         let (mut cells, mut samples, mut guessed) = (Vec::new(), Vec::new(), Some(Range::default()));
         let (mut workloads, mut warnings) = (BTreeMap::<LaneId, [Workload; 3]>::new(), plan.warnings.clone());
         let (mut measured, mut batched, mut live) = (true, BatchedCalls::default(), Vec::new());
-        for (index, cell) in plan.cells.iter().enumerate() {
-            let known = archive.zip(known.iter().find(|known| known.id == cell.job.id));
-            let finished = known
-                .map(|(archive, known)| finished(archive, plan, (index, known.row)))
-                .transpose()?
-                .unwrap_or_default();
-            let stopped = plan.stopping.is_some() && known.is_some_and(|(_, known)| known.stop.is_some());
+        for ((index, cell), finished) in plan.cells.iter().enumerate().zip(finished) {
+            let edits = &edits.cells[index];
+            let stopped =
+                plan.stopping.is_some() && edits.stored.as_ref().is_some_and(|cell| cell.stop.is_some());
             let left = if stopped { 0 } else { cell.info.planned() - finished.count };
             let (guess, sampled) = (estimate::guess(plan, index), finished.dollars.len());
             let all = |one: [f64; 3]| Range::of(one.map(|one| one * left as f64));
@@ -163,6 +163,13 @@ impl Outlook {
                     live.push((all(seconds).map(|seconds| seconds * width), worst_case));
                 }
             }
+            let (to_grade, each) =
+                (edits.to_grade.len() as f64, plan.benchmark_of(index).scorer.needs().calls);
+            if to_grade > 0.0 && each > 0 {
+                let grading =
+                    estimate::grading(plan, index).map(|one| Range::of([one.dollars() * to_grade; 3]));
+                [guessed, cost_usd] = [guessed, cost_usd].map(|sum| Some(sum?.plus(grading?)));
+            }
             cells.push(CellOutlook {
                 id: cell.job.id.short(),
                 model: cell.info.model.clone(),
@@ -170,7 +177,7 @@ impl Outlook {
                 params: cell.info.params.clone(),
                 benchmark: cell.info.benchmark.clone(),
                 planned: cell.info.planned(),
-                calls: all(calls).map(f64::round),
+                calls: all(calls).map(|calls| calls.round() + to_grade * f64::from(each)),
                 left,
                 cost_usd,
                 waves,
@@ -225,23 +232,21 @@ impl Outlook {
             total_usd,
             cells,
             warnings,
+            edits: notices,
         })
     }
 }
 
-fn finished(archive: &Archive, plan: &Plan, cell: (usize, evalmill_archive::CellRow)) -> Result<Finished> {
-    let mut finished = Finished::default();
-    match_results(archive, plan, cell, |kept| {
-        finished.count += 1;
-        if kept.result.outcome != Outcome::Failed && finished.dollars.len() < MOST_SAMPLED {
-            let effort = kept.result.effort;
-            finished.dollars.push(likely_bill(kept.result).dollars());
-            finished.seconds.push(kept.result.seconds);
-            finished.calls += effort.calls as f64;
-            finished.tokens += (effort.input_tokens + effort.output_tokens) as f64;
+impl Finished {
+    fn add(&mut self, result: &InstanceResult) {
+        self.count += 1;
+        if result.status != Status::Failed && self.dollars.len() < MOST_SAMPLED {
+            self.dollars.push(likely_bill(result).dollars());
+            self.seconds.push(result.seconds);
+            self.calls += result.effort.calls as f64;
+            self.tokens += (result.effort.input_tokens + result.effort.output_tokens) as f64;
         }
-    })?;
-    Ok(finished)
+    }
 }
 
 fn waves(plan: &Plan, index: usize) -> Option<Range> {

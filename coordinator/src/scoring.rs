@@ -1,97 +1,101 @@
-//! Turns a trace into a result: its outcome by the scorer, and its cost by the price list.
+//! Runs a scorer on a solution, and records what it gave.
 
-use evalmill_base::call::BYTES_PER_TOKEN;
-use evalmill_base::call::{Completion, Finish, Prompt};
+use evalmill_archive::{InstanceResult, Scores, Status, Trace, TracedCall};
 use evalmill_base::job::Content;
-use evalmill_base::money::{Price, Usage, Usd};
-use evalmill_benchmarks::score::{Scorer, Verdict, read_grade, score};
-use evalmill_strategies::Scope;
+use evalmill_base::method::{Solution, Step};
+use evalmill_benchmarks::Item;
+use evalmill_benchmarks::score::scorers::{Scored, Scorer};
+use evalmill_strategies::{Ask, Execution, Fault, Given, Progress};
 
-use evalmill_archive::{Effort, InstanceResult, Outcome, Trace, TracedCall};
+/// Starts a scorer. Its randomness depends on the question and the run alone.
+pub fn start<'a>(
+    scorer: &'a dyn Scorer,
+    item: &'a Item<'_>,
+    solution: &'a Solution,
+    result: &InstanceResult,
+) -> Execution<'a, Result<Scored, Fault>> {
+    let seed = u64::from_le_bytes(*result.question_hash.bytes()) ^ u64::from(result.run);
+    Execution::new(seed, move |ctx| async move { scorer.score(&ctx, item, solution).await })
+}
 
-/// Sets the outcome, answer and rule. False means that only a grading model can tell, and the trace has no grade.
-pub fn mark(result: &mut InstanceResult, scorer: Scorer, trace: &Trace) -> bool {
-    let finish = trace.solution.finish;
-    let score =
-        score(scorer, &trace.question, &result.target, &trace.solution.text, finish != Finish::Complete);
-    (result.answer, result.rule) = (score.answer, Some(score.rule.into()));
-    let correct = match score.verdict {
-        Verdict::Correct => true,
-        Verdict::Wrong => false,
-        Verdict::NeedsGrader => match trace.grading.iter().find_map(grade) {
-            Some(correct) => correct,
-            None => return false,
-        },
-        Verdict::NoAnswer => {
-            result.outcome = match finish {
-                Finish::Complete => Outcome::NoAnswer,
-                Finish::Truncated => Outcome::Truncated,
-                Finish::Refused => Outcome::Refused,
-            };
-            return true;
-        }
+/// Scores a result, answering its scorer's calls from its trace. If one is not there it changes nothing, and gives
+/// false.
+pub fn replay(scorer: &dyn Scorer, item: &Item<'_>, result: &mut InstanceResult, trace: &mut Trace) -> bool {
+    if !result.has_solution() {
+        return true;
+    }
+    let (mut execution, mut used) = (start(scorer, item, &trace.solution, result), Vec::new());
+    let scored = loop {
+        let asks = match execution.advance() {
+            Progress::Wave(asks) => asks,
+            Progress::Done(scored, _) => break scored,
+        };
+        let find = |(step, ask): &(Step, Ask)| trace.grading.iter().find(|call| answers(call, step, ask));
+        let Some(calls) = asks.iter().map(find).collect::<Option<Vec<_>>>() else { return false };
+        execution.give(calls.iter().map(|call| Given::from(call.content.answer())).collect());
+        used.extend(calls.into_iter().cloned());
     };
-    result.outcome = if correct { Outcome::Correct } else { Outcome::Wrong };
+    drop(execution);
+    record(result, trace, scored, used);
     true
 }
 
-pub fn grade(call: &TracedCall) -> Option<bool> {
-    match &call.content {
-        Content::Model { reply, .. } => read_grade(&reply.text),
-        Content::Program { .. } => None,
-    }
-}
-
-/// The scorer of a stored result, whose name may end in its grading model.
-pub fn stored_scorer(result: &InstanceResult) -> Option<Scorer> {
-    result.scorer.split(':').next()?.parse().ok()
-}
-
-pub fn list_cost(content: &Content, price: Option<&Price>) -> Option<Usd> {
-    match content {
-        Content::Model { reply, .. } if reply.unbilled => price.map(|_| Usd::ZERO),
-        Content::Model { prompt, reply } => price.map(|price| price.list(&usage(prompt, reply))),
-        Content::Program { .. } => None,
-    }
-}
-
-/// Adds up a trace's calls, whose costs must be set.
-pub fn add_up(result: &mut InstanceResult, trace: &Trace) {
-    (result.effort, result.task_effort) = (Effort::default(), None);
-    for call in &trace.calls {
-        let Content::Model { prompt, reply } = &call.content else { continue };
-        let usage = usage(prompt, reply);
-        let effort = Effort {
-            calls: 1,
-            input_tokens: usage.input(),
-            output_tokens: usage.output,
-            cost: call.cost.unwrap_or_default(),
-        };
-        match call.scope {
-            Scope::Instance => result.effort += effort,
-            Scope::Task => *result.task_effort.get_or_insert_default() += effort,
+fn answers(call: &TracedCall, step: &Step, ask: &Ask) -> bool {
+    call.step == *step
+        && match (ask, &call.content) {
+            (Ask::Model(request), Content::Model { prompt, .. }) => {
+                prompt.user.strip_prefix(&request.shared) == Some(&request.prompt)
+                    && prompt.history == request.history
+            }
+            (Ask::Program(asked), Content::Program { source, .. }) => asked == source,
+            _ => false,
         }
-    }
-    result.grading_cost = trace.grading.iter().filter_map(|call| call.cost).sum();
 }
 
-/// What one more instance like this one would be billed.
-pub fn likely_bill(result: &InstanceResult) -> Usd {
-    // One that came wholly from the cache says nothing about what the next will find there.
-    let own = match result.paid.calls {
-        0 => result.effort.cost,
-        _ if result.task_effort.is_some() => result.paid.spent.min(result.effort.cost),
-        _ => result.paid.spent,
+/// Puts what a scorer gave, and the calls that it made, in a result and its trace.
+pub fn record(
+    result: &mut InstanceResult,
+    trace: &mut Trace,
+    scored: Result<Scored, Fault>,
+    calls: Vec<TracedCall>,
+) {
+    let failed = |Fault(reason)| {
+        (Scored { status: Status::Failed, scores: Scores::default(), answer: None }, Some(reason))
     };
-    own + result.grading_cost
+    let (Scored { status, scores, answer }, error) =
+        scored.and_then(within_bounds).map_or_else(failed, |scored| (scored, None));
+    let (answer, rule) = answer.unzip();
+    (result.status, result.scores, result.error) = (status, scores, error);
+    (result.answer, result.rule) = (answer, Some(rule.unwrap_or("none").into()));
+    result.grading_cost = calls.iter().filter_map(|call| call.cost).sum();
+    trace.grading = calls;
 }
 
-/// Where a provider reports no usage, the length of the text stands in for it.
-fn usage(prompt: &Prompt, reply: &Completion) -> Usage {
-    let tokens = |bytes: usize| bytes.div_ceil(BYTES_PER_TOKEN) as u64;
-    reply.usage.unwrap_or_else(|| Usage {
-        fresh_input: tokens(prompt.bytes()),
-        output: tokens(reply.text.len() + reply.reasoning.len()),
-        ..Usage::default()
-    })
+/// The statistics rely on every score lying within its bounds.
+fn within_bounds(scored: Scored) -> Result<Scored, Fault> {
+    let stray = scored.scores.iter().find(|score| !score.bounds.holds(score.value)).map(|score| {
+        let (name, value, bounds) = (&score.name, score.value, score.bounds);
+        Fault(format!("the scorer gave {value} for `{name}`, which is not from {} to {}", bounds.0, bounds.1))
+    });
+    stray.map_or(Ok(scored), Err)
+}
+
+/// Whether a stored result was scored against this item as it is now, by a scorer of this identity.
+pub fn is_current(result: &InstanceResult, item: &Item<'_>, scorer: &str) -> bool {
+    result.target == item.target && result.task.as_deref() == item.task && result.scorer == scorer
+}
+
+/// Whether a trace answers this item, even if it asked for the answer in another format.
+pub fn asks_the_same(trace: &Trace, item: &Item<'_>) -> bool {
+    trace.question.text == item.question.text && trace.conversation == item.conversation
+}
+
+/// Makes a stored result describe an edited item and scorer, ready to be scored again.
+pub fn align(result: &mut InstanceResult, trace: &mut Trace, item: &Item<'_>, scorer: String) {
+    if result.scorer != scorer {
+        trace.grading.clear();
+    }
+    (result.target, result.task) = (item.target.into(), item.task.map(String::from));
+    (result.question_hash, result.scorer) = (item.question_hash(), scorer);
+    trace.question = item.question.clone();
 }

@@ -6,13 +6,13 @@
 mod answer;
 mod context;
 mod conversation;
+mod execution;
 mod judging;
 mod methods;
 mod params;
 mod parse;
 mod prompts;
 mod registry;
-mod run;
 pub mod selectors;
 mod setup;
 mod strategy;
@@ -25,10 +25,10 @@ pub use evalmill_base::method::{
     Finish, Needs, ProgramOutcome, Request, Role, Scope, Solution, Step, StrategySpec, Task, WorkedExample,
 };
 pub use evalmill_base::notes::{Counter, Duel, Notes, Selection};
+pub use execution::{Execution, Given, Progress};
 pub use prompts::{LATEST_PROMPTS, built_in_prompts};
 pub use registry::{
     BenchmarkKind, Built, SpecError, StrategyEntry, build, expand, method_hash, strategies_taking,
     strategy_names,
 };
-pub use run::{Given, Progress, Run};
 pub use strategy::{CallEstimate, Fault, Strategy};

@@ -209,3 +209,106 @@ fn a_run_says_what_it_drops_and_one_that_is_refused_changes_nothing() {
         .said("had a budget of $2.00 and this one has none")
         .said("`sim/small cot sums` left the sweep");
 }
+
+/// A sweep on `q.csv`, with more keys for the model and for the benchmark.
+fn on_own_file(provider: &Scripted, model: &str, benchmark: &str) -> String {
+    provider.sweep(
+        "strategies = ['cot']",
+        "",
+        model,
+        &format!("[[benchmarks]]\nname = 'q'\npath = 'q.csv'\n{benchmark}"),
+    )
+}
+
+#[test]
+fn another_scorer_or_a_corrected_gold_reuses_the_solutions_in_rescore_and_in_run() {
+    for command in [&["rescore", "sweep", "--json"], &["run", "sweep.toml", "--json"]] {
+        let (desk, provider) = (Desk::new(), Scripted::start(|_, _| Scripted::answer("9.0")));
+        let edit = |scorer: &str, second_gold: u32| {
+            desk.write("sweep.toml", on_own_file(&provider, "", &format!("scorer = '{scorer}'")))
+                .write("q.csv", format!("question,answer\nWhat is 1 + 8?,9\nWhat is 2 + 7?,{second_gold}\n"))
+        };
+        let correct = |desk: &Desk| total(&desk.evalmill(command).exited(0).json(), "correct");
+        assert_eq!(total(&edit("exact", 99).run(&[], 0), "correct"), 0);
+        edit("number", 99)
+            .evalmill(&["plan", "sweep.toml"])
+            .exited(0)
+            .said("2 stored results will be scored again, with no model call");
+        assert_eq!(correct(&desk), 1);
+        assert_eq!(correct(edit("number", 9)), 2);
+        assert_eq!(correct(edit("exact", 9)), 0);
+        assert_eq!((total(&desk.run(&[], 0), "wrong"), provider.requests().len()), (2, 2));
+    }
+}
+
+#[test]
+fn plan_and_run_say_first_when_an_edit_costs_money_and_why() {
+    let desk = Desk::new();
+    let provider = Scripted::start(|request, _| match request["model"].as_str().unwrap() {
+        "m" => Scripted::answer(9),
+        _ => Scripted::reply("GRADE: correct", "stop"),
+    });
+    let edit = |model: &str, scorer: &str, last: u32| {
+        desk.write("sweep.toml", on_own_file(&provider, model, scorer))
+            .write("q.csv", format!("question,answer\nWhat is 1 + 8?,9\nWhat is 2 + {last}?,9\n"))
+    };
+    edit("", "scorer = 'number'", 7).run(&[], 0);
+    for (model, scorer, notice, calls) in [
+        (
+            "",
+            "scorer = 'number'",
+            "1 instance will run again, because the text of their questions in `q` changed",
+            1,
+        ),
+        (
+            "temperature = 0.3",
+            "scorer = 'number'",
+            "2 instances will run again, because the model's `temperature` changed. They cost $0.01",
+            2,
+        ),
+        (
+            "temperature = 0.3",
+            "scorer = 'model'\njudge = 'lab/judge'",
+            "a judge will grade 2 stored solutions of `q`",
+            2,
+        ),
+    ] {
+        let before = provider.requests().len();
+        let planned =
+            edit(model, scorer, 6).evalmill(&["plan", "sweep.toml", "--json"]).exited(0).said(notice).json();
+        assert_eq!(planned["calls"]["expected"], f64::from(calls));
+        desk.evalmill(&["run", "sweep.toml"]).exited(0).said("an edit costs money").said(notice);
+        assert_eq!(provider.requests().len() - before, calls as usize);
+    }
+    let before = provider.requests().len();
+    edit("temperature = 0.3", "scorer = 'model'\njudge = 'lab/other'", 6)
+        .evalmill(&["rescore", "sweep"])
+        .exited(0)
+        .said("2 results kept the old scores");
+    assert_eq!(provider.requests().len(), before, "`rescore` spends nothing");
+}
+
+#[test]
+fn a_failed_grade_is_retried_with_new_samples_and_the_stored_solution() {
+    let provider = Scripted::start(|_, before| match before {
+        0 => Scripted::answer("Paris"),
+        1 | 2 => Scripted::reply("Hard to say.", "stop"),
+        _ => Scripted::reply("GRADE: correct", "stop"),
+    });
+    let desk = Desk::new();
+    desk.write("sweep.toml", on_own_file(&provider, "", "scorer = 'model'\njudge = 'lab/judge'"))
+        .write("q.csv", "question,answer\nWhich city?,Paris\n");
+    assert!(desk.run(&[], 4)["failures"][0]["error"].as_str().unwrap().contains("verdict could not be read"));
+    assert_eq!((total(&desk.run(&["--retry-failed"], 0), "correct"), provider.requests().len()), (1, 4));
+}
+
+#[test]
+fn replies_that_were_only_collected_can_be_scored_later() {
+    let (desk, provider) = (Desk::new(), Scripted::start(|_, _| Scripted::answer(9)));
+    desk.write("sweep.toml", on_own_file(&provider, "", "scorer = 'none'"))
+        .write("q.csv", "question\nWhat is 1 + 8?\n");
+    assert_eq!(total(&desk.run(&[], 0), "answered"), 1);
+    desk.write("sweep.toml", on_own_file(&provider, "", "scorer = 'number'"))
+        .write("q.csv", "question,answer\nWhat is 1 + 8?,9\n");
+    assert_eq!((total(&desk.run(&[], 0), "correct"), provider.requests().len()), (1, 1));
+}

@@ -5,20 +5,14 @@ use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use evalmill_base::call::Prompt;
-use evalmill_base::ids::{CallKey, CellId, ContentHash};
-use evalmill_base::job::{
-    Answer, Block, BlockKind, CallJob, CallRef, CellPlan, Halt, InstanceJob, InstanceReport, LaneId, Parking,
-    Work,
-};
-use evalmill_base::ledger::Purpose;
+use evalmill_base::ids::{CellId, ContentHash};
+use evalmill_base::job::{Block, BlockKind, CallRef, CellPlan, Halt, InstanceJob, InstanceReport, Parking};
 use evalmill_base::locks::lock;
-use evalmill_shared::member::{Lane, RunDescriptor};
-use evalmill_strategies::method_hash;
-use evalmill_strategies::{Ask, Given, Notes, Progress, Reply, Role, Run, Scope, Solution, Strategy};
+use evalmill_shared::member::RunDescriptor;
+use evalmill_strategies::{Execution, Notes, Solution, Strategy, method_hash};
 use futures::FutureExt;
 
-use crate::Caller;
+use crate::{Asker, Caller};
 
 /// Runs the instances of one sweep.
 pub struct Instances {
@@ -44,61 +38,21 @@ impl Instances {
     ) -> Result<Solution, Halt> {
         // From the question and not its id, which changes when a row is added above it.
         let seed = ContentHash::of(&(job.draw.seed, job.draw.run, &job.task.question.text));
-        let mut run =
-            Run::new(self.strategy(&job.cell)?, job.task.clone(), u64::from_le_bytes(*seed.bytes()));
-        for wave in 0.. {
-            let asks = match run.advance() {
-                Progress::Wave(asks) => asks,
-                Progress::Done(solution, taken) => {
-                    *notes = taken;
-                    return solution.map_err(|fault| Halt::Failed(fault.0));
-                }
-            };
-            let (mut named, mut calls) = (Vec::new(), Vec::new());
-            for (step, ask) in asks {
-                let (role, scope) = match &ask {
-                    Ask::Model(request) => (request.role, request.scope),
-                    Ask::Program(_) => (Role::Solver, Scope::Instance),
-                };
-                let (lane, call) = self.call(job, ask)?;
-                named.push(CallRef { step, key: call.key, wave, role, scope });
-                calls.push((lane, call));
-            }
-            let outcomes = self.caller.ask(&self.descriptor, calls).await;
-            trace.extend(
-                named.into_iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok()).map(|(call, _)| call),
-            );
-            // A failure would only come again, so it counts for more than a reason to park.
-            if let Some(Err(failure)) =
-                outcomes.iter().find(|outcome| matches!(outcome, Err(Halt::Failed(_))))
-            {
-                return Err(failure.clone());
-            }
-            run.give(outcomes.into_iter().map(|outcome| outcome.map(given)).collect::<Result<_, _>>()?);
-        }
-        unreachable!("a method ends long before its waves can be counted no more")
-    }
-
-    fn call(&self, job: &InstanceJob, ask: Ask) -> Result<(LaneId, CallJob), Halt> {
-        let no_lane = || Halt::Failed("the job names a model that its sweep does not have".into());
-        let (lane, key, work, purpose) = match ask {
-            Ask::Model(request) => {
-                let lane = if request.role == Role::Solver { job.cell.solver } else { job.cell.judge };
-                let purpose =
-                    if request.role == Role::Comparison { Purpose::Comparison } else { Purpose::Method };
-                let model = self.descriptor.lane(lane).and_then(Lane::model).ok_or_else(no_lane)?;
-                let prompt = Prompt::new(request, &model.settings, job.draw);
-                (lane, prompt.key(&model.settings), Work::Model(prompt), purpose)
-            }
-            Ask::Program(source) => {
-                let key = CallKey::of(&("program", &source, job.draw.fresh));
-                (self.descriptor.programs().ok_or_else(no_lane)?, key, Work::Program(source), Purpose::Method)
-            }
+        let execution =
+            Execution::solve(self.strategy(&job.cell)?, job.task.clone(), u64::from_le_bytes(*seed.bytes()));
+        let asker = Asker {
+            caller: &self.caller,
+            descriptor: &self.descriptor,
+            cell: job.cell.id,
+            instance: job.id,
+            draw: job.draw,
+            solver: job.cell.solver,
+            judge: job.cell.judge,
+            is_grading: false,
         };
-        Ok((
-            lane,
-            CallJob { key, work, cell: job.cell.id, instance: job.id, purpose, reply_to: self.caller.me },
-        ))
+        let solution;
+        (solution, *notes) = asker.finish(execution, trace).await?;
+        solution.map_err(|fault| Halt::Failed(fault.0))
     }
 
     fn strategy(&self, cell: &CellPlan) -> Result<Arc<dyn Strategy>, Halt> {
@@ -119,13 +73,5 @@ impl Instances {
         };
         lock(&self.strategies).insert(cell.id, built.strategy.clone());
         Ok(built.strategy)
-    }
-}
-
-fn given(answer: Answer) -> Given {
-    match answer {
-        Answer::Reply { text, finish } => Given::Reply(Reply { text, finish }),
-        Answer::Program(outcome) => Given::Program(outcome),
-        Answer::InStore => unreachable!("the caller reads the store itself"),
     }
 }

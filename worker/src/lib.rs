@@ -11,7 +11,9 @@ pub mod limiter;
 mod metrics;
 pub mod provider;
 pub mod sandbox;
+mod waves;
 mod worker;
 
 pub use caller::Caller;
+pub use waves::Asker;
 pub use worker::{DEFAULT_SLOTS, Endpoint, Providers, Services, Worker};

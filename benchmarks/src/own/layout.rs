@@ -192,7 +192,7 @@ impl<'a> Layout<'a> {
             Scorer::Sequence => AnswerFormat::Sequence,
             Scorer::Exact | Scorer::Bbeh => AnswerFormat::Text,
             Scorer::Math => AnswerFormat::Math,
-            Scorer::Model => AnswerFormat::Open,
+            Scorer::Model | Scorer::None => AnswerFormat::Open,
             Scorer::Choice => {
                 let remedy = "name their columns in `options`, or list them in the question, one a line, as `(A) text`";
                 like("aqua", question, "the question has no options", remedy)?

@@ -21,17 +21,41 @@ pub fn grading_prompt(question: &Question, target: &str, reply: &str) -> String 
     )
 }
 
-/// The grader's last grade, or `None` if it gave none or both.
+/// Reads the grader's last grade, or gives `None` if it gave none or both.
 pub fn read_grade(reply: &str) -> Option<bool> {
-    let reply = without_thinking(reply).to_lowercase().replace(['*', '`', '"', '_'], "");
-    let line = reply.lines().rfind(|line| line.contains("grade:")).unwrap_or(&reply);
-    let (before, grade) = line.rsplit_once("grade:").unwrap_or(("", line));
+    let reply = without_thinking(reply).to_lowercase().replace(['*', '`', '"', '_'], "").replace('：', ":");
+    let starts_a_word = |&at: &usize| !reply[..at].ends_with(char::is_alphabetic);
+    let labels: Vec<_> = reply.match_indices("grade:").map(|(at, _)| at).filter(starts_a_word).collect();
+    let line_before = |at: usize| reply[..at].rsplit('\n').next().unwrap_or_default();
+    let starts_a_line = |&&at: &&usize| !line_before(at).contains(char::is_alphabetic);
+    let label = labels.iter().rfind(starts_a_line).or(labels.last());
+    // The grade may stand on the line after its label.
+    let grade = label
+        .map_or(&*reply, |at| reply[at + "grade:".len()..].trim_start().lines().next().unwrap_or_default());
     let words: Vec<_> = grade.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty()).collect();
-    let is_labelled = grade.len() < line.len();
-    let recites = before.contains("grade:") || words.get(1) == Some(&"or");
-    match words.first().filter(|_| !recites && (is_labelled || words.len() == 1)) {
+    let recites = grade.contains("grade:")
+        || label.is_some_and(|&at| line_before(at).contains("grade:"))
+        || words.get(1) == Some(&"or");
+    match words.first().filter(|_| !recites && (label.is_some() || words.len() == 1)) {
         Some(&"correct") => Some(true),
         Some(&"incorrect") => Some(false),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::read_grade;
+
+    #[test]
+    fn the_grade_is_the_last_label_that_starts_a_line() {
+        for reply in [
+            "GRADE: correct\nI would not downgrade: incorrect casing is no fault.",
+            "GRADE: correct\nA stern grade: incorrect, some might say.",
+            "It agrees.\n**GRADE:**\ncorrect",
+            "GRADE：correct",
+        ] {
+            assert_eq!(read_grade(reply), Some(true), "{reply}");
+        }
     }
 }

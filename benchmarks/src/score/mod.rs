@@ -6,6 +6,7 @@ mod grader;
 mod puzzles;
 mod row;
 mod scorer;
+pub mod scorers;
 
 use evalmill_answers::{AnswerFormat, Question, grid_rows, math, option_letter, plain_number};
 
@@ -41,7 +42,7 @@ pub fn score(scorer: Scorer, question: &Question, target: &str, reply: &str, cut
     };
     let (answer, target) = (found.answer.as_str(), target.trim());
     let is_right = match scorer {
-        Scorer::Model => {
+        Scorer::Model | Scorer::None => {
             return Score { verdict: Verdict::NeedsGrader, answer: Some(found.answer), rule: found.rule };
         }
         Scorer::Number => AnswerFormat::Number.same(answer, target),
@@ -70,6 +71,9 @@ pub fn score(scorer: Scorer, question: &Question, target: &str, reply: &str, cut
 /// Whether a gold answer can be scored at all. The error says why not.
 pub fn check_target(scorer: Scorer, question: &Question, target: &str) -> Result<(), String> {
     let target = target.trim();
+    if scorer == Scorer::None {
+        return Ok(());
+    }
     if target.is_empty() {
         return Err("the gold answer is empty".into());
     }

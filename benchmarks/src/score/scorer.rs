@@ -20,10 +20,12 @@ pub enum Scorer {
     Sudoku,
     Bbeh,
     Model,
+    /// Replies are collected and not scored.
+    None,
 }
 
 impl Scorer {
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Number,
         Self::Choice,
         Self::Word,
@@ -34,6 +36,7 @@ impl Scorer {
         Self::Sudoku,
         Self::Bbeh,
         Self::Model,
+        Self::None,
     ];
 
     pub fn name(self) -> &'static str {
@@ -48,6 +51,7 @@ impl Scorer {
             Self::Sudoku => "sudoku",
             Self::Bbeh => "bbeh",
             Self::Model => "model",
+            Self::None => "none",
         }
     }
 }

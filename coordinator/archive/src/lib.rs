@@ -3,6 +3,8 @@
 mod books;
 mod columns;
 mod lock;
+mod migrations;
+mod queries;
 mod records;
 mod results;
 mod sweeps;
@@ -13,11 +15,12 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use evalmill_base::problem::Problem;
 pub use lock::RunLock;
+use migrations::FORMAT;
+pub use queries::{Failure, Filter, NOT_CORRECT};
 pub use records::*;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
 
 const FILE: &str = "archive.db";
-const FORMAT: i64 = 1;
 
 pub struct Archive {
     connection: Connection,
@@ -31,25 +34,23 @@ impl Archive {
         let archive = Self::connect(folder, OpenFlags::default())?;
         let setup = || -> Result<()> {
             evalmill_base::sqlite::use_write_ahead_log(&archive.connection)?;
-            archive.atomically(|| {
-                if archive.format()? == 0 {
-                    archive.connection.execute_batch(include_str!("schema.sql"))?;
-                    archive.connection.pragma_update(None, "user_version", FORMAT)?;
-                }
-                Ok(())
-            })
+            archive.migrate()
         };
         setup().map_err(|error| unusable(folder, error))?;
         Ok(archive)
     }
 
-    /// `None` where nothing was ever run in this folder. Nothing is created.
+    /// Opens the archive of a state folder, or gives `None` where nothing was ever run there.
     pub fn open(folder: &Path) -> Result<Option<Self>> {
         if !folder.join(FILE).exists() {
             return Ok(None);
         }
         let archive = Self::connect(folder, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE)?;
-        Ok((archive.format()? > 0).then_some(archive))
+        if archive.format()? == 0 {
+            return Ok(None);
+        }
+        archive.migrate().map_err(|error| unusable(folder, error))?;
+        Ok(Some(archive))
     }
 
     /// The archive and one of its sweeps, for a command that takes a sweep's name.
@@ -62,12 +63,7 @@ impl Archive {
         Ok((archive, sweep))
     }
 
-    /// For queries that only read, and that the methods here do not cover.
-    pub fn connection(&self) -> &Connection {
-        &self.connection
-    }
-
-    /// All of `change` is kept, or none of it.
+    /// Runs `change` in one transaction: all of it is kept, or none.
     pub fn atomically<T>(&self, change: impl FnOnce() -> Result<T>) -> Result<T> {
         let write = || {
             let transaction = Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
@@ -78,7 +74,7 @@ impl Archive {
         write().with_context(|| format!("cannot write to {}", self.folder.join(FILE).display()))
     }
 
-    /// `read` sees one moment, though a `run` writes meanwhile.
+    /// Runs `read` so that it sees one moment, though a `run` writes meanwhile.
     pub fn snapshot<T>(&self, read: impl FnOnce() -> Result<T>) -> Result<T> {
         if !self.connection.is_autocommit() {
             return read();
@@ -107,10 +103,12 @@ impl Archive {
         }
         Ok(archive)
     }
+}
 
-    fn format(&self) -> rusqlite::Result<i64> {
-        self.connection.pragma_query_value(None, "user_version", |row| row.get(0))
-    }
+/// Whether a write failed for a reason that may pass, such as a full disk.
+pub fn may_pass(error: &anyhow::Error) -> bool {
+    let code = error.downcast_ref::<rusqlite::Error>().and_then(rusqlite::Error::sqlite_error_code);
+    matches!(code, Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure | ErrorCode::DatabaseBusy))
 }
 
 fn unusable(folder: &Path, error: impl std::fmt::Display) -> Problem {

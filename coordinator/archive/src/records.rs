@@ -5,6 +5,7 @@ use std::ops::AddAssign;
 
 use evalmill_answers::Question;
 pub use evalmill_base::cell::{CellInfo, Manifest};
+use evalmill_base::conversation::Conversation;
 use evalmill_base::ids::{CallKey, CellId, ContentHash, MemberId, SweepId};
 use evalmill_base::job::Content;
 use evalmill_base::ledger::Account;
@@ -12,7 +13,7 @@ use evalmill_base::method::{Role, Scope, Solution, Step};
 use evalmill_base::money::{Usage, Usd};
 pub use evalmill_base::named::Word;
 use evalmill_base::notes::{Counter, Notes};
-pub use evalmill_base::score::Outcome;
+pub use evalmill_base::score::{Outcome, Scores, Status};
 use evalmill_shared::member::Wait;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -30,6 +31,8 @@ pub struct Sweep {
     pub state: State,
     /// Why it is paused or interrupted.
     pub reason: Option<String>,
+    /// What to do about that, where its last run said.
+    pub remedy: Option<String>,
     pub budget: Option<Usd>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
@@ -47,6 +50,14 @@ pub enum State {
     Finished,
     Paused,
     Interrupted,
+}
+
+/// The file and the flags that a sweep was last run from, so that `rescore` can read them again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Origin {
+    pub file: std::path::PathBuf,
+    pub overrides: Value,
 }
 
 /// A running sweep, as its coordinator last saw it.
@@ -152,10 +163,13 @@ pub struct InstanceResult {
     pub item: String,
     pub task: Option<String>,
     pub question_hash: ContentHash,
+    /// The identity of the scorer that gave `scores`.
     pub scorer: String,
     pub target: String,
-    pub outcome: Outcome,
+    pub status: Status,
+    pub scores: Scores,
     pub answer: Option<String>,
+    /// The rule that found the answer, or `none`. A result with no solution has no rule.
     pub rule: Option<String>,
     pub error: Option<String>,
     pub effort: Effort,
@@ -167,10 +181,24 @@ pub struct InstanceResult {
     pub counters: BTreeMap<Counter, u32>,
 }
 
+impl InstanceResult {
+    /// Sums up its status and its scores in one word.
+    pub fn outcome(&self) -> Outcome {
+        Outcome::of(self.status, &self.scores)
+    }
+
+    /// Whether its method finished, even if its scorer then failed.
+    pub fn has_solution(&self) -> bool {
+        self.status != Status::Failed || self.rule.is_some()
+    }
+}
+
 /// An instance's reasoning, call by call.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Trace {
     pub question: Question,
+    #[serde(default, skip_serializing_if = "Conversation::is_empty")]
+    pub conversation: Conversation,
     pub solution: Solution,
     #[serde(default)]
     pub notes: Notes,

@@ -5,11 +5,14 @@ use evalmill_base::ids::SweepId;
 use rusqlite::{OptionalExtension, Row, params};
 
 use super::columns::{Columns, json};
-use super::{Archive, CellRow, Effort, InstanceResult, Paid, ResultRow, Trace, Word};
+use super::{Archive, CellRow, Effort, InstanceResult, Outcome, Paid, ResultRow, Trace, Word};
 
 const COLUMNS: &str = "cell, position, run, item, task, question_hash, scorer, target, outcome, answer, rule, error, \
                        calls, input_tokens, output_tokens, cost, task_effort, paid_calls, paid_cost, paid_spent, \
-                       batch_saving, grading_cost, seconds, counters";
+                       batch_saving, grading_cost, seconds, counters, scores";
+
+/// How many rows a long change writes in one transaction.
+const ROWS_A_TURN: usize = 2_000;
 
 impl Archive {
     /// Visits a cell's results in the sweep's order, by position and then run, without holding them all.
@@ -25,9 +28,9 @@ impl Archive {
         )
     }
 
-    /// `condition` is SQL over the `results` table, and may end in an order and a limit. A result that is not part
+    /// Visits the results that meet `condition`. It is SQL over the `results` table, and may end in an order and a limit. A result that is not part
     /// of the sweep has a NULL position, which reads as `usize::MAX`.
-    pub fn each_result_where(
+    pub(crate) fn each_result_where(
         &self,
         condition: &str,
         values: impl rusqlite::Params,
@@ -55,29 +58,38 @@ impl Archive {
         Ok(serde_json::from_slice(&lz4_flex::decompress_size_prepended(&packed)?)?)
     }
 
-    /// Takes the place of any result for the same instance, such as a failure that was run again.
+    /// Stores a result in place of any other for the same instance, such as a failure that was run again.
     pub fn put_result(&self, result: &InstanceResult, trace: &Trace) -> Result<()> {
+        let mut find = self
+            .connection
+            .prepare_cached("SELECT row FROM results WHERE cell = ? AND position = ? AND run = ?")?;
+        let old = find
+            .query_row(params![result.cell.0, result.position as i64, result.run], |row| row.get(0))
+            .optional()?;
+        self.write_result(old.map(ResultRow), result, trace)
+    }
+
+    /// Stores a changed result in the row that it was read from.
+    pub fn replace_result(&self, row: ResultRow, result: &InstanceResult, trace: &Trace) -> Result<()> {
+        self.write_result(Some(row), result, trace)
+    }
+
+    fn write_result(&self, row: Option<ResultRow>, result: &InstanceResult, trace: &Trace) -> Result<()> {
         let InstanceResult { effort, paid, .. } = result;
-        let mut remove = self.connection.prepare_cached(
-            "DELETE FROM results WHERE cell = ? AND position = ? AND run = ? RETURNING row",
-        )?;
-        let place = params![result.cell.0, result.position as i64, result.run];
-        if let Some(old) = remove.query_row(place, |row| row.get::<_, i64>(0)).optional()? {
-            self.connection.prepare_cached("DELETE FROM traces WHERE result = ?")?.execute([old])?;
-        }
         static INSERT: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {
-            format!("INSERT INTO results ({COLUMNS}) VALUES ({})", ["?"; 24].join(", "))
+            format!("REPLACE INTO results (row, {COLUMNS}) VALUES ({})", ["?"; 26].join(", "))
         });
         let row = self.connection.prepare_cached(&INSERT)?.insert(params![
+            row.map(|row| row.0),
             result.cell.0,
-            result.position as i64,
+            i64::try_from(result.position).ok(),
             result.run,
             result.item,
             result.task,
             result.question_hash,
             result.scorer,
             result.target,
-            result.outcome.word(),
+            result.outcome().word(),
             result.answer,
             result.rule,
             result.error,
@@ -93,19 +105,11 @@ impl Archive {
             result.grading_cost.nanos(),
             result.seconds,
             (!result.counters.is_empty()).then(|| json(&result.counters)),
+            unimplied_scores(result),
         ])?;
         // The prompts of one instance repeat each other, so a trace shrinks several times over.
         let packed = lz4_flex::compress_prepend_size(&evalmill_base::job::to_json(trace));
-        self.connection.prepare_cached("INSERT INTO traces VALUES (?, ?)")?.execute(params![row, packed])?;
-        Ok(())
-    }
-
-    /// Changes a result's outcome, answer and rule, and nothing else.
-    pub fn set_mark(&self, row: ResultRow, result: &InstanceResult) -> Result<()> {
-        let mut update = self
-            .connection
-            .prepare_cached("UPDATE results SET outcome = ?, answer = ?, rule = ? WHERE row = ?")?;
-        update.execute(params![result.outcome.word(), result.answer, result.rule, row.0])?;
+        self.connection.prepare_cached("REPLACE INTO traces VALUES (?, ?)")?.execute(params![row, packed])?;
         Ok(())
     }
 
@@ -120,23 +124,54 @@ impl Archive {
         Ok(self.connection.query_row(query, [sweep], read)?)
     }
 
-    /// Moves results to new positions, or out of the sweep with `None`.
+    /// Moves results to new positions, or out of the sweep with `None`. If it is cut short, some are left out of it.
     pub fn move_results(&self, moves: &[(ResultRow, Option<usize>)]) -> Result<()> {
         let mut update = self.connection.prepare("UPDATE results SET position = ? WHERE row = ?")?;
         // Out of the way first, since two may trade places.
-        for (row, _) in moves {
-            update.execute(params![None::<i64>, row.0])?;
-        }
-        for (row, position) in moves {
-            update.execute(params![position.map(|position| position as i64), row.0])?;
-        }
-        Ok(())
+        let away = moves.iter().map(|&(row, _)| (row, None));
+        let mut steps =
+            away.chain(moves.iter().copied().filter(|(_, position)| position.is_some())).peekable();
+        self.in_turns(|| {
+            for (row, position) in steps.by_ref().take(ROWS_A_TURN) {
+                update.execute(params![position.map(|position| position as i64), row.0])?;
+            }
+            Ok(steps.peek().is_some())
+        })
     }
+
+    /// Deletes all of a sweep's results and their traces.
+    pub fn delete_results(&self, sweep: SweepId) -> Result<()> {
+        const SOME: &str =
+            "SELECT row FROM results WHERE cell IN (SELECT row FROM cells WHERE sweep = ?1) LIMIT ?2";
+        let values = params![sweep, ROWS_A_TURN as i64];
+        self.in_turns(|| {
+            self.connection.execute(&format!("DELETE FROM traces WHERE result IN ({SOME})"), values)?;
+            Ok(self.connection.execute(&format!("DELETE FROM results WHERE row IN ({SOME})"), values)?
+                == ROWS_A_TURN)
+        })
+    }
+
+    /// Repeats a short transaction while it says that there is more to do, and lets other writers in between.
+    fn in_turns(&self, mut change: impl FnMut() -> Result<bool>) -> Result<()> {
+        loop {
+            let started = std::time::Instant::now();
+            if !self.atomically(&mut change)? {
+                return Ok(());
+            }
+            // SQLite keeps no queue of writers: one that waits must find the lock free when it next looks.
+            std::thread::sleep(started.elapsed());
+        }
+    }
+}
+
+fn unimplied_scores(result: &InstanceResult) -> Option<String> {
+    (result.scores != result.outcome().scores()).then(|| json(&result.scores))
 }
 
 fn read_result(row: &Row<'_>) -> rusqlite::Result<(ResultRow, InstanceResult)> {
     let mut columns = Columns::of(row);
     let id = ResultRow(columns.value()?);
+    let outcome: Outcome;
     let result = InstanceResult {
         cell: CellRow(columns.value()?),
         position: columns.value::<Option<i64>>()?.map_or(usize::MAX, |position| position as usize),
@@ -146,7 +181,10 @@ fn read_result(row: &Row<'_>) -> rusqlite::Result<(ResultRow, InstanceResult)> {
         question_hash: columns.value()?,
         scorer: columns.value()?,
         target: columns.value()?,
-        outcome: columns.word()?,
+        status: {
+            outcome = columns.word()?;
+            outcome.status()
+        },
         answer: columns.value()?,
         rule: columns.value()?,
         error: columns.value()?,
@@ -166,6 +204,7 @@ fn read_result(row: &Row<'_>) -> rusqlite::Result<(ResultRow, InstanceResult)> {
         grading_cost: columns.usd()?,
         seconds: columns.value()?,
         counters: columns.json::<Option<_>>()?.unwrap_or_default(),
+        scores: columns.json::<Option<_>>()?.unwrap_or_else(|| outcome.scores()),
     };
     Ok((id, result))
 }

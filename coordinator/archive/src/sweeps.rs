@@ -12,10 +12,10 @@ use rusqlite::{Row, params};
 use serde_json::Value;
 
 use super::columns::{Columns, json};
-use super::{Archive, Cell, CellInfo, CellRow, Live, Manifest, State, Sweep, Word};
+use super::{Archive, Cell, CellInfo, CellRow, Live, Manifest, Origin, State, Sweep, Word};
 
 const SWEEP: &str = "SELECT id, name, simulated, fresh, state, reason, budget, created_at, updated_at, manifest, live, \
-                     revision FROM sweeps";
+                     revision, remedy FROM sweeps";
 
 impl Archive {
     /// The most recently active first.
@@ -60,6 +60,7 @@ impl Archive {
             manifest: columns.json()?,
             live: columns.json()?,
             revision: columns.value()?,
+            remedy: columns.value()?,
         };
         if sweep.state == State::Running && !self.is_locked(&sweep.name) {
             let reserved = sweep.live.take().map(|live| live.reserved).filter(|amount| *amount > Usd::ZERO);
@@ -102,11 +103,38 @@ impl Archive {
         self.set_state(sweep, State::Running, None)
     }
 
+    /// Reads where a sweep came from, which is unknown for one that was last run in format 1.
+    pub fn origin(&self, sweep: SweepId) -> Result<Option<Origin>> {
+        let query = "SELECT origin FROM sweeps WHERE id = ?";
+        Ok(self.connection.query_row(query, [sweep], |row| Columns::of(row).json())?)
+    }
+
+    pub fn set_origin(&self, sweep: SweepId, origin: &Origin) -> Result<()> {
+        // A path that is not Unicode has no JSON; `rescore` then asks for the file.
+        let origin = serde_json::to_string(origin).ok();
+        self.connection.execute("UPDATE sweeps SET origin = ? WHERE id = ?", params![origin, sweep])?;
+        Ok(())
+    }
+
     pub fn set_state(&self, sweep: SweepId, state: State, reason: Option<&str>) -> Result<()> {
         self.connection.execute(
-            "UPDATE sweeps SET state = ?, reason = ?, live = NULL WHERE id = ?",
+            "UPDATE sweeps SET state = ?, reason = ?, remedy = NULL, live = NULL WHERE id = ?",
             params![state.word(), reason, sweep],
         )?;
+        self.touch(sweep)
+    }
+
+    /// Records how a run ended and, if it left work undone, why and what to do.
+    pub fn end_run(&self, sweep: SweepId, state: State, problem: Option<&Problem>) -> Result<()> {
+        self.set_state(sweep, state, problem.map(|problem| problem.cause.as_str()))?;
+        let remedy = problem.map(|problem| &problem.remedy).filter(|remedy| !remedy.is_empty());
+        self.connection.execute("UPDATE sweeps SET remedy = ? WHERE id = ?", params![remedy, sweep])?;
+        Ok(())
+    }
+
+    pub fn set_manifest(&self, sweep: SweepId, manifest: &Manifest) -> Result<()> {
+        self.connection
+            .execute("UPDATE sweeps SET manifest = ? WHERE id = ?", params![json(manifest), sweep])?;
         self.touch(sweep)
     }
 
@@ -196,8 +224,10 @@ impl Archive {
         Ok(())
     }
 
-    pub fn note_repriced(&self, cell: CellRow) -> Result<()> {
-        let update = "UPDATE cells SET info = json_set(info, '$.repriced', json('true')) WHERE row = ?";
+    /// Makes a cell's prices unknown while its results are costed again, so that a kill leaves that work to do.
+    pub fn forget_prices(&self, cell: CellRow) -> Result<()> {
+        let update =
+            r#"UPDATE cells SET info = json_set(info, '$.prices', json('{"": null}')) WHERE row = ?"#;
         self.connection.execute(update, [cell.0])?;
         Ok(())
     }
@@ -233,11 +263,8 @@ impl Archive {
         Ok(())
     }
 
+    /// Deletes all that is left of a sweep after [`Self::delete_results`].
     pub fn delete_sweep(&self, sweep: SweepId) -> Result<()> {
-        const CELLS: &str = "cell IN (SELECT row FROM cells WHERE sweep = ?)";
-        let traces = format!("DELETE FROM traces WHERE result IN (SELECT row FROM results WHERE {CELLS})");
-        self.connection.execute(&traces, [sweep])?;
-        self.connection.execute(&format!("DELETE FROM results WHERE {CELLS}"), [sweep])?;
         for table in ["cells", "ledgers", "spend", "served", "batches"] {
             self.connection.execute(&format!("DELETE FROM {table} WHERE sweep = ?"), [sweep])?;
         }

@@ -112,10 +112,10 @@ impl Comparison {
 fn scored_items(archive: &Archive, cell: &Cell) -> Result<Vec<(ItemKey, ItemScore)>> {
     let mut items: Vec<(ItemKey, ItemScore)> = Vec::new();
     archive.each_result(cell.row, |_, result| {
-        let (key, correct) =
-            ((result.item, result.question_hash), u32::from(result.outcome == Outcome::Correct));
+        let outcome = result.outcome();
+        let (key, correct) = ((result.item, result.question_hash), u32::from(outcome == Outcome::Correct));
         match items.last_mut() {
-            _ if result.outcome == Outcome::Failed => {}
+            _ if outcome == Outcome::Failed => {}
             Some((last, score)) if *last == key => {
                 *score = ItemScore { correct: score.correct + correct, scored: score.scored + 1 };
             }

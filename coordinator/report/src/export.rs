@@ -9,7 +9,7 @@ use serde::Serializer;
 use serde_json::{Value, json};
 
 use super::spreadsheet::Sheet;
-use evalmill_archive::{Archive, Cell, Effort, InstanceResult, ResultRow, Sweep};
+use evalmill_archive::{Archive, Cell, Effort, InstanceResult, ResultRow, Status, Sweep};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum ExportFormat {
@@ -109,7 +109,6 @@ fn leave_out_provenance(call: &mut Value) {
 }
 
 fn fields(sweep: &Sweep, cell: &Cell, result: &InstanceResult) -> [Value; COLUMNS.len()] {
-    use evalmill_archive::Outcome::{Correct, Failed};
     let (info, effort) = (&cell.info, result.effort);
     [
         json!(sweep.name),
@@ -123,8 +122,8 @@ fn fields(sweep: &Sweep, cell: &Cell, result: &InstanceResult) -> [Value; COLUMN
         json!(result.item),
         json!(result.task),
         json!(result.run),
-        json!(result.outcome),
-        json!((result.outcome != Failed).then_some(result.outcome == Correct)),
+        json!(result.outcome()),
+        json!(result.scores.correct()),
         json!(result.answer),
         json!(result.rule),
         json!(result.target),
@@ -170,18 +169,15 @@ impl Group {
 }
 
 fn shared_efforts(archive: &Archive, cell: &Cell) -> Result<HashMap<(Option<String>, u32), Group>> {
-    let mut query = archive.connection().prepare_cached(
-        "SELECT task, run, outcome != 'failed', task_effort FROM results \
-         WHERE cell = ? AND position IS NOT NULL AND task_effort IS NOT NULL ORDER BY position, run",
-    )?;
     let mut groups = HashMap::<_, Group>::new();
-    let mut rows = query.query([cell.row.0])?;
-    while let Some(row) = rows.next()? {
-        let group = groups.entry((row.get(0)?, row.get(1)?)).or_default();
+    archive.each_result_with_task_effort(cell.row, |_, result| {
+        let group = groups.entry((result.task, result.run)).or_default();
         group.results += 1;
         if !group.from_scored {
-            (group.from_scored, group.left) = (row.get(2)?, serde_json::from_str(row.get_ref(3)?.as_str()?)?);
+            (group.from_scored, group.left) =
+                (result.status != Status::Failed, result.task_effort.unwrap_or_default());
         }
-    }
+        Ok(())
+    })?;
     Ok(groups)
 }

@@ -4,7 +4,6 @@ pub mod columns;
 mod comparison;
 pub mod document;
 mod export;
-mod failures;
 mod html;
 mod latex;
 mod markdown;

@@ -11,8 +11,8 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use super::failures::{self, Failure};
 use super::tally::Tally;
+use evalmill_archive::Failure;
 use evalmill_archive::{Archive, CellRow, Manifest, Outcome, Spend, State, Sweep};
 use evalmill_stats::Interval;
 use evalmill_stats::stopping::Stop;
@@ -165,6 +165,8 @@ pub enum IntervalMethod {
 pub struct Outcomes {
     pub correct: u64,
     pub wrong: u64,
+    /// Answered, where the scorer does not say right or wrong.
+    pub answered: u64,
     pub no_answer: u64,
     pub truncated: u64,
     pub refused: u64,
@@ -182,7 +184,7 @@ impl Outcomes {
 
     /// The denominator of accuracy.
     pub fn scored(&self) -> u64 {
-        self.correct + self.wrong + self.no_answer + self.truncated + self.refused
+        self.correct + self.wrong + self.answered + self.no_answer + self.truncated + self.refused
     }
 
     pub fn done(&self) -> u64 {
@@ -197,6 +199,7 @@ impl Outcomes {
         match outcome {
             Outcome::Correct => &mut self.correct,
             Outcome::Wrong => &mut self.wrong,
+            Outcome::Answered => &mut self.answered,
             Outcome::NoAnswer => &mut self.no_answer,
             Outcome::Truncated => &mut self.truncated,
             Outcome::Refused => &mut self.refused,
@@ -317,7 +320,7 @@ impl Summary {
             spared: cells.iter().map(|cell| cell.spared).sum(),
             savings: priced.then_some(savings),
             failures: match cells.iter().any(|cell| cell.outcomes.failed > 0) {
-                true => failures::commonest(archive, sweep.id)?,
+                true => archive.commonest_failures(sweep.id)?,
                 false => Vec::new(),
             },
             cells,

@@ -2,15 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use evalmill_base::money::Usd;
 use evalmill_strategies::Counter;
-use rusqlite::Row;
 
 use super::summary::{
     CellSummary, IntervalMethod, JudgeHealth, Outcomes, PerInstance, RunSummary, Savings, TaskSummary, share,
 };
-use evalmill_archive::{Archive, Cell, Effort, Outcome, Paid, Word};
+use evalmill_archive::{Archive, Cell, Effort, InstanceResult, Outcome, Paid};
 use evalmill_stats::accuracy::{Clusters, ItemScore, mean_over_tasks};
 use evalmill_stats::sequential::ConfidenceSequence;
 
@@ -36,7 +35,7 @@ struct Task {
 
 /// The item whose runs are being read.
 struct OpenItem {
-    position: i64,
+    position: usize,
     task: usize,
     score: ItemScore,
 }
@@ -64,15 +63,10 @@ pub struct Tally {
 impl Tally {
     pub fn of(archive: &Archive, cell: &Cell) -> Result<Self> {
         let mut tally = Self { sequence: cell.stop.is_some().then(Default::default), ..Self::default() };
-        let mut query = archive.connection().prepare_cached(
-            "SELECT position, run, task, outcome, calls, input_tokens, output_tokens, cost, task_effort, paid_calls, \
-             paid_cost, paid_spent, batch_saving, grading_cost, counters FROM results \
-             WHERE cell = ? AND position IS NOT NULL ORDER BY position, run",
-        )?;
-        let mut rows = query.query([cell.row.0])?;
-        while let Some(row) = rows.next()? {
-            tally.add(row)?;
-        }
+        archive.each_result(cell.row, |_, result| {
+            tally.add(result);
+            Ok(())
+        })?;
         tally.close_item();
         for &shared in tally.tasks.iter().flat_map(|task| task.shared.values()) {
             tally.asked += shared;
@@ -80,12 +74,8 @@ impl Tally {
         Ok(tally)
     }
 
-    fn add(&mut self, row: &Row<'_>) -> Result<()> {
-        let text = |column: usize| anyhow::Ok(row.get_ref(column)?.as_str_or_null()?);
-        let count = |column: usize| row.get::<_, i64>(column).map(|count| count.max(0) as u64);
-        let usd = |column: usize| row.get(column).map(Usd::from_nanos);
-        let (position, run): (i64, u32) = (row.get(0)?, row.get(1)?);
-        let outcome = text(3)?.and_then(Outcome::from_word).context("a result has an unknown outcome")?;
+    fn add(&mut self, result: InstanceResult) {
+        let (position, run, outcome) = (result.position, result.run, result.outcome());
         let scored = outcome != Outcome::Failed;
 
         if self.open.as_ref().is_some_and(|item| item.position != position) {
@@ -95,7 +85,7 @@ impl Tally {
             Some(item) => item,
             None => OpenItem {
                 position,
-                task: self.task_named(text(2)?.unwrap_or("")),
+                task: self.task_named(result.task.as_deref().unwrap_or("")),
                 score: ItemScore::default(),
             },
         };
@@ -107,32 +97,26 @@ impl Tally {
         self.scores.outcomes.add(outcome);
         self.runs.entry(run).or_default().add(outcome);
 
-        let own =
-            Effort { calls: count(4)?, input_tokens: count(5)?, output_tokens: count(6)?, cost: usd(7)? };
-        self.asked += own;
-        self.calls_paid += count(9)?;
-        self.grading += usd(13)?;
+        self.asked += result.effort;
+        self.calls_paid += result.paid.calls;
+        self.grading += result.grading_cost;
         if scored {
-            self.scored += own;
-            self.paid.cost += usd(10)?;
-            self.paid.spent += usd(11)?;
-            self.paid.batch_saving += usd(12)?;
+            self.scored += result.effort;
+            self.paid.cost += result.paid.cost;
+            self.paid.spent += result.paid.spent;
+            self.paid.batch_saving += result.paid.batch_saving;
         }
         // A failed instance may have seen only some of the shared calls, so a scored one has the last word.
-        if let Some(shared) = text(8)?.filter(|_| !task.scored_runs.contains(&run)) {
-            let shared = serde_json::from_str(shared)?;
+        if let Some(shared) = result.task_effort.filter(|_| !task.scored_runs.contains(&run)) {
             task.shared.insert(run, shared);
             if scored {
                 task.scored_runs.insert(run);
                 self.scored += shared;
             }
         }
-        if let Some(counters) = text(14)? {
-            for (counter, times) in serde_json::from_str::<BTreeMap<Counter, u64>>(counters)? {
-                *self.counters.entry(counter).or_default() += times;
-            }
+        for (counter, times) in result.counters {
+            *self.counters.entry(counter).or_default() += u64::from(times);
         }
-        Ok(())
     }
 
     fn task_named(&mut self, name: &str) -> usize {

@@ -38,6 +38,7 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     if SqliteStore::path(&settings.state_dir).exists() {
         SqliteStore::open(&settings.state_dir)?.forget_sweep(sweep.id).await?;
     }
+    archive.delete_results(sweep.id)?;
     archive.atomically(|| archive.delete_sweep(sweep.id))?;
     tracing::info!("deleted sweep `{}` and its {results}; its replies stay in the cache", sweep.name);
     Ok(Exit::Finished)

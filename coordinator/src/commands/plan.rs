@@ -50,6 +50,7 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     }
     let shown =
         if args.json { serde_json::to_string_pretty(&outlook)? + "\n" } else { described(&plan, &outlook) };
+    outlook.edits.iter().for_each(|notice| tracing::warn!("{notice}"));
     std::io::stdout().write_all(shown.as_bytes())?;
     let said_by_the_pilot = |warning: &&String| args.pilot.is_some() && plan.warnings.contains(warning);
     outlook
@@ -98,7 +99,7 @@ fn described(plan: &Plan, outlook: &Outlook) -> String {
         table(&columns, &rows),
         format!("Left:   {} of {}", grouped(outlook.instances_left), counted(outlook.instances, "instance")),
     ];
-    if outlook.instances_left > 0 {
+    if outlook.instances_left > 0 || outlook.calls.high > 0.0 {
         lines.push(format!("Calls:  {}", ranged(outlook.calls, count)));
         lines.push(format!("Cost:   {}", dollars(outlook.cost_usd)));
         lines.push(match batched {

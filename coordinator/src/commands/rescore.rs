@@ -1,37 +1,76 @@
+//! `evalmill rescore`: scores a sweep's stored solutions again, by the golds and scorers that its file now has.
+
 use std::io::Write;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-
-use crate::exit::Exit;
-use crate::scoring::{mark, stored_scorer};
-use crate::settings::Settings;
-use evalmill_archive::{Archive, Cell, Outcome};
+use evalmill_archive::{Archive, Cell, InstanceResult, Origin, Sweep, Trace};
+use evalmill_base::problem::Problem;
 use evalmill_base::text::{counted, grouped};
+use evalmill_benchmarks::Item;
+use evalmill_benchmarks::score::scorers;
 use evalmill_report::Summary;
+use evalmill_sweep::{Overrides, Plan};
+
+use crate::edits::{Edits, Positions};
+use crate::exit::Exit;
+use crate::run::Options;
+use crate::run::resume::update;
+use crate::scoring::{align, asks_the_same, is_current, replay};
+use crate::settings::Settings;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The sweep's name
     #[arg(value_parser = super::sweep_name)]
     name: String,
+    /// Take golds and scorers from this sweep file [default: the one that it was last run from]
+    #[arg(long, value_name = "SWEEP.toml")]
+    file: Option<PathBuf>,
     /// Print the summary as JSON
     #[arg(long)]
     json: bool,
 }
 
+#[derive(Default)]
+struct Counts {
+    scored: u64,
+    changed: u64,
+    /// Results that were left as they were, since their new scores need a model or a program.
+    need_calls: u64,
+}
+
 pub async fn run(args: Args, settings: &Settings) -> Result<Exit> {
     let (archive, sweep) = Archive::open_sweep(&settings.state_dir, &args.name)?;
     let lock = archive.lock(&sweep.name)?;
-    let (mut scored, mut changed) = (0, 0);
-    archive.atomically(|| {
-        // Outdated results too, since undoing an edit brings them back.
-        for cell in archive.cells(sweep.id)?.iter().chain(&archive.outdated_cells(sweep.id)?) {
-            rescore(&archive, cell, &mut scored, &mut changed)?;
-        }
-        archive.touch(sweep.id)
-    })?;
+    let plan = current_plan(&archive, &sweep, &args, settings).await?;
+    let mut counts = Counts::default();
+    // Outdated results too, since undoing an edit brings them back. No run will grade those.
+    for cell in archive.outdated_cells(sweep.id)? {
+        rescore(&archive, &sweep, &cell, plan.as_ref(), &mut counts)?;
+    }
+    counts.need_calls = 0;
+    for cell in archive.cells(sweep.id)? {
+        rescore(&archive, &sweep, &cell, plan.as_ref(), &mut counts)?;
+    }
+    if let Some(plan) = &plan {
+        record_benchmarks(&archive, &sweep, plan)?;
+    }
     drop(lock);
-    tracing::info!("scored {} again; the outcome of {} changed", counted(scored, "result"), grouped(changed));
+    tracing::info!(
+        "scored {} again; the outcome of {} changed",
+        counted(counts.scored, "result"),
+        grouped(counts.changed)
+    );
+    if let Some(plan) = plan.filter(|_| counts.need_calls > 0) {
+        counts.need_calls -= run_programs(&archive, &sweep, &plan, settings).await?.min(counts.need_calls);
+    }
+    if counts.need_calls > 0 {
+        let results = counted(counts.need_calls, "result");
+        tracing::warn!(
+            "{results} kept the old scores, since the new ones need calls; `evalmill run` makes them, and `plan` says what they cost"
+        );
+    }
     let summary = Summary::of(&archive, &archive.find(&sweep.name)?)?;
     let shown = if args.json {
         serde_json::to_string_pretty(&summary)? + "\n"
@@ -42,18 +81,136 @@ pub async fn run(args: Args, settings: &Settings) -> Result<Exit> {
     Ok(Exit::Finished)
 }
 
-fn rescore(archive: &Archive, cell: &Cell, scored: &mut u64, changed: &mut u64) -> Result<()> {
-    archive.each_result_where("cell = ?", [cell.row.0], |row, old| {
-        let Some(scorer) = stored_scorer(&old).filter(|_| old.outcome != Outcome::Failed) else {
-            return Ok(());
-        };
-        let mut new = old.clone();
-        // One that would need a grading call keeps its outcome.
-        if mark(&mut new, scorer, &archive.trace(row)?) && new != old {
-            archive.set_mark(row, &new)?;
-            *changed += u64::from(new.outcome != old.outcome);
+/// Reads the sweep's file as it is now. Without one, results are scored by the gold and scorer that they hold.
+async fn current_plan(
+    archive: &Archive,
+    sweep: &Sweep,
+    args: &Args,
+    settings: &Settings,
+) -> Result<Option<Plan>> {
+    let Origin { file, overrides } = archive.origin(sweep.id)?.unwrap_or_default();
+    let overrides: Overrides = serde_json::from_value(overrides).unwrap_or_default();
+    let data = settings.data_source();
+    if let Some(file) = &args.file {
+        return Ok(Some(Plan::read(file, &overrides, &data).await?));
+    }
+    let stem = args.name.strip_suffix(".toml").or(args.name.strip_suffix("-sim")).unwrap_or(&args.name);
+    let by_name = format!("{stem}.toml");
+    let read = match [&file, Path::new(&by_name)].into_iter().find(|path| path.is_file()) {
+        Some(path) => {
+            Plan::read(path, &overrides, &data).await.and_then(|plan| match plan.name == sweep.name {
+                true => Ok(plan),
+                false => Err(Problem::new(
+                    format!("{} is now that of `{}`", path.display(), plan.name),
+                    "name it with `--file`",
+                )),
+            })
         }
-        *scored += 1;
-        Ok(())
-    })
+        None => Err(Problem::new("its sweep file was not found", "name it with `--file`")),
+    };
+    let warn = |problem: &Problem| {
+        tracing::warn!("no edit of a gold or a scorer is applied: {problem}; {}", problem.remedy);
+    };
+    Ok(read.inspect_err(warn).ok())
+}
+
+fn rescore(
+    archive: &Archive,
+    sweep: &Sweep,
+    cell: &Cell,
+    plan: Option<&Plan>,
+    counts: &mut Counts,
+) -> Result<()> {
+    // An edit may have made the cell a new one; its solutions still answer the benchmark's items.
+    let planned = plan.and_then(|plan| {
+        let index = plan.cells.iter().position(|planned| planned.info.benchmark == cell.info.benchmark)?;
+        Some((plan, index))
+    });
+    let mut planned =
+        planned.map(|(plan, index)| (plan, index, Positions::new(&plan.benchmark_of(index).items)));
+    let change = |_: &_, result: &mut InstanceResult, trace: &mut Trace| {
+        if !result.has_solution() {
+            return;
+        }
+        let (mut new, mut new_trace) = (result.clone(), trace.clone());
+        let edited = planned.as_mut().and_then(|(plan, index, positions)| {
+            let benchmark = plan.benchmark_of(*index);
+            let item = benchmark.items.item_in_run(positions.of(result)?, result.run);
+            asks_the_same(trace, &item)
+                .then(|| (plan.scorer_identity(*index, &item), benchmark.scorer.clone(), item))
+        });
+        let Some((identity, scorer, item)) = edited.or_else(|| as_stored(result, trace)) else { return };
+        let was_current = is_current(result, &item, &identity);
+        align(&mut new, &mut new_trace, &item, identity);
+        if !replay(&*scorer, &item, &mut new, &mut new_trace) {
+            counts.need_calls += u64::from(!was_current && result.position != usize::MAX);
+            return;
+        }
+        counts.scored += 1;
+        counts.changed += u64::from((new.status, &new.scores) != (result.status, &result.scores));
+        (*result, *trace) = (new, new_trace);
+    };
+    update(archive, sweep.id, &archive.result_rows(cell.row)?, |row| *row, change)
+}
+
+/// Rebuilds a result's item and scorer from what it holds, where that is all that its scorer needs.
+fn as_stored<'a>(
+    result: &'a InstanceResult,
+    trace: &Trace,
+) -> Option<(String, std::sync::Arc<dyn scorers::Scorer>, Item<'a>)> {
+    // The identity may end in the grading model.
+    let kind = result.scorer.split(':').next()?.parse().ok()?;
+    let item = Item {
+        id: &result.item,
+        task: result.task.as_deref(),
+        question: trace.question.clone(),
+        conversation: trace.conversation.clone(),
+        target: &result.target,
+        scorer: kind,
+        fields: "",
+    };
+    Some((result.scorer.clone(), scorers::of_kind(kind)?, item))
+}
+
+/// Makes the sweep's record name the entries and files that its scores now come from.
+fn record_benchmarks(archive: &Archive, sweep: &Sweep, plan: &Plan) -> Result<()> {
+    let mut manifest = sweep.manifest.clone();
+    for (label, stored) in &mut manifest.benchmarks {
+        let Some(now) = plan.manifest.benchmarks.get(label) else { continue };
+        // The number of items changes only with a run.
+        let items = stored["items"].take();
+        *stored = now.clone();
+        stored["items"] = items;
+    }
+    archive.set_manifest(sweep.id, &manifest)
+}
+
+/// Scores the solutions whose scorers run programs and call no model, and counts them. That takes a run, so it is
+/// left to `run` where the file has other edits too.
+async fn run_programs(archive: &Archive, sweep: &Sweep, plan: &Plan, settings: &Settings) -> Result<u64> {
+    let edits = Edits::of(Some((archive, sweep)), plan, false, |_, _, _| {})?;
+    let shape = |id, info: &evalmill_archive::CellInfo| (id, info.items, info.runs);
+    let cells = archive.cells(sweep.id)?;
+    let is_same = plan.name == sweep.name
+        && cells
+            .iter()
+            .map(|cell| shape(cell.id, &cell.info))
+            .eq(plan.cells.iter().map(|cell| shape(cell.job.id, &cell.info)))
+        && edits.cells.iter().all(|cell| cell.moves.is_empty());
+    let free = edits
+        .cells
+        .iter()
+        .enumerate()
+        .filter(|(index, _)| plan.benchmark_of(*index).scorer.needs().calls == 0);
+    let count: usize = free.map(|(_, cell)| cell.to_grade.len()).sum();
+    if !is_same || count == 0 {
+        return Ok(0);
+    }
+    let (_, verdict) =
+        crate::run::run(plan, &Options { only_scoring: true, ..Options::default() }, settings).await?;
+    if let Some(problem) = verdict.problem.filter(|_| verdict.exit != Exit::Finished) {
+        return Err(problem.into());
+    }
+    tracing::info!("scored {} again in the sandbox", counted(count as u64, "result"));
+    Ok(count as u64)
 }

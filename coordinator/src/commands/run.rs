@@ -31,8 +31,12 @@ pub struct Args {
 pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     settings.mode()?;
     let plan = crate::planning::read_plan(&args.sweep, &args.overrides, settings).await?;
-    let options =
-        Options { fresh: args.fresh, retry_failed: args.retry_failed, listen: args.listen, pilot: None };
+    let options = Options {
+        fresh: args.fresh,
+        retry_failed: args.retry_failed,
+        listen: args.listen,
+        ..Options::default()
+    };
     let (archive, verdict) = crate::run::run(&plan, &options, settings).await?;
     if let (Exit::BadInput, Some(problem)) = (verdict.exit, &verdict.problem) {
         return Err(problem.clone().into());

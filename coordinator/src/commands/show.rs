@@ -75,7 +75,7 @@ fn write_result(out: &mut impl Write, sweep: &Sweep, cell: &Cell, result: &Insta
         ("item", Some(result.item.clone())),
         ("task", result.task.clone()),
         ("run", (info.runs > 1).then(|| result.run.to_string())),
-        ("outcome", Some(result.outcome.word().into())),
+        ("outcome", Some(result.outcome().word().into())),
         ("error", result.error.clone()),
         ("answer", result.answer.clone()),
         ("target", Some(result.target.clone())),

@@ -166,9 +166,7 @@ fn describe(archive: &Archive, sweep: &Sweep) -> Result<SweepStatus> {
 }
 
 fn undone(archive: &Archive, cell: &Cell) -> Result<u64> {
-    let query = "SELECT count(*) FROM results WHERE cell = ? AND position IS NOT NULL";
-    let done: u32 = archive.connection().query_row(query, [cell.row.0], |row| row.get(0))?;
-    Ok(cell.info.planned().saturating_sub(done.into()))
+    Ok(cell.info.planned().saturating_sub(archive.count_results(cell.row)?.into()))
 }
 
 fn described(status: &Status, settings: &Settings) -> String {

@@ -1,96 +1,130 @@
-//! From a worker's report to a result, by way of a grading model where the benchmark has one.
+//! From a worker's report to a scored result.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use evalmill_base::call::{Draw, Prompt};
-use evalmill_base::ids::{ContentHash, InstanceId};
-use evalmill_base::job::{CallJob, CallRef, Content, Halt, InstanceReport, LaneId, Record, Work};
-use evalmill_base::ledger::Purpose;
+use anyhow::{Context, Result};
+use evalmill_archive::{Archive, CellRow, Effort, InstanceResult, Paid, Scores, Status, Trace, TracedCall};
+use evalmill_base::call::Draw;
+use evalmill_base::ids::InstanceId;
+use evalmill_base::job::{CallRef, Content, Halt, InstanceReport, Parking, Record};
 use evalmill_base::money::{Service, Usd};
-use evalmill_benchmarks::score::grading_prompt;
 use evalmill_shared::member::RunDescriptor;
 use evalmill_shared::service::retry_until_available;
 use evalmill_shared::store::Store;
-use evalmill_strategies::{Request, Role, Scope, Step};
-use evalmill_worker::Caller;
-
-use super::dispatch::Place;
-use crate::scoring::{add_up, grade, list_cost, mark};
-use evalmill_archive::{CellRow, Effort, InstanceResult, Outcome, Paid, Trace, TracedCall};
+use evalmill_strategies::{Execution, Fault};
 use evalmill_sweep::Plan;
+use evalmill_worker::{Asker, Caller};
 
-/// A grade that cannot be read is asked for once more.
-const GRADING_TRIES: u32 = 2;
+use super::in_flight::Place;
+use crate::costs::{add_up, list_cost};
+use crate::scoring::{self, align};
 
+/// An instance's result and trace, on their way to the archive.
 pub struct Assessed {
     pub id: InstanceId,
     pub place: Place,
     pub result: InstanceResult,
     pub trace: Trace,
-    /// False while it waits for a grading model.
-    pub marked: bool,
+    /// Its scorer's sample numbers start here, past those of any try that failed.
+    first_sample: u32,
 }
 
-/// `report` has a solution or has failed, and `records` are those of its calls.
-pub fn assess(
-    plan: &Plan,
-    place: Place,
-    row: CellRow,
-    report: InstanceReport,
-    records: Vec<Record>,
-) -> Assessed {
-    let (job, item) = (&plan.cells[place.cell].job, plan.benchmark_of(place.cell).items.item(place.position));
-    let (mut paid, mut counted) = (Paid::default(), HashSet::new());
-    let trace_call = |(call, record): (CallRef, Record)| {
-        let lane = if call.role == Role::Solver { job.solver } else { job.judge };
-        let own = record.asked_by == report.id && counted.insert(call.key);
-        let (billed, service) = (record.billed, record.service);
-        let traced = traced(plan, lane, call, record);
-        if let (true, Content::Model { reply, .. }) = (own, &traced.content) {
-            paid.calls += 1;
-            paid.cost += traced.cost.filter(|_| reply.usage.is_some()).unwrap_or_default();
-            paid.spent += billed;
-            paid.batch_saving += if service == Service::Batch { billed } else { Usd::ZERO };
-        }
-        traced
-    };
-    let calls = report.calls.into_iter().zip(records).map(trace_call).collect();
-    let (solution, error) = match report.outcome {
-        Ok(solution) => (solution, None),
-        Err(Halt::Failed(reason)) => (Default::default(), Some(reason)),
-        Err(Halt::Parked(_)) => unreachable!("a parked instance has no result"),
-    };
-    let mut result = InstanceResult {
-        cell: row,
-        position: place.position,
-        run: place.run,
-        item: item.id.into(),
-        task: item.task.map(String::from),
-        question_hash: ContentHash::of(&item.question),
-        scorer: plan.scorer_name(place.cell, item.scorer),
-        target: item.target.into(),
-        outcome: Outcome::Failed,
-        answer: None,
-        rule: None,
-        effort: Effort::default(),
-        task_effort: None,
-        grading_cost: Usd::ZERO,
-        seconds: report.seconds,
-        counters: report.notes.counters.clone(),
-        error,
-        paid,
-    };
-    let trace = Trace { question: item.question, solution, notes: report.notes, calls, grading: Vec::new() };
-    add_up(&mut result, &trace);
-    let marked = result.error.is_some() || mark(&mut result, item.scorer, &trace);
-    Assessed { id: report.id, place, result, trace, marked }
+impl Assessed {
+    /// Makes an unscored result. `report` has a solution or has failed, and `records` are those of its calls.
+    pub fn reported(
+        plan: &Plan,
+        place: Place,
+        row: CellRow,
+        report: InstanceReport,
+        records: Vec<Record>,
+    ) -> Self {
+        let item = plan.benchmark_of(place.cell).items.item_in_run(place.position, place.run);
+        let (mut paid, mut counted) = (Paid::default(), HashSet::new());
+        let trace_call = |(call, record): (CallRef, Record)| {
+            let own = record.asked_by == report.id && counted.insert(call.key);
+            let (billed, service) = (record.billed, record.service);
+            let traced = traced(plan, call, record);
+            if let (true, Content::Model { reply, .. }) = (own, &traced.content) {
+                paid.calls += 1;
+                paid.cost += traced.cost.filter(|_| reply.usage.is_some()).unwrap_or_default();
+                paid.spent += billed;
+                paid.batch_saving += if service == Service::Batch { billed } else { Usd::ZERO };
+            }
+            traced
+        };
+        let calls = report.calls.into_iter().zip(records).map(trace_call).collect();
+        let (status, solution, error) = match report.outcome {
+            Ok(solution) => (Status::Answered, solution, None),
+            Err(Halt::Failed(reason)) => (Status::Failed, Default::default(), Some(reason)),
+            Err(Halt::Parked(_)) => unreachable!("a parked instance has no result"),
+        };
+        let mut result = InstanceResult {
+            cell: row,
+            position: place.position,
+            run: place.run,
+            item: item.id.into(),
+            task: item.task.map(String::from),
+            question_hash: item.question_hash(),
+            scorer: plan.scorer_identity(place.cell, &item),
+            target: item.target.into(),
+            status,
+            scores: Scores::default(),
+            answer: None,
+            rule: None,
+            effort: Effort::default(),
+            task_effort: None,
+            grading_cost: Usd::ZERO,
+            seconds: report.seconds,
+            counters: report.notes.counters.clone(),
+            error,
+            paid,
+        };
+        let (question, conversation, notes) = (item.question, item.conversation, report.notes);
+        let trace = Trace { question, conversation, solution, notes, calls, grading: Vec::new() };
+        add_up(&mut result, &trace);
+        Self { id: report.id, place, result, trace, first_sample: 0 }
+    }
+
+    /// Reads a stored result, to be scored by the plan's scorer and gold.
+    pub fn stored(
+        archive: &Archive,
+        plan: &Plan,
+        id: InstanceId,
+        place: Place,
+        cell: CellRow,
+    ) -> Result<Self> {
+        let (row, mut result) =
+            archive.result_at(cell, place.position, place.run)?.context("a result has left the archive")?;
+        let mut trace = archive.trace(row)?;
+        let item = plan.benchmark_of(place.cell).items.item_in_run(place.position, place.run);
+        align(&mut result, &mut trace, &item, plan.scorer_identity(place.cell, &item));
+        let failed_try =
+            if result.status == Status::Failed { std::mem::take(&mut trace.grading) } else { Vec::new() };
+        let next_sample = |call: &TracedCall| match &call.content {
+            Content::Model { prompt, .. } => prompt.draw.sample + 1,
+            Content::Program { .. } => 0,
+        };
+        Ok(Self {
+            id,
+            place,
+            result,
+            trace,
+            first_sample: failed_try.iter().map(next_sample).max().unwrap_or(0),
+        })
+    }
+
+    /// Scores it unless its scorer asks for a call that is not in its trace, and says whether it is done.
+    pub fn score_without_calls(&mut self, plan: &Plan) -> bool {
+        let benchmark = plan.benchmark_of(self.place.cell);
+        let item = benchmark.items.item_in_run(self.place.position, self.place.run);
+        scoring::replay(&*benchmark.scorer, &item, &mut self.result, &mut self.trace)
+    }
 }
 
-fn traced(plan: &Plan, lane: LaneId, call: CallRef, record: Record) -> TracedCall {
-    let model = plan.model(lane).filter(|_| matches!(record.content, Content::Model { .. }));
-    let CallRef { step, key, wave, role, scope } = call;
-    let cost = list_cost(&record.content, model.and_then(|model| model.price.as_ref()));
+fn traced(plan: &Plan, call: CallRef, record: Record) -> TracedCall {
+    let CallRef { step, key, wave, role, scope, lane } = call;
+    let model = plan.model(lane);
     TracedCall {
         step,
         wave,
@@ -98,15 +132,15 @@ fn traced(plan: &Plan, lane: LaneId, call: CallRef, record: Record) -> TracedCal
         scope,
         key,
         model: model.map(|model| model.id()),
+        cost: list_cost(&record.content, model.and_then(|model| model.price.as_ref())),
         content: record.content,
-        cost,
         worker: record.worker,
     }
 }
 
-/// Asks a benchmark's grading model, through the same queue, cache and budget as any call.
+/// Makes the coordinator's own calls, through the same queue, cache and budget as a method's.
 #[derive(Clone)]
-pub struct Grader<'a> {
+pub struct Calls<'a> {
     pub plan: &'a Plan,
     pub descriptor: &'a RunDescriptor,
     pub caller: Arc<Caller>,
@@ -114,49 +148,56 @@ pub struct Grader<'a> {
     pub draw: Draw,
 }
 
-impl Grader<'_> {
-    pub async fn grade(self, mut assessed: Assessed) -> Result<Assessed, (InstanceId, Halt)> {
-        let cell = assessed.place.cell;
-        let lane =
-            self.plan.benchmark_of(cell).grader.expect("a benchmark with the model scorer has a judge");
-        let settings = &self.plan.model(lane).expect("a grader is a model").settings;
-        let Assessed { id, result, trace, .. } = &mut assessed;
-        let text = grading_prompt(&trace.question, &result.target, &trace.solution.text);
-        let mut failure = "the grading model's verdict could not be read; try another `judge`".to_owned();
-        while trace.grading.len() < GRADING_TRIES as usize
-            && !trace.grading.iter().any(|call| grade(call).is_some())
-        {
-            let sample = trace.grading.len() as u32;
-            let request = Request { prompt: text.clone(), sample, ..Request::default() };
-            let prompt = Prompt::new(request, settings, Draw { run: result.run, ..self.draw });
-            let (key, cell) = (prompt.key(settings), self.plan.cells[cell].job.id);
-            let job = CallJob {
-                key,
-                work: Work::Model(prompt),
-                cell,
-                instance: *id,
-                purpose: Purpose::Grading,
-                reply_to: self.caller.me,
-            };
-            match self.caller.ask(self.descriptor, vec![(lane, job)]).await.remove(0) {
-                Ok(_) => {}
-                Err(Halt::Failed(reason)) => {
-                    failure = format!("grading: {reason}");
-                    break;
-                }
-                Err(parked) => return Err((*id, parked)),
-            }
-            let keys = [key];
-            if let Some(record) = retry_until_available(|| self.store.records(&keys)).await.remove(0) {
-                let step = Step::nth("grade", sample as usize);
-                let call = CallRef { step, key, wave: sample, role: Role::Judge, scope: Scope::Instance };
-                trace.grading.push(traced(self.plan, lane, call, record));
-            }
-        }
-        add_up(result, trace);
-        if !mark(result, evalmill_benchmarks::score::Scorer::Model, trace) {
-            result.error = Some(failure);
-        }
-        Ok(Assessed { marked: true, ..assessed })
+impl Calls<'_> {
+    pub fn draw_of(&self, run: u32) -> Draw {
+        Draw { run, ..self.draw }
+    }
+
+    /// Runs async code to its end, and returns what it gave with the calls that it made. They are booked as the
+    /// grading of `place`'s cell, and go to its benchmark's judge unless they name another model.
+    pub async fn execute<T>(
+        &self,
+        id: InstanceId,
+        place: Place,
+        first_sample: u32,
+        execution: Execution<'_, Result<T, Fault>>,
+    ) -> Result<(Result<T, Fault>, Vec<TracedCall>), Parking> {
+        let job = &self.plan.cells[place.cell].job;
+        let asker = Asker {
+            caller: &self.caller,
+            descriptor: self.descriptor,
+            cell: job.id,
+            instance: id,
+            draw: Draw { sample: first_sample, ..self.draw_of(place.run) },
+            solver: job.solver,
+            judge: self.plan.benchmark_of(place.cell).grader.unwrap_or(job.solver),
+            is_grading: true,
+        };
+        let mut calls = Vec::new();
+        let given = match asker.finish(execution, &mut calls).await {
+            Ok((given, _)) => given,
+            Err(Halt::Failed(reason)) => Err(Fault(format!("grading: {reason}"))),
+            Err(Halt::Parked(parking)) => return Err(parking),
+        };
+        let keys: Vec<_> = calls.iter().map(|call| call.key).collect();
+        let records = retry_until_available(|| self.store.records(&keys)).await;
+        // If the store has lost a reply, it is asked for again.
+        let records = records.into_iter().collect::<Option<Vec<_>>>().ok_or(Parking::Closed)?;
+        Ok((
+            given,
+            calls.into_iter().zip(records).map(|(call, record)| traced(self.plan, call, record)).collect(),
+        ))
+    }
+
+    /// Scores a solution with a scorer that makes calls.
+    pub async fn score(self, mut assessed: Assessed) -> Result<Assessed, (InstanceId, Parking)> {
+        let Assessed { id, place, result, trace, first_sample } = &mut assessed;
+        let benchmark = self.plan.benchmark_of(place.cell);
+        let item = benchmark.items.item_in_run(place.position, place.run);
+        let execution = scoring::start(&*benchmark.scorer, &item, &trace.solution, result);
+        let (scored, calls) =
+            self.execute(*id, *place, *first_sample, execution).await.map_err(|parking| (*id, parking))?;
+        scoring::record(result, trace, scored, calls);
+        Ok(assessed)
     }
 }

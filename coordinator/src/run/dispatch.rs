@@ -5,8 +5,11 @@
 
 use std::collections::BTreeMap;
 
+use evalmill_base::ids::InstanceId;
 use evalmill_base::job::LaneId;
 use evalmill_base::money::Usd;
+
+use super::in_flight::{InFlight, Place};
 
 /// Instances beyond those that fill the workers' slots, so that a slot never waits for the coordinator.
 const SPARE_LOAD: f64 = 256.0;
@@ -20,13 +23,6 @@ const DISTRUST: f64 = 3.0;
 const LOOKAHEAD: usize = 32;
 pub const BATCH_LOOKAHEAD: usize = 200;
 const MOST_IN_BATCHES: usize = 50_000;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
-    pub cell: usize,
-    pub position: usize,
-    pub run: u32,
-}
 
 #[derive(Clone, Debug)]
 pub struct CellShape {
@@ -47,19 +43,29 @@ pub struct Rules {
     pub stops_early: bool,
     /// Only this many instances of each cell, on as many different items as there are.
     pub pilot: Option<usize>,
+    /// Only instances whose solutions are stored.
+    pub only_scoring: bool,
 }
 
 pub struct Dispatcher {
+    pub in_flight: InFlight,
     rules: Rules,
     cells: Vec<CellState>,
     lanes: BTreeMap<LaneId, LaneState>,
 }
 
+/// How far an instance has come, as the archive has it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Reached {
+    Nothing,
+    Solution,
+    Result,
+}
+
 struct CellState {
     shape: CellShape,
-    done: Vec<bool>,
+    reached: Vec<Reached>,
     left: u64,
-    out: u64,
     measured: (Usd, u64),
     /// How the guesses for this model's other cells turned out, which is all there is until it has results.
     correction: f64,
@@ -75,12 +81,8 @@ struct LaneState {
     /// Counts through positions, then runs, then this lane's cells.
     cursor: u64,
     end: u64,
-    /// How many instances are out at each position.
-    out: BTreeMap<usize, u32>,
-    count: usize,
     /// The first position that was left undone because of a block.
     held_at: Option<usize>,
-    load: f64,
     slots: u32,
     partners: Vec<LaneId>,
 }
@@ -93,6 +95,10 @@ impl CellShape {
 }
 
 impl CellState {
+    fn reached(&self, place: Place) -> Reached {
+        self.reached[self.shape.index(place)]
+    }
+
     fn expected(&self) -> Usd {
         match self.measured {
             (_, 0) => self.shape.guess.times(self.correction),
@@ -122,25 +128,24 @@ impl Dispatcher {
         }
         let state = |shape: CellShape| {
             let instances = shape.items * shape.runs as usize;
-            let (done, left) = (vec![false; instances], instances as u64);
+            let (reached, left) = (vec![Reached::Nothing; instances], instances as u64);
             CellState {
                 shape,
-                done,
+                reached,
                 left,
-                out: 0,
                 measured: (Usd::ZERO, 0),
                 correction: 1.0,
                 stopped: false,
                 blocked: false,
             }
         };
-        Self { rules, cells: shapes.into_iter().map(state).collect(), lanes }
+        Self { in_flight: InFlight::default(), rules, cells: shapes.into_iter().map(state).collect(), lanes }
     }
 
-    /// An instance has its result, from this run or an earlier one.
+    /// Notes that an instance has its result, from this run or an earlier one.
     pub fn done(&mut self, place: Place, cost: Option<Usd>) {
         let cell = &mut self.cells[place.cell];
-        if !std::mem::replace(&mut cell.done[cell.shape.index(place)], true) {
+        if std::mem::replace(&mut cell.reached[cell.shape.index(place)], Reached::Result) != Reached::Result {
             cell.left -= 1;
         }
         if let Some(cost) = cost {
@@ -155,26 +160,29 @@ impl Dispatcher {
         }
     }
 
-    /// An instance is no longer out, with or without a result.
-    pub fn returned(&mut self, place: Place) {
-        self.set_parked(place, true);
+    /// Notes that the archive holds an instance's solution, which only needs scoring.
+    pub fn solved(&mut self, place: Place) {
         let cell = &mut self.cells[place.cell];
-        let lane = self.lanes.get_mut(&cell.shape.lane).expect("every cell has a lane");
-        (cell.out, lane.count) = (cell.out - 1, lane.count - 1);
-        match lane.out.get_mut(&place.position) {
-            Some(count) if *count > 1 => *count -= 1,
-            _ => drop(lane.out.remove(&place.position)),
-        }
-        if !cell.done[cell.shape.index(place)] && !cell.stopped {
-            lane.held_at = Some(lane.held_at.map_or(place.position, |held| held.min(place.position)));
-        }
+        cell.reached[cell.shape.index(place)] = Reached::Solution;
     }
 
-    /// An instance that waits for a batch is still out, but takes no worker's slot.
-    pub fn set_parked(&mut self, place: Place, parked: bool) {
-        let shape = &self.cells[place.cell].shape;
-        let lane = self.lanes.get_mut(&shape.lane).expect("every cell has a lane");
-        lane.load += if parked { -shape.width } else { shape.width };
+    pub fn is_solved(&self, place: Place) -> bool {
+        self.cells[place.cell].reached(place) == Reached::Solution
+    }
+
+    pub fn only_scores(&self) -> bool {
+        self.rules.only_scoring
+    }
+
+    /// Takes an instance out of flight, with or without a result, and gives its place.
+    pub fn take_back(&mut self, id: InstanceId) -> Option<Place> {
+        let place = self.in_flight.remove(id)?;
+        let cell = &self.cells[place.cell];
+        let lane = self.lanes.get_mut(&cell.shape.lane).expect("every cell has a lane");
+        if cell.reached(place) != Reached::Result && !cell.stopped {
+            lane.held_at = Some(lane.held_at.map_or(place.position, |held| held.min(place.position)));
+        }
+        Some(place)
     }
 
     pub fn set_slots(&mut self, lane: LaneId, slots: u32) {
@@ -191,17 +199,16 @@ impl Dispatcher {
         self.cells[cell].blocked = true;
     }
 
-    /// Instances that still need a result, those that are out included.
+    /// Counts the instances that still need a result, those that are out included.
     pub fn left(&self, cell: usize) -> u64 {
-        let cell = &self.cells[cell];
-        if cell.stopped { cell.out } else { cell.left }
+        if self.cells[cell].stopped { self.in_flight.in_cell(cell) } else { self.cells[cell].left }
     }
 
     pub fn all_left(&self) -> u64 {
         (0..self.cells.len()).map(|cell| self.left(cell)).sum()
     }
 
-    /// What those are likely to cost.
+    /// Estimates what the instances that still need a result will cost.
     pub fn cost_left(&self) -> Usd {
         self.cells
             .iter()
@@ -216,16 +223,18 @@ impl Dispatcher {
         idle.into_iter().any(|lane| self.peek(lane).is_some())
     }
 
-    /// Everything that may go out now. `committed` is what the sweep has spent or may have.
-    pub fn fill(&mut self, committed: Usd) -> Vec<Place> {
+    /// Puts in flight everything that may go out now, and lists it. `committed` is what the sweep has spent or may have.
+    pub fn fill(&mut self, committed: Usd, id_of: impl Fn(Place) -> InstanceId) -> Vec<InstanceId> {
         // Money that is spread over more instances than it can finish is wasted.
-        let promised: Usd = self.cells.iter().map(|cell| cell.cautious().times(cell.out as f64)).sum();
+        let promised: Usd = (self.cells.iter().enumerate())
+            .map(|(index, cell)| cell.cautious().times(self.in_flight.in_cell(index) as f64))
+            .sum();
         let mut room = self.rules.budget.map(|budget| budget - committed - promised);
         let tight = self.rules.budget.filter(|budget| committed + self.cost_left() > *budget);
-        let (mut open, mut places): (Vec<_>, _) = (self.lanes.keys().copied().collect(), Vec::new());
+        let (mut open, mut ids): (Vec<_>, _) = (self.lanes.keys().copied().collect(), Vec::new());
         while let Some(index) = (0..open.len()).min_by_key(|&index| self.position(open[index])) {
             let lane = open[index];
-            let none_out = self.lanes.values().all(|lane| lane.count == 0);
+            let none_out = self.in_flight.is_empty();
             let affordable =
                 |cost: Usd| none_out || cost == Usd::ZERO || room.is_none_or(|room| cost <= room);
             match self.peek(lane) {
@@ -233,25 +242,27 @@ impl Dispatcher {
                     if self.may_go(lane, place, tight) && affordable(self.cells[place.cell].cautious()) =>
                 {
                     room = room.map(|room| room - self.cells[place.cell].cautious());
-                    self.take(lane, place);
-                    places.push(place);
+                    let id = id_of(place);
+                    self.in_flight.insert(id, place, lane, self.cells[place.cell].shape.width);
+                    self.lanes.get_mut(&lane).expect("the lane that was just looked at").cursor += 1;
+                    ids.push(id);
                 }
                 _ => drop(open.remove(index)),
             }
         }
-        places
+        ids
     }
 
     fn may_go(&self, id: LaneId, place: Place, tight: Option<Usd>) -> bool {
         let (lane, shape) = (&self.lanes[&id], &self.cells[place.cell].shape);
-        if lane.slots == 0
-            || lane.load >= f64::from(lane.slots) + SPARE_LOAD
-            || lane.count >= MOST_IN_BATCHES.max(lane.slots as usize)
+        if (lane.slots == 0 && !self.is_solved(place))
+            || self.in_flight.load(id) >= f64::from(lane.slots) + SPARE_LOAD
+            || self.in_flight.in_lane(id) >= MOST_IN_BATCHES.max(lane.slots as usize)
         {
             return false;
         }
         if self.rules.stops_early {
-            let own = lane.out.keys().next().copied().unwrap_or(place.position);
+            let own = self.in_flight.first_position(id).unwrap_or(place.position);
             let complete =
                 lane.partners.iter().filter_map(|&partner| self.first_undone(partner)).fold(own, usize::min);
             let lookahead =
@@ -277,7 +288,7 @@ impl Dispatcher {
     fn first_undone(&self, id: LaneId) -> Option<usize> {
         let lane = &self.lanes[&id];
         let next = (lane.cursor < lane.end).then(|| self.position(id));
-        lane.out.keys().next().copied().into_iter().chain(next).chain(lane.held_at).min()
+        self.in_flight.first_position(id).into_iter().chain(next).chain(lane.held_at).min()
     }
 
     fn position(&self, id: LaneId) -> usize {
@@ -305,7 +316,11 @@ impl Dispatcher {
             let cell = &self.cells[index];
             let in_pilot = |size| place.run as usize * cell.shape.items + place.position < size;
             if has(&index)
-                && !cell.done[cell.shape.index(place)]
+                && match cell.reached(place) {
+                    Reached::Nothing => !self.rules.only_scoring,
+                    Reached::Solution => true,
+                    Reached::Result => false,
+                }
                 && !cell.stopped
                 && self.rules.pilot.is_none_or(in_pilot)
             {
@@ -317,14 +332,6 @@ impl Dispatcher {
             lane.cursor += 1;
         }
         None
-    }
-
-    fn take(&mut self, id: LaneId, place: Place) {
-        self.set_parked(place, false);
-        self.cells[place.cell].out += 1;
-        let lane = self.lanes.get_mut(&id).expect("the lane that was just looked at");
-        (lane.cursor, lane.count) = (lane.cursor + 1, lane.count + 1);
-        *lane.out.entry(place.position).or_default() += 1;
     }
 }
 

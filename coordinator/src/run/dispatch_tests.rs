@@ -13,6 +13,17 @@ fn repeated(runs: u32, shape: CellShape) -> CellShape {
     CellShape { runs, ..shape }
 }
 
+fn id_of(place: Place) -> InstanceId {
+    InstanceId::of(&(place.cell, place.position, place.run))
+}
+
+impl Dispatcher {
+    fn send(&mut self, committed: Usd) -> Vec<Place> {
+        let ids = self.fill(committed, id_of);
+        ids.into_iter().map(|id| self.in_flight.get_mut(id).unwrap().place).collect()
+    }
+}
+
 fn served(shapes: Vec<CellShape>, rules: Rules) -> Dispatcher {
     let mut dispatcher = Dispatcher::new(shapes, rules);
     (0..4).for_each(|lane| dispatcher.set_slots(LaneId(lane), 64));
@@ -24,7 +35,7 @@ fn race_ahead(dispatcher: &mut Dispatcher) -> usize {
     let mut finished = 0;
     loop {
         let fast: Vec<_> = dispatcher
-            .fill(CENT.times(finished as f64))
+            .send(CENT.times(finished as f64))
             .into_iter()
             .filter(|place| place.cell == 0)
             .collect();
@@ -34,7 +45,7 @@ fn race_ahead(dispatcher: &mut Dispatcher) -> usize {
         finished += fast.len();
         for place in fast {
             dispatcher.done(place, Some(CENT));
-            dispatcher.returned(place);
+            dispatcher.take_back(id_of(place));
         }
     }
 }
@@ -42,7 +53,7 @@ fn race_ahead(dispatcher: &mut Dispatcher) -> usize {
 #[test]
 fn a_models_cells_take_each_item_side_by_side() {
     let order =
-        served(vec![repeated(2, cell(0, 2)), repeated(3, cell(0, 1))], Rules::default()).fill(Usd::ZERO);
+        served(vec![repeated(2, cell(0, 2)), repeated(3, cell(0, 1))], Rules::default()).send(Usd::ZERO);
     let order: Vec<_> = order.iter().map(|place| (place.position, place.run, place.cell)).collect();
     assert_eq!(order, [(0, 0, 0), (0, 0, 1), (0, 1, 0), (0, 1, 1), (0, 2, 1), (1, 0, 0), (1, 1, 0)]);
 }
@@ -62,9 +73,9 @@ fn under_a_small_budget_a_fast_model_cannot_spend_it_all() {
 fn no_more_is_begun_than_the_budget_can_finish() {
     let mut dispatcher =
         served(vec![cell(0, 500)], Rules { budget: Some(CENT.times(30.0)), ..Rules::default() });
-    assert_eq!(dispatcher.fill(Usd::ZERO).len(), 10);
+    assert_eq!(dispatcher.send(Usd::ZERO).len(), 10);
     let mut spent = served(vec![cell(0, 500)], Rules { budget: Some(CENT), ..Rules::default() });
-    assert_eq!(spent.fill(CENT).len(), 1, "one goes, since its calls may all be cached");
+    assert_eq!(spent.send(CENT).len(), 1, "one goes, since its calls may all be cached");
 }
 
 #[test]
@@ -83,7 +94,7 @@ fn a_cell_that_may_stop_stays_near_its_baseline() {
 #[test]
 fn a_pilot_spreads_over_items_before_it_repeats_one() {
     let rules = Rules { pilot: Some(3), ..Rules::default() };
-    let places = served(vec![repeated(3, cell(0, 100)), repeated(3, cell(0, 2))], rules).fill(Usd::ZERO);
+    let places = served(vec![repeated(3, cell(0, 100)), repeated(3, cell(0, 2))], rules).send(Usd::ZERO);
     let of = |cell| {
         places
             .iter()
@@ -109,17 +120,17 @@ proptest! {
             CellShape { runs, baseline: baseline.filter(|lane| lanes.contains(lane)).map(LaneId), ..cell(lane, items) }
         };
         let budget = budget.map(|cents| CENT.times(cents.into()));
-        let mut dispatcher = served(cells.iter().map(shape).collect(), Rules { budget, stops_early, pilot: None });
+        let mut dispatcher = served(cells.iter().map(shape).collect(), Rules { budget, stops_early, ..Rules::default() });
         let (planned, mut out, mut seen) = (dispatcher.all_left(), Vec::new(), std::collections::HashSet::new());
         for pick in picks.iter().cycle() {
-            out.extend(dispatcher.fill(Usd::ZERO));
+            out.extend(dispatcher.send(Usd::ZERO));
             if out.is_empty() {
                 break;
             }
             let place = out.swap_remove(pick.index(out.len()));
             prop_assert!(seen.insert((place.cell, place.position, place.run)));
             dispatcher.done(place, Some(CENT));
-            dispatcher.returned(place);
+            dispatcher.take_back(id_of(place));
         }
         prop_assert_eq!((seen.len() as u64, dispatcher.all_left()), (planned, 0));
     }

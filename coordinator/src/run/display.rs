@@ -11,7 +11,7 @@ use frame::{Row, frame};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::books::Balance;
-use super::progress::Tally;
+use super::progress::CellProgress;
 use crate::logging::DISPLAY;
 use evalmill_archive::Live;
 use evalmill_base::text::{counted, grouped, one_line};
@@ -42,14 +42,14 @@ impl<'a> Display<'a> {
         Self { plan, names: plan.cells.iter().map(name).collect(), canvas, last_line: Instant::now() }
     }
 
-    pub fn show(&mut self, tallies: &[Tally], balance: &Balance, live: &Live) {
-        let overview = self.overview(tallies, balance, live);
+    pub fn show(&mut self, progress: &[CellProgress], balance: &Balance, live: &Live) {
+        let overview = self.overview(progress, balance, live);
         let waits: Vec<_> = (live.lanes.iter())
             .flat_map(|lane| lane.waits.iter().map(|wait| format!("{}: {}", lane.model, waiting(wait))))
             .take(MOST_WAITS)
             .collect();
         if let Some(canvas) = &self.canvas {
-            let cells = self.names.iter().zip(&self.plan.cells).zip(tallies);
+            let cells = self.names.iter().zip(&self.plan.cells).zip(progress);
             let rows: Vec<_> = cells.map(|((name, cell), tally)| row(name, cell, tally)).collect();
             canvas.set_message(frame(&rows, &overview, &waits, console::Term::stderr().size()).join("\n"));
         } else if self.last_line.elapsed() >= LINE_EVERY {
@@ -58,8 +58,8 @@ impl<'a> Display<'a> {
         }
     }
 
-    fn overview(&self, tallies: &[Tally], balance: &Balance, live: &Live) -> String {
-        let done: u64 = tallies.iter().map(|tally| tally.scored + tally.failed).sum();
+    fn overview(&self, progress: &[CellProgress], balance: &Balance, live: &Live) -> String {
+        let done: u64 = progress.iter().map(|tally| tally.done).sum();
         let planned: u64 = self.plan.cells.iter().map(|cell| cell.info.planned()).sum();
         let spent = if balance.unpriced { "an unknown amount".into() } else { balance.spent.to_string() };
         let budget = self.plan.budget.map(|budget| format!(" of {budget}")).unwrap_or_default();
@@ -79,14 +79,14 @@ impl Drop for Display<'_> {
     }
 }
 
-fn row<'a>(name: &'a [String; 3], cell: &PlannedCell, tally: &Tally) -> Row<'a> {
+fn row<'a>(name: &'a [String; 3], cell: &PlannedCell, tally: &CellProgress) -> Row<'a> {
     let failed = (tally.failed > 0).then(|| format!("{} failed", grouped(tally.failed)));
     let remarks: Vec<_> = failed.into_iter().chain(tally.stopped.then(|| "stopped".into())).collect();
     Row {
         name,
-        done: tally.scored + tally.failed,
+        done: tally.done,
         planned: cell.info.planned(),
-        accuracy: shown::percent((tally.scored > 0).then(|| tally.correct as f64 / tally.scored as f64)),
+        accuracy: shown::percent((tally.scored > 0).then(|| tally.shares / tally.scored as f64)),
         cost: shown::money(cell.info.priced().then_some(tally.cost)),
         remark: remarks.join(", "),
     }

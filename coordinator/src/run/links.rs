@@ -3,9 +3,10 @@
 
 use std::collections::HashSet;
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 
-use evalmill_base::job::{CallJob, InstanceJob, InstanceReport, LaneId, Record, decode, encode};
+use evalmill_base::job::{InstanceJob, InstanceReport, LaneId, decode, encode};
 use evalmill_shared::member::{HEARTBEAT, LIFETIME, MemberKind, RunDescriptor, WorkerStatus};
 use evalmill_shared::queue::{Delivery, QueueSpec};
 use evalmill_shared::service::{Unavailable, retry_until_available, warn_now_and_then};
@@ -16,7 +17,7 @@ use tokio::sync::mpsc;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::books::Balance;
+use super::run_loop::{DeadLetter, Event};
 
 const REPORT_PREFETCH: u16 = 512;
 /// Reports gather for this long, so that many share one write to the archive.
@@ -26,20 +27,7 @@ const MOST_CALLS_AT_ONCE: usize = 2_000;
 /// A queue that should have a consumer, and has none at two checks this far apart, is made anew.
 const CHECK_QUEUES_EVERY: Duration = Duration::from_secs(10);
 
-pub enum Event {
-    /// With the records of their calls, or `None` where the store has lost one.
-    Reports(Vec<(InstanceReport, Option<Vec<Record>>)>),
-    DeadLetter(DeadLetter),
-    Survey(Survey),
-    Balance(Balance),
-}
-
-pub enum DeadLetter {
-    Instance(Box<InstanceJob>),
-    Call(Box<CallJob>),
-    Unreadable,
-}
-
+/// The workers and the queues at one moment.
 #[derive(Clone, Default)]
 pub struct Survey {
     pub workers: Vec<WorkerStatus>,
@@ -50,17 +38,17 @@ pub struct Survey {
 
 pub type Outgoing = (LaneId, Vec<Vec<u8>>);
 
-pub struct Links<'a> {
-    pub services: &'a Services,
-    pub descriptor: &'a RunDescriptor,
+pub struct Links {
+    pub services: Services,
+    pub descriptor: RunDescriptor,
     /// The worker inside this process, in embedded mode.
-    pub worker: Option<&'a Worker>,
-    pub events: mpsc::Sender<Event>,
+    pub worker: Option<Arc<Worker>>,
+    pub events: mpsc::Sender<Vec<Event<'static>>>,
     pub closing: CancellationToken,
 }
 
-impl Links<'_> {
-    pub async fn run(&self, outbox: mpsc::UnboundedReceiver<Outgoing>) -> Infallible {
+impl Links {
+    pub async fn run(self, outbox: mpsc::UnboundedReceiver<Outgoing>) -> Infallible {
         tokio::select! {
             never = self.keep_registered() => never,
             never = self.publish(outbox) => never,
@@ -85,7 +73,7 @@ impl Links<'_> {
         loop {
             let descriptor =
                 RunDescriptor { closing: self.closing.is_cancelled(), ..self.descriptor.clone() };
-            if let Some(worker) = self.worker {
+            if let Some(worker) = &self.worker {
                 worker.serve(&descriptor).await;
             } else if let Err(error) = self
                 .services
@@ -161,18 +149,19 @@ impl Links<'_> {
         let mut records = retry_until_available(|| self.services.store.records(&keys)).await.into_iter();
         let with_records = |report: InstanceReport| {
             let own: Vec<_> = records.by_ref().take(report.calls.len()).collect();
-            (report, own.into_iter().collect())
+            Event::Reported(report, own.into_iter().collect())
         };
-        self.send(Event::Reports(reports.into_iter().map(with_records).collect())).await;
+        self.send(reports.into_iter().map(with_records).collect()).await;
     }
 
     async fn take_dead_letters(&self) -> Infallible {
         loop {
             let mut letters = self.consume(&self.descriptor.dead_letters()).await;
             while let Some(Delivery { body, receipt }) = letters.next().await {
-                let letter =
-                    decode(&body).map(DeadLetter::Instance).or_else(|_| decode(&body).map(DeadLetter::Call));
-                self.send(Event::DeadLetter(letter.unwrap_or(DeadLetter::Unreadable))).await;
+                let letter = decode(&body)
+                    .map(|job: InstanceJob| DeadLetter::Instance(job.id))
+                    .or_else(|_| decode(&body).map(DeadLetter::Call));
+                self.send(vec![Event::DeadLetter(letter.unwrap_or(DeadLetter::Unreadable))]).await;
                 receipt.acknowledge().await;
             }
             sleep(GATHER).await;
@@ -185,11 +174,11 @@ impl Links<'_> {
         loop {
             let workers = self.workers().await;
             let depths = self.declare().await.inspect_err(warn_now_and_then).unwrap_or_default();
-            self.send(Event::Survey(Survey {
+            self.send(vec![Event::Survey(Survey {
                 workers,
                 depths,
                 generation: self.services.queue.generation(),
-            }))
+            })])
             .await;
             sleep(pause).await;
             pause = pause.mul_f64(1.5).min(HEARTBEAT);
@@ -223,7 +212,7 @@ impl Links<'_> {
     }
 
     async fn queues_in_use(&self) -> Vec<String> {
-        let (descriptor, workers) = (self.descriptor, self.workers().await);
+        let (descriptor, workers) = (&self.descriptor, self.workers().await);
         let mut queues = vec![descriptor.reports(), descriptor.dead_letters()];
         for lane in descriptor.lane_ids() {
             if workers.iter().any(|card| card.load(descriptor.run, lane).is_some()) {
@@ -234,8 +223,8 @@ impl Links<'_> {
         queues.into_iter().map(|queue| queue.name).collect()
     }
 
-    async fn send(&self, event: Event) {
+    async fn send(&self, events: Vec<Event<'static>>) {
         // The receiver goes only when the run is over.
-        let _ = self.events.send(event).await;
+        let _ = self.events.send(events).await;
     }
 }

@@ -7,7 +7,6 @@ use evalmill_base::job::{Block, LaneId};
 use evalmill_shared::member::{Lane, LaneLoad, RunDescriptor, Wait};
 
 use super::books::Balance;
-use super::flights::Flights;
 use super::links::Survey;
 use evalmill_archive::{LiveBatch, LiveLane, LiveWorker};
 
@@ -41,7 +40,7 @@ pub fn lanes(
     descriptor: &RunDescriptor,
     balance: &Balance,
     blocks: &BTreeMap<LaneId, Block>,
-    flights: &Flights<'_>,
+    long_parked: impl Fn(LaneId) -> usize,
 ) -> Vec<LiveLane> {
     let lane = |(id, lane): (LaneId, &Lane)| {
         let mut waits = Wait::merged(loads(survey, descriptor, id).flat_map(|load| load.waits.clone()));
@@ -56,7 +55,7 @@ pub fn lanes(
             .sum();
         waits.extend((batched > 0).then(|| Wait::plain("in a batch at the provider", batched)));
         if waits.is_empty() {
-            let parked = flights.parked().filter(|&(_, lane, for_a_while)| lane == id && for_a_while).count();
+            let parked = long_parked(id);
             let reason = match balance.batches.is_empty() {
                 true => "waiting for a batch of another running sweep, which asked the same calls",
                 false => {

@@ -2,43 +2,47 @@
 
 mod assess;
 mod books;
-mod conductor;
 mod dispatch;
 pub mod display;
-mod flights;
+mod driver;
+mod in_flight;
 mod links;
 mod live;
 mod opening;
 mod progress;
 pub mod resume;
+mod run_loop;
 mod verdict;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use crate::edits::{Edits, Standing};
 use anyhow::Result;
 pub use books::pending_batches;
 use books::{Balance, Bookkeeper};
 pub use dispatch::BATCH_LOOKAHEAD;
 use evalmill_base::call::Draw;
-use evalmill_base::ids::MemberId;
+use evalmill_base::ids::{MemberId, SweepId};
 use evalmill_base::problem::Problem;
 use evalmill_shared::member::{Lane, RunDescriptor};
 use evalmill_shared::service::retry_until_available;
 use evalmill_shared::store::{Ledger, SqliteStore};
 use evalmill_worker::sandbox::Sandbox;
 use evalmill_worker::{Caller, Services, Worker};
-use links::{Event, Links};
+pub use in_flight::Place;
+use links::Links;
 use progress::Progress;
-use resume::Reconciled;
+use run_loop::{Event, RunLoop};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 use verdict::{Ending, Verdict};
 
 use crate::keyring::Keyring;
 use crate::settings::Settings;
 use crate::{backends, signals};
-use evalmill_archive::{Archive, CellRow, Sweep};
+use evalmill_archive::{Archive, CellRow, Origin, Sweep};
 use evalmill_sweep::Plan;
 
 const BOOK_EVERY: Duration = Duration::from_millis(200);
@@ -55,6 +59,8 @@ pub struct Options {
     pub listen: Option<String>,
     /// Run only this many instances of each cell.
     pub pilot: Option<usize>,
+    /// Solve nothing, and score stored solutions only where that calls no model.
+    pub only_scoring: bool,
 }
 
 pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<(Archive, Verdict)> {
@@ -73,7 +79,7 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
     }
     let archive = Archive::create(&settings.state_dir)?;
     let _lock = archive.lock(&plan.name)?;
-    let missing_key = keyring.as_ref().err().cloned();
+    let missing_key = keyring.as_ref().err().filter(|_| !options.only_scoring).cloned();
     let interrupted = signals::watch()?;
     let (me, stop) = (MemberId::random(), CancellationToken::new());
     let _stop = stop.clone().drop_guard();
@@ -100,55 +106,82 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
         opening::refuse_a_running_copy(&archive, &*services.store, sweep).await?;
     }
 
-    // Only now, so that a run that is refused leaves the archive as it was.
-    let mut progress = Progress::new(plan, options.pilot);
-    let (sweep, surprises, Reconciled { rows, to_grade }) = archive.atomically(|| {
-        let sweep = resume::find_or_add(&archive, plan, options)?;
-        let surprises = opening::surprises(&archive, &sweep, plan)?;
-        let reconciled = resume::reconcile(&archive, &sweep, plan, options.retry_failed, |place, result| {
-            progress.record(place, result)
-        })?;
-        if let Some(problem) = missing_key.filter(|_| progress.dispatcher.all_left() > 0) {
-            return Err(problem.into());
+    let resumed = resume::resumed(&archive, plan, options)?;
+    let mut progress = Progress::new(plan, options);
+    let stored = resumed.as_ref().map(|sweep| (&archive, sweep));
+    let edits = Edits::of(stored, plan, options.retry_failed, |place, result, standing| {
+        if standing == Standing::Current {
+            progress.record(place, result);
         }
-        archive.begin_run(sweep.id, plan.budget, &plan.manifest)?;
-        Ok((sweep, surprises, reconciled))
     })?;
-    plan.warnings.iter().chain(&surprises).for_each(|warning| tracing::warn!("{warning}"));
-    opening::announce(plan, progress.dispatcher.all_left(), worker.is_none());
-    resume::restock(&archive, &*services.store, sweep.id, &to_grade).await?;
+    if let Some(problem) = missing_key.filter(|_| progress.dispatcher.all_left() > edits.to_rescore()) {
+        return Err(problem.into());
+    }
+    let notices =
+        resumed.as_ref().map(|sweep| opening::notices(&archive, sweep, plan, &edits)).transpose()?;
+
+    // Only now, so that a run that is refused leaves the archive as it was.
+    let sweep = resumed.map_or_else(|| resume::add(&archive, plan, options.fresh), Ok)?;
+    if !options.only_scoring {
+        plan.warnings.iter().chain(notices.iter().flatten()).for_each(|warning| tracing::warn!("{warning}"));
+    }
+    let rows =
+        resume::apply(&archive, sweep.id, plan, &edits, |place, result| progress.record(place, result))?;
+    for (index, cell) in edits.cells.into_iter().enumerate() {
+        if !options.only_scoring || plan.benchmark_of(index).scorer.needs().calls == 0 {
+            cell.to_grade.into_iter().for_each(|place| progress.dispatcher.solved(place));
+        }
+    }
+    archive.atomically(|| {
+        let overrides = serde_json::to_value(&plan.overrides)?;
+        archive.set_origin(sweep.id, &Origin { file: plan.file.clone(), overrides })?;
+        archive.begin_run(sweep.id, plan.budget, &plan.manifest)
+    })?;
+    if !options.only_scoring {
+        opening::announce(plan, progress.dispatcher.all_left(), worker.is_none());
+    }
 
     let caller = match &worker {
         Some(worker) => worker.caller.clone(),
         None => Caller::start(me, services.clone(), stop).await,
     };
-    let descriptor = RunDescriptor {
-        run: me,
-        sweep: sweep.id,
-        name: sweep.name.clone(),
-        lanes: plan.lanes.clone(),
-        simulator: plan.simulation.as_ref().map(serde_json::to_value).transpose()?,
-        has_budget: plan.budget.is_some(),
-        closing: false,
-    };
+    let descriptor = describe(plan, me, sweep.id)?;
     let session = Session {
         plan,
         archive: &archive,
         sweep: &sweep,
         descriptor: &descriptor,
         services: &services,
-        worker: worker.as_deref(),
+        worker: worker.as_ref(),
     };
     session.clear_leftovers(settings).await?;
-    let (ending, opening, closing) = session.conduct(rows, progress, caller, interrupted).await?;
+    let (ending, opening, closing) = session.drive(rows, progress, caller, interrupted).await?;
     session.tidy().await?;
     let verdict = Verdict::new(plan, ending, &opening, &closing);
-    let reason = verdict.problem.as_ref().map(|problem| problem.cause.as_str());
-    books::write(&archive, || archive.set_state(sweep.id, verdict.state, reason)).await?;
+    let earlier =
+        sweep.reason.clone().map(|reason| Problem::new(reason, sweep.remedy.clone().unwrap_or_default()));
+    let (state, problem) = match options.only_scoring && verdict.exit == crate::exit::Exit::Finished {
+        true => (sweep.state, earlier.as_ref()),
+        false => (verdict.state, verdict.problem.as_ref()),
+    };
+    books::write(&archive, || archive.end_run(sweep.id, state, problem)).await?;
     Ok((archive, verdict))
 }
 
-/// What the worker inside `run` needs.
+/// Tells the workers what they need to know of a run.
+fn describe(plan: &Plan, run: MemberId, sweep: SweepId) -> Result<RunDescriptor> {
+    Ok(RunDescriptor {
+        run,
+        sweep,
+        name: plan.name.clone(),
+        lanes: plan.lanes.clone(),
+        simulator: plan.simulation.as_ref().map(serde_json::to_value).transpose()?,
+        has_budget: plan.budget.is_some(),
+        closing: false,
+    })
+}
+
+/// Gathers the keys that the worker inside `run` needs.
 pub async fn own_keys(plan: &Plan) -> Result<Keyring, Problem> {
     let mut keyring = Keyring::default();
     for lane in &plan.lanes {
@@ -167,12 +200,12 @@ struct Session<'a> {
     sweep: &'a Sweep,
     descriptor: &'a RunDescriptor,
     services: &'a Services,
-    worker: Option<&'a Worker>,
+    worker: Option<&'a Arc<Worker>>,
 }
 
 impl Session<'_> {
-    /// Returns how it ended, and the books before and after.
-    async fn conduct(
+    /// Runs the run loop to its end. Returns how it ended, and the books before and after.
+    async fn drive(
         &self,
         rows: Vec<CellRow>,
         progress: Progress,
@@ -184,22 +217,26 @@ impl Session<'_> {
         let opening = keeper.update(false).await?;
         let ((events, inbox), (outbox, outgoing)) = (mpsc::channel(2), mpsc::unbounded_channel());
         let closing = CancellationToken::new();
-        let links = Links { services, descriptor, worker, events: events.clone(), closing: closing.clone() };
-        retry_until_available(|| links.declare()).await;
-        let draw = Draw { seed: plan.seed, fresh: sweep.fresh.then_some(sweep.id), ..Draw::default() };
-        let conductor = conductor::Conductor {
-            cluster: worker.is_none(),
-            flights: flights::Flights::new(plan, sweep.id, draw, outbox),
-            grader: assess::Grader { plan, descriptor, caller, store: services.store.clone(), draw },
-            balance: opening.clone(),
+        let links = Links {
+            services: services.clone(),
+            descriptor: descriptor.clone(),
+            worker: worker.cloned(),
+            events: events.clone(),
             closing: closing.clone(),
-            state: Default::default(),
-            plan,
+        };
+        retry_until_available(|| links.declare()).await;
+        // On the runtime's own thread, where scoring and the archive cannot delay its heartbeats.
+        let links = AbortOnDropHandle::new(tokio::spawn(links.run(outgoing)));
+        let draw = Draw { seed: plan.seed, fresh: sweep.fresh.then_some(sweep.id), ..Draw::default() };
+        let driver = driver::Driver {
+            run_loop: RunLoop::new(plan, descriptor, progress, opening.clone(), Instant::now()),
+            calls: assess::Calls { plan, descriptor, caller, store: services.store.clone(), draw },
+            cluster: worker.is_none(),
+            closing: closing.clone(),
+            noted: Default::default(),
             archive,
-            sweep,
             rows,
-            descriptor,
-            progress,
+            outbox,
         };
         let keep_books = async {
             loop {
@@ -208,15 +245,15 @@ impl Session<'_> {
                     false => drop(closing.run_until_cancelled(tokio::time::sleep(BOOK_EVERY)).await),
                 }
                 match keeper.update(closing.is_cancelled()).await {
-                    Ok(balance) => drop(events.send(Event::Balance(balance)).await),
+                    Ok(balance) => drop(events.send(vec![Event::Balance(balance)]).await),
                     Err(error) => return error,
                 }
             }
         };
         let ending = tokio::select! {
-            ending = conductor.run(inbox, interrupted) => ending,
+            ending = driver.run(inbox, interrupted) => ending,
             error = keep_books => Err(error),
-            never = links.run(outgoing) => match never {},
+            Err(crash) = links => Err(crash.into()),
         };
         if ending.is_err() {
             // Nobody will be watching the spend.

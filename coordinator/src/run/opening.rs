@@ -11,6 +11,8 @@ use evalmill_archive::{Archive, Spend, Sweep};
 use evalmill_base::text::{counted, grouped};
 use evalmill_sweep::Plan;
 
+use crate::edits::Edits;
+
 /// Two folders with one sweep would book each other's charges. A killed run of this folder is known by its queues.
 pub async fn refuse_a_running_copy(archive: &Archive, store: &dyn Store, sweep: &Sweep) -> Result<()> {
     let own_queues = archive.queues(sweep.id)?;
@@ -27,18 +29,18 @@ pub async fn refuse_a_running_copy(archive: &Archive, store: &dyn Store, sweep: 
     Ok(())
 }
 
-/// What the user may not expect of an edit or a flag. `sweep` is as its last run left it.
-pub fn surprises(archive: &Archive, sweep: &Sweep, plan: &Plan) -> Result<Vec<String>> {
-    let mut surprises = Vec::new();
+/// Words what the user may not expect of an edit or a flag, starting with what costs money. `sweep` is as its last run left it.
+pub fn notices(archive: &Archive, sweep: &Sweep, plan: &Plan, edits: &Edits) -> Result<Vec<String>> {
+    let mut notices = edits.notices(archive, sweep, plan)?;
     if let (Some(earlier), None) = (sweep.budget, plan.budget) {
-        surprises.push(format!(
+        notices.push(format!(
             "its last run had a budget of {earlier} and this one has none; `budget_usd` in the file holds for every run"
         ));
     }
     let unpriced = Spend::calls_unpriced(&archive.spend(sweep.id)?);
     if unpriced > 0 && plan.budget.is_some() {
         let calls = counted(unpriced, "earlier call");
-        surprises.push(format!("the budget does not cover {calls}, made while the model had no price"));
+        notices.push(format!("the budget does not cover {calls}, made while the model had no price"));
     }
     let mut dropped = archive.cells(sweep.id)?;
     dropped.retain(|cell| plan.cells.iter().all(|planned| planned.job.id != cell.id));
@@ -47,14 +49,14 @@ pub fn surprises(archive: &Archive, sweep: &Sweep, plan: &Plan) -> Result<Vec<St
             0 => String::new(),
             count => format!(" and {}", counted(count, "other cell")),
         };
-        surprises.push(format!(
+        notices.push(format!(
             "the last run's `{} {} {}`{others} left the sweep; the results are kept, and return with the same settings",
             first.model_name(),
             first.strategy_name(),
             first.benchmark
         ));
     }
-    Ok(surprises)
+    Ok(notices)
 }
 
 pub fn announce(plan: &Plan, instances_left: u64, cluster: bool) {

@@ -1,157 +1,120 @@
 //! Lines the archive up with the sweep file as it is now, so that only what is new is run.
-
-use std::collections::HashMap;
+//!
+//! The work is done in short transactions, so that another sweep in the same folder is not held up. Each step may be
+//! cut short by a kill, since the next run finds what is still out of line.
 
 use anyhow::Result;
+use evalmill_archive::{
+    Archive, CellInfo, CellRow, InstanceResult, ResultRow, State, Sweep, Trace, TracedCall,
+};
 use evalmill_base::call::SIMULATED_PREFIX;
-use evalmill_base::ids::{CellId, ContentHash, Epoch, InstanceId, LeaseId, SweepId};
-use evalmill_base::job::{Content, Record};
-use evalmill_base::ledger::{Account, Bill, Lease, Purpose};
-use evalmill_base::money::{Service, Usd};
+use evalmill_base::ids::SweepId;
+use evalmill_base::job::Content;
 use evalmill_base::problem::Problem;
-use evalmill_benchmarks::Benchmark;
-use evalmill_benchmarks::score::Scorer;
-use evalmill_shared::service::retry_until_available;
-use evalmill_shared::store::{Settlement, Store};
-use futures::future::join_all;
-
-use super::Options;
-use super::dispatch::Place;
-use crate::scoring::{add_up, list_cost, mark};
-use evalmill_archive::{Archive, CellRow, InstanceResult, Outcome, ResultRow, State, Sweep, TracedCall};
 use evalmill_sweep::Plan;
 
-/// The sweep of this name, or a new one. `--fresh` starts anew unless a fresh sweep has work left.
-pub fn find_or_add(archive: &Archive, plan: &Plan, options: &Options) -> Result<Sweep> {
-    let fresh = options.fresh;
+use super::Options;
+use super::in_flight::Place;
+use crate::costs::reprice;
+use crate::edits::{Edits, Stale};
+use crate::scoring::{align, replay};
+
+/// Finds the sweep that this run goes on with. `--fresh` starts anew unless a fresh sweep has work left.
+pub fn resumed(archive: &Archive, plan: &Plan, options: &Options) -> Result<Option<Sweep>> {
     let has_work = |sweep: &Sweep| sweep.state != State::Finished || options.retry_failed;
     match archive.sweep_named(&plan.name)? {
         Some(sweep) if sweep.manifest.runs > 0 && sweep.manifest.simulator.is_some() != plan.simulated => {
             let cause =
                 format!("the name `{}` is taken, and a sweep is all simulated or all real", plan.name);
-            return Err(Problem::new(cause, "set another `name` in the sweep file").into());
+            Err(Problem::new(cause, "set another `name` in the sweep file").into())
         }
-        Some(sweep) if !fresh || (sweep.fresh && has_work(&sweep)) => return Ok(sweep),
-        Some(sweep) => {
-            tracing::info!("the earlier `{}` is kept as `{}`", plan.name, archive.set_aside(&sweep)?)
-        }
-        None => {}
-    }
-    archive.add_sweep(SweepId::random(), &plan.name, plan.simulated, fresh)?;
-    archive.find(&plan.name)
-}
-
-/// A stored result that answers an instance of the plan.
-pub struct Kept<'a> {
-    pub row: ResultRow,
-    pub place: Place,
-    pub result: &'a InstanceResult,
-    /// Its gold or its scorer has changed since.
-    pub needs_marking: bool,
-}
-
-/// Visits the results that still count, and returns the moves that would put every result in its place.
-pub fn match_results(
-    archive: &Archive,
-    plan: &Plan,
-    (cell, row): (usize, CellRow),
-    mut visit: impl FnMut(Kept<'_>),
-) -> Result<Vec<(ResultRow, Option<usize>)>> {
-    let items = &plan.benchmark_of(cell).items;
-    let (mut positions, mut moves) = (Positions { items, by_id: None }, Vec::new());
-    let mut taken = vec![false; items.len() * plan.runs as usize];
-    archive.each_result_where("cell = ?", [row.0], |row, result| {
-        let found = positions
-            .of(&result)
-            .filter(|_| result.run < plan.runs)
-            .map(|position| (position, items.item(position)));
-        let kept = found.filter(|(position, item)| {
-            ContentHash::of(&item.question) == result.question_hash
-                && !std::mem::replace(&mut taken[position * plan.runs as usize + result.run as usize], true)
-        });
-        let position = kept.as_ref().map(|(position, _)| *position);
-        if position.unwrap_or(usize::MAX) != result.position {
-            moves.push((row, position));
-        }
-        if let Some((position, item)) = kept {
-            let needs_marking = item.target != result.target
-                || item.task != result.task.as_deref()
-                || plan.scorer_name(cell, item.scorer) != result.scorer;
-            visit(Kept {
-                row,
-                place: Place { cell, position, run: result.run },
-                result: &result,
-                needs_marking,
-            });
-        }
-        Ok(())
-    })?;
-    Ok(moves)
-}
-
-struct Positions<'a> {
-    items: &'a Benchmark,
-    /// Built only when an item has moved.
-    by_id: Option<HashMap<&'a str, usize>>,
-}
-
-impl Positions<'_> {
-    fn of(&mut self, result: &InstanceResult) -> Option<usize> {
-        let items = self.items;
-        if result.position < items.len() && items.item(result.position).id == result.item {
-            return Some(result.position);
-        }
-        let index = || (0..items.len()).map(|position| (items.item(position).id, position)).collect();
-        self.by_id.get_or_insert_with(index).get(result.item.as_str()).copied()
+        found => Ok(found.filter(|sweep| !options.fresh || (sweep.fresh && has_work(sweep)))),
     }
 }
 
-pub struct Reconciled {
-    pub rows: Vec<CellRow>,
-    /// Results that are to be replayed for a grading model.
-    pub to_grade: Vec<ResultRow>,
+/// Adds a sweep, and sets aside any other of its name.
+pub fn add(archive: &Archive, plan: &Plan, fresh: bool) -> Result<Sweep> {
+    archive.atomically(|| {
+        if let Some(earlier) = archive.sweep_named(&plan.name)? {
+            tracing::info!("the earlier `{}` is kept as `{}`", plan.name, archive.set_aside(&earlier)?);
+        }
+        archive.add_sweep(SweepId::random(), &plan.name, plan.simulated, fresh)?;
+        archive.find(&plan.name)
+    })
 }
 
-/// Makes the plan's cells the sweep's, and hands `done` every result that needs no more work.
-pub fn reconcile(
+/// Makes the plan's cells the sweep's, and applies every edit that needs no call. `done` gets the results that
+/// this brings up to date. Returns the archive's row for each cell.
+pub fn apply(
     archive: &Archive,
-    sweep: &Sweep,
+    sweep: SweepId,
     plan: &Plan,
-    retry_failed: bool,
+    edits: &Edits,
     mut done: impl FnMut(Place, &InstanceResult),
-) -> Result<Reconciled> {
-    let mut to_grade = Vec::new();
-    let earlier = archive.cells(sweep.id)?.into_iter().chain(archive.outdated_cells(sweep.id)?);
-    let earlier: HashMap<_, _> = earlier.map(|cell| (cell.id, cell.info)).collect();
-    let rows = archive.set_cells(sweep.id, plan.cells.iter().map(|cell| (cell.job.id, &cell.info)))?;
-    for (index, (cell, &row)) in plan.cells.iter().zip(&rows).enumerate() {
-        let Some(earlier) = earlier.get(&cell.job.id) else { continue };
-        if !earlier.temperature_sent {
-            archive.note_temperature_left_out(row)?;
+) -> Result<Vec<CellRow>> {
+    for (index, cell) in edits.cells.iter().enumerate() {
+        let Some(stored) = &cell.stored else { continue };
+        if cell.repriced {
+            archive.forget_prices(stored.row)?;
+            let change = |_: &_, result: &mut _, trace: &mut _| reprice(plan, index, result, trace);
+            update(archive, sweep, &archive.result_rows(stored.row)?, |row| *row, change)?;
         }
-        let repriced = earlier.prices != cell.info.prices;
-        let counts = |result: &InstanceResult| !(retry_failed && result.outcome == Outcome::Failed);
-        let mut stale = Vec::new();
-        let moves =
-            match_results(archive, plan, (index, row), |kept| match kept.needs_marking || repriced {
-                true => stale.push((kept.row, kept.place, kept.needs_marking)),
-                false if counts(kept.result) => done(kept.place, kept.result),
-                false => {}
+        archive.move_results(&cell.moves)?;
+    }
+    let infos = plan.cells.iter().zip(&edits.cells).map(|(planned, cell)| match &cell.stored {
+        Some(stored) => CellInfo {
+            temperature_sent: planned.info.temperature_sent && stored.info.temperature_sent,
+            repriced: stored.info.repriced || cell.repriced,
+            ..planned.info.clone()
+        },
+        None => planned.info.clone(),
+    });
+    let (ids, infos) = (plan.cells.iter().map(|cell| cell.job.id), infos.collect::<Vec<_>>());
+    let rows = archive.atomically(|| archive.set_cells(sweep, ids.zip(&infos)))?;
+    for cell in &edits.cells {
+        let score = |Stale { place, .. }: &Stale, result: &mut InstanceResult, trace: &mut Trace| {
+            let benchmark = plan.benchmark_of(place.cell);
+            let item = benchmark.items.item_in_run(place.position, place.run);
+            align(result, trace, &item, plan.scorer_identity(place.cell, &item));
+            assert!(
+                replay(&*benchmark.scorer, &item, result, trace),
+                "a scorer that needs no call asks for none"
+            );
+            done(*place, result);
+        };
+        update(archive, sweep, &cell.to_rescore, |stale| stale.row, score)?;
+    }
+    archive.set_simulated(sweep, plan.simulated || holds_simulated_replies(archive, &rows)?)?;
+    Ok(rows)
+}
+
+/// Changes stored results a few at a time, and writes those that differ.
+pub fn update<T>(
+    archive: &Archive,
+    sweep: SweepId,
+    entries: &[T],
+    row: impl Fn(&T) -> ResultRow,
+    mut change: impl FnMut(&T, &mut InstanceResult, &mut Trace),
+) -> Result<()> {
+    const AT_ONCE: usize = 100;
+    for entries in entries.chunks(AT_ONCE) {
+        let mut changed = Vec::new();
+        for entry in entries {
+            let before = (archive.result(row(entry))?, archive.trace(row(entry))?);
+            let mut after = before.clone();
+            change(entry, &mut after.0, &mut after.1);
+            changed.extend((after != before).then(|| (row(entry), after)));
+        }
+        if !changed.is_empty() {
+            archive.atomically(|| {
+                changed
+                    .iter()
+                    .try_for_each(|(row, (result, trace))| archive.replace_result(*row, result, trace))?;
+                archive.touch(sweep)
             })?;
-        archive.move_results(&moves)?;
-        if earlier.repriced || (repriced && !stale.is_empty()) {
-            archive.note_repriced(row)?;
-        }
-        for (row, place, needs_marking) in stale {
-            match refresh(archive, plan, row, place, needs_marking)? {
-                Some(result) if counts(&result) => done(place, &result),
-                Some(_) => {}
-                None => to_grade.push(row),
-            }
         }
     }
-    archive.set_simulated(sweep.id, plan.simulated || holds_simulated_replies(archive, &rows)?)?;
-    Ok(Reconciled { rows, to_grade })
+    Ok(())
 }
 
 /// A cell has one address for each model, so one of its results speaks for all.
@@ -162,84 +125,11 @@ fn holds_simulated_replies(archive: &Archive, cells: &[CellRow]) -> Result<bool>
         }
         Content::Program { .. } => false,
     };
-    let mut found = false;
-    for cell in cells {
-        let first = "cell = ? AND position IS NOT NULL AND outcome != 'failed' LIMIT 1";
-        archive.each_result_where(first, [cell.0], |row, _| {
-            let trace = archive.trace(row)?;
-            found |= trace.calls.iter().chain(&trace.grading).any(is_simulated);
-            Ok(())
-        })?;
-    }
-    Ok(found)
-}
-
-/// Puts the results' replies back in a cache that may have lost them, so that a replay finds the same ones.
-pub async fn restock(archive: &Archive, store: &dyn Store, sweep: SweepId, rows: &[ResultRow]) -> Result<()> {
-    let put_back = async |TracedCall { key, content, worker, .. }| {
-        // Nobody holds this lease, and nothing is booked for it.
-        let account =
-            Account { cell: CellId::random(), model: String::new(), purpose: Purpose::Method, priced: true };
-        let lease =
-            Lease { id: LeaseId::next(worker), key, sweep, holder: worker, reservation: Usd::ZERO, account };
-        let (asked_by, billed, service) = (InstanceId::random(), Usd::ZERO, Service::Live);
-        let record = Record { content, asked_by, billed, service, worker };
-        let settlement = Settlement {
-            lease: &lease,
-            epoch: Epoch::random(),
-            bill: Bill::Nothing,
-            record: Some(&record),
-            waiter: None,
-        };
-        retry_until_available(|| store.settle(&settlement)).await
-    };
-    for &row in rows {
-        join_all(archive.trace(row)?.calls.into_iter().map(put_back)).await;
-    }
-    Ok(())
-}
-
-/// Brings a result up to the plan's gold, scorer and prices. `None` means that it must be graded again.
-fn refresh(
-    archive: &Archive,
-    plan: &Plan,
-    row: ResultRow,
-    place: Place,
-    needs_marking: bool,
-) -> Result<Option<InstanceResult>> {
-    let (mut result, mut trace) = (archive.result(row)?, archive.trace(row)?);
-    let item = plan.benchmark_of(place.cell).items.item(place.position);
-    if needs_marking {
-        if item.scorer == Scorer::Model {
-            // It is replayed from the cache, and the new result takes this one's place.
-            return Ok(None);
-        }
-        (result.target, result.task) = (item.target.into(), item.task.map(String::from));
-        result.scorer = plan.scorer_name(place.cell, item.scorer);
-        trace.grading.clear();
-        if result.outcome != Outcome::Failed {
-            mark(&mut result, item.scorer, &trace);
+    for &cell in cells {
+        let trace = archive.any_scored_result(cell)?.map(|row| archive.trace(row)).transpose()?;
+        if trace.is_some_and(|trace| trace.calls.iter().chain(&trace.grading).any(is_simulated)) {
+            return Ok(true);
         }
     }
-    let (cell, before) = (&plan.cells[place.cell], whole_cost(&result));
-    for call in &mut trace.calls {
-        let lane =
-            if call.role == evalmill_strategies::Role::Solver { cell.job.solver } else { cell.job.judge };
-        let model = plan.model(lane).filter(|_| call.model.is_some());
-        call.cost = list_cost(&call.content, model.and_then(|model| model.price.as_ref()));
-        call.model = model.map(|model| model.id());
-    }
-    add_up(&mut result, &trace);
-    // What it paid for itself keeps its share of the new cost.
-    let share = match before {
-        Usd::ZERO => result.paid.calls as f64 / trace.calls.len().max(1) as f64,
-        _ => result.paid.cost.dollars() / before.dollars(),
-    };
-    result.paid.cost = whole_cost(&result).times(share);
-    archive.put_result(&result, &trace)?;
-    Ok(Some(result))
-}
-
-fn whole_cost(result: &InstanceResult) -> Usd {
-    result.effort.cost + result.task_effort.map_or(Usd::ZERO, |effort| effort.cost)
+    Ok(false)
 }

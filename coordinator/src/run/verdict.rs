@@ -9,7 +9,7 @@ use crate::exit::Exit;
 use evalmill_archive::State;
 use evalmill_sweep::Plan;
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Ending {
     Finished,
     /// The instances of a pilot are done, and the rest were not asked for.

@@ -8,6 +8,7 @@ use evalmill_base::job::{CellPlan, LaneId};
 use evalmill_base::problem::Problem;
 use evalmill_base::provider::Sampling;
 use evalmill_benchmarks::DataSource;
+use evalmill_benchmarks::score::scorers;
 use evalmill_shared::member::Lane;
 use evalmill_strategies::method_hash;
 use evalmill_strategies::{Built, Needs};
@@ -98,7 +99,7 @@ impl Builder<'_> {
                 )));
             }
             let grader = entry.judge.as_deref().map(|judge| self.judge(judge)).transpose().map_err(at)?;
-            benchmarks.push(PlannedBenchmark { items, grader });
+            benchmarks.push(PlannedBenchmark { scorer: scorers::of_entry(&entry), items, grader });
             built.push(methods);
         }
         Ok((benchmarks, built))
@@ -177,7 +178,8 @@ impl Builder<'_> {
         let judge = judge.map_err(|problem| problem.at(method.place(self.source, "judge")))?;
         let calls = conversations::estimate(&spec.name, built, items);
         let calls = calls.map_err(|problem| problem.at(method.place(self.source, "name")))?;
-        let programs = needs.programs.then(|| self.models.add_lane(Lane::Programs));
+        let programs =
+            (needs.programs || planned.scorer.needs().programs).then(|| self.models.add_lane(Lane::Programs));
         let (solving, judging) = (self.models.model(solver), self.models.model(judge));
         let hash = method_hash(&spec.name, built);
         let material = (items.label(), items.kind(), items.material_hash(needs));

@@ -28,15 +28,25 @@ pub struct Guess {
     pub seconds: [f64; 3],
 }
 
+fn question_tokens(plan: &Plan, index: usize) -> u64 {
+    let (needs, items) = (plan.cells[index].needs, &plan.benchmark_of(index).items);
+    let sampled = items.len().min(SAMPLED_ITEMS);
+    let bytes = |position| serde_json::to_vec(&items.task(position, needs)).map_or(0, |task| task.len());
+    ((0..sampled).map(bytes).sum::<usize>() / sampled.max(1) / BYTES_PER_TOKEN) as u64
+}
+
+/// Guesses what the judge is billed for scoring one solution of a cell, where it has a price.
+pub fn grading(plan: &Plan, index: usize) -> Option<Usd> {
+    let benchmark = plan.benchmark_of(index);
+    let judge = plan.model(benchmark.grader?)?;
+    let fresh_input = question_tokens(plan, index) + PROMPT_TOKENS[1] + REPLY_TOKENS[1];
+    let usage = Usage { fresh_input, output: output(judge, 1, true), ..Usage::default() };
+    Some(judge.price.as_ref()?.billed(&usage, judge.service).times(benchmark.scorer.needs().calls.into()))
+}
+
 pub fn guess(plan: &Plan, index: usize) -> Guess {
     let (cell, benchmark) = (&plan.cells[index], plan.benchmark_of(index));
-    let sampled = benchmark.items.len().clamp(1, SAMPLED_ITEMS);
-    let bytes = |position| {
-        serde_json::to_vec(&benchmark.items.task(position, cell.needs)).map_or(0, |task| task.len())
-    };
-    let question = ((0..sampled.min(benchmark.items.len())).map(bytes).sum::<usize>()
-        / sampled
-        / BYTES_PER_TOKEN) as u64;
+    let question = question_tokens(plan, index);
     let calls = cell.calls;
     let judged_share = f64::from(calls.typical_judged) / f64::from(calls.typical.max(1));
     let model = |lane| plan.model(lane).into_iter();
@@ -48,7 +58,13 @@ pub fn guess(plan: &Plan, index: usize) -> Guess {
         let parts = model(cell.job.solver)
             .map(|model| (model, count * (1.0 - judged_share), false))
             .chain(model(cell.job.judge).map(|model| (model, count * judged_share, true)))
-            .chain(benchmark.grader.into_iter().flat_map(model).map(|model| (model, 1.0, true)));
+            .chain(
+                benchmark
+                    .grader
+                    .into_iter()
+                    .flat_map(model)
+                    .map(|model| (model, benchmark.scorer.needs().calls.into(), true)),
+            );
         let (mut calls, mut tokens, mut dollars) = (0.0, 0.0, Some(Usd::ZERO));
         for (model, count, verdict) in parts {
             let usage =

@@ -9,7 +9,8 @@ use evalmill_base::method::PromptVersion;
 use evalmill_base::money::Usd;
 use evalmill_base::problem::Problem;
 use evalmill_base::provider::{Model, ProviderTable};
-use evalmill_benchmarks::score::Scorer;
+use evalmill_benchmarks::Item;
+use evalmill_benchmarks::score::scorers::Scorer;
 use evalmill_benchmarks::{Benchmark, BenchmarkEntry, DataSource};
 use evalmill_shared::member::Lane;
 use evalmill_strategies::{CallEstimate, Needs};
@@ -56,6 +57,9 @@ pub fn dollars(text: &str) -> Result<Usd, String> {
 }
 
 pub struct Plan {
+    /// The sweep file's absolute path, and the flags that it was read with.
+    pub file: std::path::PathBuf,
+    pub overrides: Overrides,
     /// With `-sim` where it is simulated.
     pub name: String,
     pub simulated: bool,
@@ -74,7 +78,8 @@ pub struct Plan {
 
 pub struct PlannedBenchmark {
     pub items: Benchmark,
-    /// The model that grades open answers.
+    pub scorer: Arc<dyn Scorer>,
+    /// The model that the scorer calls.
     pub grader: Option<LaneId>,
 }
 
@@ -185,6 +190,8 @@ impl Plan {
         };
         let seed = file.seed;
         Ok(Self {
+            file: std::path::absolute(path).unwrap_or_else(|_| path.into()),
+            overrides: overrides.clone(),
             name,
             simulated,
             seed,
@@ -209,11 +216,13 @@ impl Plan {
         &self.benchmarks[self.cells[cell].benchmark]
     }
 
-    /// How an item is scored, as a result records it. A result that was scored another way is scored again.
-    pub fn scorer_name(&self, cell: usize, scorer: Scorer) -> String {
-        match self.benchmark_of(cell).grader.and_then(|lane| self.model(lane)) {
-            Some(grader) if scorer == Scorer::Model => format!("{scorer}:{}", grader.id()),
-            _ => scorer.to_string(),
-        }
+    /// Names how an item is scored, as a result records it. A result that was scored another way is scored again.
+    pub fn scorer_identity(&self, cell: usize, item: &Item<'_>) -> String {
+        let PlannedBenchmark { scorer, grader, .. } = self.benchmark_of(cell);
+        let judge = grader.and_then(|lane| self.model(lane)).map(|model| match &model.settings.revision {
+            Some(revision) => format!(":{}@{revision}", model.id()),
+            None => format!(":{}", model.id()),
+        });
+        scorer.identity(item) + &judge.unwrap_or_default()
     }
 }

@@ -7,7 +7,6 @@ use anyhow::Result;
 use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
 use minijinja::{Value, context};
-use rusqlite::params;
 use serde::Deserialize;
 
 use super::instances::{self, PAGE_SIZE, Pager};
@@ -19,12 +18,7 @@ use evalmill_report::{Comparison, pick_cell, pick_pair, shown};
 use evalmill_stats::p_shown;
 use evalmill_stats::paired::Test;
 
-/// The instances that both cells have scored. A failed one is no evidence either way.
-const PAIRS: &str = "results a JOIN results b ON b.cell = ?2 AND b.position = a.position AND b.run = a.run \
-    WHERE a.cell = ?1 AND a.position IS NOT NULL AND a.outcome != 'failed' AND b.outcome != 'failed'";
-
-/// A pair's quarter of the two-by-two table, as an index into [`QUARTERS`].
-const QUARTER: &str = "2 * (a.outcome != 'correct') + (b.outcome != 'correct')";
+/// The quarters of the two-by-two table, in the archive's order.
 const QUARTERS: [&str; 4] = ["both", "only_a", "only_b", "neither"];
 
 #[derive(Default, Deserialize)]
@@ -99,35 +93,16 @@ fn test(comparison: &Comparison) -> Value {
 }
 
 fn pairs(archive: &Archive, sweep: &Sweep, [a, b]: [&Cell; 2], wanted: &Wanted) -> Result<Value> {
-    let mut counts = [0; 4];
-    let mut query =
-        archive.connection().prepare(&format!("SELECT {QUARTER}, count(*) FROM {PAIRS} GROUP BY 1"))?;
-    for count in
-        query.query_map([a.row.0, b.row.0], |row| Ok((row.get::<_, u8>(0)?, row.get::<_, u32>(1)?)))?
-    {
-        let (quarter, count) = count?;
-        counts[usize::from(quarter)] = count;
-    }
+    let counts = archive.count_pairs([a.row, b.row])?;
     let (first, last) = wanted.correct.map_or((Correct::OnlyA, Correct::OnlyB), |correct| (correct, correct));
     let pager = Pager::new(counts[first as usize..=last as usize].iter().sum(), wanted.page);
 
-    let mut query = archive.connection().prepare(&format!(
-        "SELECT a.row, b.row FROM {PAIRS} AND {QUARTER} BETWEEN ?3 AND ?4 ORDER BY a.position, a.run LIMIT ?5 OFFSET ?6"
-    ))?;
-    let page = params![a.row.0, b.row.0, first as u8, last as u8, PAGE_SIZE, pager.skipped()];
     let mut rows = Vec::new();
-    for pair in query.query_map(page, |row| Ok([row.get::<_, i64>(0)?, row.get(1)?]))? {
-        let (mut sides, mut question) = (Vec::new(), None);
-        for (cell, row) in [a, b].into_iter().zip(pair?) {
-            archive.each_result_where("row = ?", [row], |id, result| {
-                sides.push(instances::row(sweep, cell, &result));
-                if question.is_none() {
-                    question = Some(instances::question(archive, id)?);
-                }
-                Ok(())
-            })?;
-        }
-        rows.push(context! { question, sides });
+    for [first, second] in
+        archive.pairs([a.row, b.row], first as u8..=last as u8, PAGE_SIZE, pager.skipped())?
+    {
+        let side = |cell, row| anyhow::Ok(instances::row(sweep, cell, &archive.result(row)?));
+        rows.push(context! { question => instances::question(archive, first)?, sides => vec![side(a, first)?, side(b, second)?] });
     }
 
     let link = |correct: &str, page: &str| {

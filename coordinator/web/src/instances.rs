@@ -9,21 +9,17 @@ use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
 use evalmill_base::problem::Problem;
 use minijinja::{Value, context};
-use rusqlite::params;
 use serde::Deserialize;
 
 use super::links;
 use super::reader::Reader;
 use super::render::{self, Page, excerpt};
-use evalmill_archive::{Archive, Cell, InstanceResult, Outcome, ResultRow, Sweep, Word};
+use evalmill_archive::{Archive, Cell, InstanceResult, NOT_CORRECT, Outcome, ResultRow, Sweep, Word};
 use evalmill_report::{pick_cell, shown};
 
 pub const PAGE_SIZE: u32 = 50;
 const MOST_QUESTION_CHARS: usize = 160;
 const MOST_ANSWER_CHARS: usize = 60;
-
-/// Every outcome but `correct`.
-const NOT_CORRECT: &str = "not_correct";
 
 /// An empty field filters nothing.
 #[derive(Default, Deserialize)]
@@ -87,31 +83,22 @@ fn values(reader: &Reader, name: &str, filter: &Filter) -> Result<Value> {
 
 /// One page of what the filter lets through: cell by cell, each in the sweep's order.
 fn matches(archive: &Archive, sweep: &Sweep, cells: &[Cell], filter: &Filter) -> Result<(Pager, Vec<Value>)> {
-    const CONDITION: &str = "cell = ?1 AND position IS NOT NULL \
-        AND (?2 = '' OR outcome = ?2 OR (?2 = 'not_correct' AND outcome != 'correct')) AND (?3 = '' OR task = ?3) \
-        AND (?4 = '' OR instr(lower(concat_ws(char(10), item, answer, target, error)), lower(?4)))";
-    let (outcome, task, search) = (&filter.outcome, &filter.task, filter.search.trim());
-    let mut count =
-        archive.connection().prepare(&format!("SELECT count(*) FROM results WHERE {CONDITION}"))?;
-    let counts = cells
-        .iter()
-        .map(|cell| count.query_row(params![cell.row.0, outcome, task, search], |row| row.get(0)));
-    let counts = counts.collect::<Result<Vec<u32>, _>>()?;
+    let wanted = evalmill_archive::Filter {
+        outcome: &filter.outcome,
+        task: &filter.task,
+        search: filter.search.trim(),
+    };
+    let counts =
+        cells.iter().map(|cell| archive.count_filtered(cell.row, wanted)).collect::<Result<Vec<_>>>()?;
     let pager = Pager::new(counts.iter().sum(), filter.page);
 
     let (mut rows, mut skip) = (Vec::new(), pager.skipped());
     for (cell, count) in cells.iter().zip(counts) {
         let room = PAGE_SIZE - rows.len() as u32;
         if skip < count && room > 0 {
-            let condition = format!("{CONDITION} ORDER BY position, run LIMIT ?5 OFFSET ?6");
-            archive.each_result_where(
-                &condition,
-                params![cell.row.0, outcome, task, search, room, skip],
-                |id, result| {
-                    rows.push(context! { question => question(archive, id)?, ..row(sweep, cell, &result) });
-                    Ok(())
-                },
-            )?;
+            for (id, result) in archive.filtered(cell.row, wanted, room, skip)? {
+                rows.push(context! { question => question(archive, id)?, ..row(sweep, cell, &result) });
+            }
         }
         skip = skip.saturating_sub(count);
     }
@@ -129,7 +116,7 @@ pub fn row(sweep: &Sweep, cell: &Cell, result: &InstanceResult) -> Value {
         cell => render::cell(cell),
         item => short(&result.item),
         run => result.run,
-        outcome => result.outcome.word(),
+        outcome => result.outcome().word(),
         answer => result.answer.as_ref().map(short),
         error => result.error.as_ref().map(short),
         target => short(&result.target),

@@ -4,24 +4,15 @@ use anyhow::Result;
 use evalmill_base::job::Content;
 use evalmill_base::problem::Problem;
 use evalmill_strategies::{Duel, Finish, ProgramOutcome, Scope, Selection};
-use rusqlite::params;
 
 use evalmill_archive::{Archive, Cell, InstanceResult, Trace, TracedCall};
 use evalmill_base::text::{counted, grouped, one_line};
 
-const MOST_ITEMS_SUGGESTED: usize = 5;
+const MOST_ITEMS_SUGGESTED: u32 = 5;
 
 pub fn find(archive: &Archive, cell: &Cell, item: &str, run: u32) -> Result<(InstanceResult, Trace)> {
     archive.snapshot(|| {
-        let mut runs = Vec::new();
-        archive.each_result_where(
-            "cell = ? AND item = ? AND position IS NOT NULL",
-            params![cell.row.0, item],
-            |row, result| {
-                runs.push((row, result));
-                Ok(())
-            },
-        )?;
+        let mut runs = archive.results_of_item(cell.row, item)?;
         if let Some(index) = runs.iter().position(|(_, result)| result.run == run) {
             let (row, result) = runs.swap_remove(index);
             return Ok((result, archive.trace(row)?));
@@ -39,11 +30,8 @@ pub fn find(archive: &Archive, cell: &Cell, item: &str, run: u32) -> Result<(Ins
 }
 
 fn known_items(archive: &Archive, cell: &Cell) -> Result<String> {
-    let mut query = archive.connection().prepare(
-        "SELECT DISTINCT item FROM results WHERE cell = ? AND position IS NOT NULL ORDER BY position",
-    )?;
-    let items = query.query_map([cell.row.0], |row| row.get(0).map(|item: String| one_line(&item)))?;
-    let items = items.take(MOST_ITEMS_SUGGESTED).collect::<Result<Vec<_>, _>>()?;
+    let items: Vec<_> =
+        archive.first_items(cell.row, MOST_ITEMS_SUGGESTED)?.iter().map(|item| one_line(item)).collect();
     Ok(match items.is_empty() {
         true => "the cell has no results yet".into(),
         false => format!("its first items are {}; `evalmill export` lists them all", items.join(", ")),

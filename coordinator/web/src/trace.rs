@@ -7,7 +7,6 @@ use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
 use evalmill_strategies::Duel;
 use minijinja::{Value, context};
-use rusqlite::params;
 use serde::Deserialize;
 
 use super::links;
@@ -54,7 +53,7 @@ fn values(reader: &Reader, name: &str, wanted: &Wanted) -> Result<Value> {
         solution => trace.solution.text.as_str(),
         phases => trace.notes.phases.iter().enumerate().map(phase).collect::<Value>(),
         sections => sections.iter().map(section).collect::<Value>(),
-        outcome => result.outcome.word(),
+        outcome => result.outcome().word(),
         calls => result.effort.calls,
         tokens => result.effort.input_tokens + result.effort.output_tokens,
         cost => shown::money(cell.info.priced().then_some(result.effort.cost)),
@@ -80,21 +79,16 @@ fn same_item(
 ) -> Result<Vec<Value>> {
     let mut others = Vec::new();
     for cell in cells.iter().filter(|cell| cell.info.benchmark == own.info.benchmark) {
-        let place = params![cell.row.0, shown.position as i64, shown.run, cell.row == own.row];
-        archive.each_result_where(
-            "cell = ? AND position = ? AND (run = ? OR ?) ORDER BY run",
-            place,
-            |_, result| {
-                others.push(context! {
-                    cell => render::cell(cell),
-                    run => result.run,
-                    outcome => result.outcome.word(),
-                    link => links::trace(sweep, cell, &result.item, result.run),
-                    current => cell.row == own.row && result.run == shown.run,
-                });
-                Ok(())
-            },
-        )?;
+        let results = archive.results_at(cell.row, shown.position)?.into_iter().map(|(_, result)| result);
+        for result in results.filter(|result| result.run == shown.run || cell.row == own.row) {
+            others.push(context! {
+                cell => render::cell(cell),
+                run => result.run,
+                outcome => result.outcome().word(),
+                link => links::trace(sweep, cell, &result.item, result.run),
+                current => cell.row == own.row && result.run == shown.run,
+            });
+        }
     }
     Ok(others)
 }

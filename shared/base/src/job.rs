@@ -199,6 +199,8 @@ pub struct CallRef {
     pub wave: u32,
     pub role: Role,
     pub scope: Scope,
+    /// The model that answered, or the lane of programs.
+    pub lane: LaneId,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -209,6 +211,13 @@ pub struct InstanceReport {
     /// The calls that were answered, in the order in which the method asked.
     pub calls: Vec<CallRef>,
     pub seconds: f64,
+}
+
+impl InstanceReport {
+    /// Reports on an instance that stopped before it made any call.
+    pub fn halted(id: InstanceId, halt: Halt) -> Self {
+        Self { id, outcome: Err(halt), notes: Notes::default(), calls: Vec::new(), seconds: 0.0 }
+    }
 }
 
 #[cfg(test)]

@@ -163,6 +163,8 @@ pub struct Request {
     /// Tells repeated duels apart, unless temperature 0 is really sent and honoured.
     pub repeat: u32,
     pub role: Role,
+    /// One of the sweep's models, in place of the one that `role` picks.
+    pub model: Option<crate::job::LaneId>,
     pub scope: Scope,
 }
 

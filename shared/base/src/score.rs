@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::method::Finish;
 use crate::named::Word;
 
 /// The metric of a scorer that says right or wrong: 1 or 0.
@@ -38,6 +39,13 @@ pub struct Score {
     pub name: String,
     pub value: f64,
     pub bounds: Bounds,
+}
+
+impl Score {
+    /// Gives the value as a share of its range, from 0 to 1.
+    pub fn share(&self) -> f64 {
+        (self.value - self.bounds.0) / (self.bounds.1 - self.bounds.0)
+    }
 }
 
 /// An instance's scores, in the order in which its scorer gave them.
@@ -81,12 +89,14 @@ impl Scores {
     }
 }
 
-/// How an instance ended. The six do not overlap.
+/// A status and its scores in one word, as reports count them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     Correct,
     Wrong,
+    /// It was answered, and its scorer does not say right or wrong.
+    Answered,
     NoAnswer,
     /// The reply was cut off before any answer.
     Truncated,
@@ -95,10 +105,54 @@ pub enum Outcome {
     Failed,
 }
 
+impl Outcome {
+    pub fn of(status: Status, scores: &Scores) -> Self {
+        match (status, scores.correct()) {
+            (Status::Failed, _) => Self::Failed,
+            (_, Some(true)) => Self::Correct,
+            (Status::Answered, Some(false)) => Self::Wrong,
+            (Status::Answered, None) => Self::Answered,
+            (Status::NoAnswer, _) => Self::NoAnswer,
+            (Status::Truncated, _) => Self::Truncated,
+            (Status::Refused, _) => Self::Refused,
+        }
+    }
+
+    pub fn status(self) -> Status {
+        match self {
+            Self::Correct | Self::Wrong | Self::Answered => Status::Answered,
+            Self::NoAnswer => Status::NoAnswer,
+            Self::Truncated => Status::Truncated,
+            Self::Refused => Status::Refused,
+            Self::Failed => Status::Failed,
+        }
+    }
+
+    /// The scores that it stands for where the scorer says only right or wrong.
+    pub fn scores(self) -> Scores {
+        match self {
+            Self::Answered | Self::Failed => Scores::default(),
+            _ => Scores::right_or_wrong(self == Self::Correct),
+        }
+    }
+}
+
+impl Status {
+    /// The status of a reply that holds no answer.
+    pub fn unanswered(finish: Finish) -> Self {
+        match finish {
+            Finish::Complete => Self::NoAnswer,
+            Finish::Truncated => Self::Truncated,
+            Finish::Refused => Self::Refused,
+        }
+    }
+}
+
 impl Word for Outcome {
     const WORDS: &'static [(Self, &'static str)] = &[
         (Self::Correct, "correct"),
         (Self::Wrong, "wrong"),
+        (Self::Answered, "answered"),
         (Self::NoAnswer, "no_answer"),
         (Self::Truncated, "truncated"),
         (Self::Refused, "refused"),

@@ -16,7 +16,7 @@ fn three_turns(replies: [(&str, Finish); 3]) -> (Vec<(Step, Request)>, Solution)
     let built = method("plain", json!({}));
     let turns = vec!["And with 4 boxes?".into(), "And 5?".into()];
     let conversation = Conversation { system: Some("Be brief.".into()), history: history(), turns };
-    let mut run = Run::new(built.strategy.clone(), Task { conversation, ..task_for(&built) }, 1);
+    let mut run = Execution::solve(built.strategy.clone(), Task { conversation, ..task_for(&built) }, 1);
     let mut calls = Vec::new();
     loop {
         match run.advance() {

@@ -121,7 +121,7 @@ pub fn play_until(
     mut model: impl FnMut(&Call) -> Option<Given>,
 ) -> Option<Trace> {
     let question = task.question.clone();
-    let mut run = Run::new(built.strategy.clone(), task, seed);
+    let mut run = Execution::solve(built.strategy.clone(), task, seed);
     let (mut calls, mut waves) = (Vec::new(), 0);
     loop {
         match run.advance() {

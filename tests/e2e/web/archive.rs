@@ -5,7 +5,7 @@ use std::path::Path;
 use evalmill_answers::{AnswerFormat, Question};
 use evalmill_archive::{
     Archive, CellInfo, CellRow, Effort, InstanceResult, Manifest, Outcome, Paid, RunLock, State, Trace,
-    TracedCall, Word,
+    TracedCall,
 };
 use evalmill_base::call::{Completion, Prompt};
 use evalmill_base::ids::{CallKey, CellId, ContentHash, MemberId, SweepId};
@@ -17,6 +17,14 @@ use evalmill_strategies::{Duel, Notes, Selection, Solution, Step};
 /// Markup, a template, a metric's label, an address and a terminal's escape, all at once.
 pub const AWKWARD: &str = "</pre></title><img id=\"planted\" src=x>{{ 7*7 }} a\\\"} ?&#%/+'\u{1b}[2J";
 
+const SIX_OUTCOMES: [Outcome; 6] = [
+    Outcome::Correct,
+    Outcome::Wrong,
+    Outcome::NoAnswer,
+    Outcome::Truncated,
+    Outcome::Refused,
+    Outcome::Failed,
+];
 const CENT: Usd = Usd::from_nanos(10_000_000);
 
 /// A running sweep of two cells, `cot` and `arca`. Each instance costs a cent.
@@ -53,7 +61,7 @@ impl Written {
     pub fn add(&self, positions: std::ops::Range<usize>) {
         let add = || {
             for position in positions.clone() {
-                self.put(0, position, Outcome::WORDS[position % 6].0);
+                self.put(0, position, SIX_OUTCOMES[position % 6]);
                 self.put(1, position, if position % 4 == 0 { Outcome::Wrong } else { Outcome::Correct });
             }
             let charges =
@@ -102,7 +110,8 @@ impl Written {
             question_hash: ContentHash::of(&position),
             scorer: "number".into(),
             target: text("42"),
-            outcome,
+            status: outcome.status(),
+            scores: outcome.scores(),
             answer: Some(text(if outcome == Outcome::Correct { "42" } else { "41" })),
             rule: None,
             error: (outcome == Outcome::Failed).then(|| text("HTTP 400")),
@@ -154,6 +163,7 @@ impl Written {
         };
         let trace = Trace {
             question: Question::new(text("What is 6 times 7?"), AnswerFormat::Number),
+            conversation: Default::default(),
             solution: Solution { text: text("The final answer is 42"), ..Solution::default() },
             notes,
             calls: steps.iter().map(call).collect(),

@@ -39,7 +39,6 @@ impl Sample {
     pub fn of(infos: &[CellInfo]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let archive = Archive::create(folder.path()).unwrap();
-        archive.connection().pragma_update(None, "synchronous", "OFF").unwrap();
         let id = SweepId::random();
         archive.add_sweep(id, "march-sim", true, false).unwrap();
         archive
@@ -68,7 +67,8 @@ impl Sample {
             question_hash: ContentHash::of(&position),
             scorer: "number".into(),
             target: "7".into(),
-            outcome,
+            status: outcome.status(),
+            scores: outcome.scores(),
             answer: None,
             rule: None,
             error: None,
@@ -81,8 +81,10 @@ impl Sample {
         };
         change(&mut result);
         let question = Question::new("3 + 4?", AnswerFormat::Number);
-        let (solution, notes, calls, grading) = Default::default();
-        self.archive.put_result(&result, &Trace { question, solution, notes, calls, grading }).unwrap();
+        let (conversation, solution, notes, calls, grading) = Default::default();
+        self.archive
+            .put_result(&result, &Trace { question, conversation, solution, notes, calls, grading })
+            .unwrap();
     }
 
     pub fn pay(&self, cell: CellId, purpose: Purpose, calls_paid: i64, spent: Option<Usd>) {

@@ -150,14 +150,12 @@ impl<'a> Bookkeeper<'a> {
 
 /// One transaction on the archive. A full disk is waited out, since giving up would strand paid work.
 pub async fn write<T>(archive: &Archive, change: impl Fn() -> Result<T>) -> Result<T> {
-    use rusqlite::ErrorCode::{DatabaseBusy, DiskFull, SystemIoFailure};
     loop {
         let error = match archive.atomically(&change) {
             Ok(value) => return Ok(value),
             Err(error) => error,
         };
-        let code = error.downcast_ref::<rusqlite::Error>().and_then(rusqlite::Error::sqlite_error_code);
-        if !matches!(code, Some(DiskFull | SystemIoFailure | DatabaseBusy)) {
+        if !evalmill_archive::may_pass(&error) {
             return Err(error);
         }
         warn_now_and_then(&Unavailable { service: "the archive", reason: format!("{error:#}") });

@@ -1,4 +1,4 @@
-//! Drives a method in waves: run it until it waits, answer everything that it asked, run it again.
+//! Drives a method or a scorer in waves: run it until it waits, answer everything that it asked, run it again.
 //!
 //! The order of a trace therefore never depends on which reply came first, and between two waves nothing is
 //! in flight, so an instance can park there.
@@ -11,6 +11,7 @@ use futures::channel::oneshot;
 use futures::future::BoxFuture;
 
 use crate::{Ask, Context, Fault, Notes, ProgramOutcome, Reply, Solution, Step, Strategy, Task};
+use evalmill_base::job::Answer;
 
 /// The answer to an [`Ask`].
 #[derive(Clone, Debug, PartialEq)]
@@ -19,28 +20,45 @@ pub enum Given {
     Program(ProgramOutcome),
 }
 
-pub enum Progress {
-    /// Answer all of these, in this order, with [`Run::give`].
-    Wave(Vec<(Step, Ask)>),
-    Done(Result<Solution, Fault>, Notes),
+impl From<Answer> for Given {
+    fn from(answer: Answer) -> Self {
+        match answer {
+            Answer::Reply { text, finish } => Self::Reply(Reply { text, finish }),
+            Answer::Program(outcome) => Self::Program(outcome),
+            Answer::InStore => unreachable!("whoever asks reads the store itself"),
+        }
+    }
 }
 
-/// One instance of a method, part of the way through.
-pub struct Run {
+pub enum Progress<T> {
+    /// Answer all of these, in this order, with [`Execution::give`].
+    Wave(Vec<(Step, Ask)>),
+    Done(T, Notes),
+}
+
+/// Async code over a [`Context`], part of the way through.
+pub struct Execution<'a, T> {
     context: Arc<Context>,
-    method: BoxFuture<'static, Result<Solution, Fault>>,
+    method: BoxFuture<'a, T>,
     waiting: Vec<oneshot::Sender<Given>>,
 }
 
-impl Run {
-    pub fn new(strategy: Arc<dyn Strategy>, task: Task, seed: u64) -> Self {
+impl Execution<'static, Result<Solution, Fault>> {
+    /// Starts a method on a task.
+    pub fn solve(strategy: Arc<dyn Strategy>, task: Task, seed: u64) -> Self {
+        Self::new(seed, |context| async move { strategy.solve(&context, &task).await })
+    }
+}
+
+impl<'a, T> Execution<'a, T> {
+    /// Starts any code that waits only on its context.
+    pub fn new<F: Future<Output = T> + Send + 'a>(seed: u64, code: impl FnOnce(Arc<Context>) -> F) -> Self {
         let context = Arc::new(Context::new(seed));
-        let own = context.clone();
-        let method = Box::pin(async move { strategy.solve(&own, &task).await });
-        Self { context, method, waiting: Vec::new() }
+        Self { method: Box::pin(code(context.clone())), context, waiting: Vec::new() }
     }
 
-    pub fn advance(&mut self) -> Progress {
+    /// Runs the code until it ends or waits.
+    pub fn advance(&mut self) -> Progress<T> {
         let woken = Arc::new(Woken(AtomicBool::new(true)));
         let waker = Waker::from(woken.clone());
         // Large joins yield part of the way through; they wake themselves to go on.

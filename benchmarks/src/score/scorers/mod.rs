@@ -1,0 +1,85 @@
+//! Scorers: async code that turns a solution into named scores.
+//!
+//! A scorer reaches models and the sandbox through the same [`Context`] as a method, so its calls are cached,
+//! limited, budgeted and resumed like any other. It runs in the coordinator, and runs again from the top after an
+//! interruption. Most ask for nothing.
+
+mod answer;
+mod model;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use evalmill_base::method::Solution;
+use evalmill_base::score::{Scores, Status};
+use evalmill_strategies::{Context, Fault};
+
+use super::Scorer as Kind;
+use crate::Item;
+
+#[async_trait]
+pub trait Scorer: Send + Sync {
+    /// Names all that shapes its scores of this item, the gold apart. A stored result that was scored under another
+    /// identity is scored again.
+    fn identity(&self, item: &Item<'_>) -> String {
+        item.scorer.to_string()
+    }
+
+    /// Says what it asks of its context for one solution.
+    fn needs(&self) -> ScorerNeeds {
+        ScorerNeeds::default()
+    }
+
+    /// Scores one solution. A fault fails that instance, and keeps its solution for another try.
+    async fn score(&self, ctx: &Context, item: &Item<'_>, solution: &Solution) -> Result<Scored, Fault>;
+}
+
+/// What a scorer asks of its context.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ScorerNeeds {
+    /// How many model calls it usually makes. They go to the benchmark's `judge` unless they name another model.
+    pub calls: u32,
+    pub programs: bool,
+}
+
+/// What a scorer makes of a solution.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scored {
+    pub status: Status,
+    pub scores: Scores,
+    /// The answer that it read in the reply, and the rule that found it.
+    pub answer: Option<(String, &'static str)>,
+}
+
+impl Scored {
+    /// Gives scores to a whole reply, from which no answer is extracted.
+    pub fn whole(solution: &Solution, scores: Scores) -> Self {
+        let is_answered = solution.finish == Default::default() && !solution.text.trim().is_empty();
+        let status = if is_answered { Status::Answered } else { Status::unanswered(solution.finish) };
+        Self { status, scores, answer: None }
+    }
+}
+
+/// Finds the scorer of a kind, if its name and an item's gold are all that it needs.
+pub fn of_kind(kind: Kind) -> Option<Arc<dyn Scorer>> {
+    Some(match kind {
+        Kind::None => Arc::new(NoScorer),
+        Kind::Model => Arc::new(model::ModelGrader),
+        _ => Arc::new(answer::AnswerMatch),
+    })
+}
+
+/// Builds the scorer of a benchmark's entry.
+pub fn of_entry(entry: &crate::BenchmarkEntry) -> Arc<dyn Scorer> {
+    entry.scorer.and_then(of_kind).unwrap_or_else(|| Arc::new(answer::AnswerMatch))
+}
+
+/// Collects replies and gives no scores.
+struct NoScorer;
+
+#[async_trait]
+impl Scorer for NoScorer {
+    async fn score(&self, _: &Context, _: &Item<'_>, solution: &Solution) -> Result<Scored, Fault> {
+        Ok(Scored::whole(solution, Scores::default()))
+    }
+}

@@ -1,0 +1,10 @@
+-- From format 1 to format 2. It only adds, so it takes no longer for a large archive than for a small one.
+
+-- JSON: Scores. NULL where they follow from `outcome`, as they do for every scorer that says only right or wrong.
+ALTER TABLE results ADD COLUMN scores TEXT;
+
+-- What to do about `reason`.
+ALTER TABLE sweeps ADD COLUMN remedy TEXT;
+
+-- JSON: Origin
+ALTER TABLE sweeps ADD COLUMN origin TEXT;

@@ -1,0 +1,191 @@
+//! Feeds the run loop with events, and carries out its actions.
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use evalmill_archive::{Archive, CellRow, Live, TracedCall};
+use evalmill_base::ids::InstanceId;
+use evalmill_base::job::{Announcement, Content, InstanceJob, LaneId, Parking, encode};
+use evalmill_base::method::Role;
+use futures::future::LocalBoxFuture;
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+
+use super::Ending;
+use super::assess::{Assessed, Calls};
+use super::books::write;
+use super::display::Display;
+use super::in_flight::Place;
+use super::links::Outgoing;
+use super::run_loop::{Action, Event, RunLoop};
+
+const TICK: Duration = Duration::from_millis(250);
+const TICKS_A_SECOND: u64 = 4;
+
+/// Scorers that wait for calls.
+type Scoring<'a> = FuturesUnordered<LocalBoxFuture<'a, Result<Assessed, (InstanceId, Parking)>>>;
+
+pub struct Driver<'a> {
+    pub run_loop: RunLoop<'a>,
+    pub archive: &'a Archive,
+    /// The archive's row for each of the plan's cells.
+    pub rows: Vec<CellRow>,
+    pub cluster: bool,
+    pub calls: Calls<'a>,
+    pub outbox: mpsc::UnboundedSender<Outgoing>,
+    /// Closes the ledger, and tells the workers.
+    pub closing: CancellationToken,
+    pub noted: Noted,
+}
+
+/// What has been recorded about models and cells, so that it is written only once.
+#[derive(Default)]
+pub struct Noted {
+    served: HashSet<(String, String)>,
+    unsampled: HashSet<CellRow>,
+}
+
+impl<'a> Driver<'a> {
+    pub async fn run(
+        mut self,
+        mut inbox: mpsc::Receiver<Vec<Event<'static>>>,
+        interrupted: CancellationToken,
+    ) -> Result<Ending> {
+        let (mut scoring, mut display) = (Scoring::new(), Display::new(self.calls.plan));
+        let (sweep, mut live, mut tick) = (self.calls.descriptor.sweep, Live::default(), 0u64);
+        let mut ticks = tokio::time::interval(TICK);
+        ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+        loop {
+            let (mut events, mut scored) = (Vec::new(), Vec::new());
+            tokio::select! {
+                Some(arrived) = inbox.recv() => events = arrived,
+                Some(first) = scoring.next() => {
+                    let others = std::iter::from_fn(|| scoring.next().now_or_never().flatten());
+                    for outcome in std::iter::once(first).chain(others) {
+                        match outcome {
+                            Ok(assessed) => scored.push(assessed),
+                            Err((id, parking)) => events.push(Event::ScoringParked(id, parking)),
+                        }
+                    }
+                }
+                () = interrupted.cancelled(), if self.run_loop.is_open() => events.push(Event::End(Ending::Interrupted)),
+                _ = ticks.tick() => {
+                    events.push(Event::Tick);
+                    if self.archive.pause_asked(sweep)? {
+                        events.push(Event::End(Ending::Paused));
+                    }
+                    if tick.is_multiple_of(TICKS_A_SECOND) {
+                        live = self.run_loop.live(self.cluster);
+                        // Only a view of the moment: with the disk full, the next one will do.
+                        let _ = self.archive.set_live(sweep, &live);
+                    }
+                    tick += 1;
+                    display.show(&self.run_loop.progress.cells, &self.run_loop.balance, &live);
+                }
+            }
+            while !events.is_empty() || !scored.is_empty() {
+                let stored = std::mem::take(&mut scored);
+                self.store(&stored).await?;
+                let mut happened: Vec<_> =
+                    stored.iter().map(|done| Event::Stored(done.id, &done.result)).collect();
+                happened.extend(std::mem::take(&mut events));
+                let actions = self.run_loop.handle(Instant::now(), happened);
+                if let Some(ending) = self.perform(actions, &mut scored, &scoring).await? {
+                    self.store(&scored).await?;
+                    return Ok(ending);
+                }
+            }
+        }
+    }
+
+    /// Carries out actions. Results that need no call go to `scored`, and the others to `scoring`.
+    async fn perform(
+        &mut self,
+        actions: Vec<Action>,
+        scored: &mut Vec<Assessed>,
+        scoring: &Scoring<'a>,
+    ) -> Result<Option<Ending>> {
+        let Calls { plan, descriptor, .. } = self.calls;
+        let (mut jobs, mut ending) = (BTreeMap::<LaneId, Vec<_>>::new(), None);
+        let calls = self.calls.clone();
+        let mut score = |mut assessed: Assessed| match assessed.score_without_calls(plan) {
+            true => scored.push(assessed),
+            false => scoring.push(calls.clone().score(assessed).boxed_local()),
+        };
+        for action in actions {
+            match action {
+                Action::Publish(id, place, lane) => {
+                    jobs.entry(lane).or_default().push(encode(&self.job(id, place)))
+                }
+                Action::Score(place, report, records) => {
+                    score(Assessed::reported(plan, place, self.rows[place.cell], report, records));
+                }
+                Action::ScoreStored(id, place) => {
+                    score(Assessed::stored(self.archive, plan, id, place, self.rows[place.cell])?);
+                }
+                Action::FailCall { key, reply_to, halt } => {
+                    let announcement = Announcement { run: descriptor.run, key, outcome: Err(halt) };
+                    // If this is lost, the job comes round again.
+                    let _ = self.calls.store.announce(reply_to, &announcement).await;
+                }
+                Action::MarkStopped(cell, stop) => {
+                    let stop = serde_json::to_value(stop)?;
+                    let mark = || {
+                        self.archive
+                            .set_stop(self.rows[cell], &stop)
+                            .and_then(|()| self.archive.touch(descriptor.sweep))
+                    };
+                    write(self.archive, mark).await?;
+                }
+                Action::Warn(warning) => tracing::warn!("{warning}"),
+                Action::Inform(news) => tracing::info!("{news}"),
+                Action::Close => self.closing.cancel(),
+                Action::Exit(how) => ending = Some(how),
+            }
+        }
+        for outgoing in jobs {
+            // The receiver goes only when the run is over.
+            let _ = self.outbox.send(outgoing);
+        }
+        Ok(ending)
+    }
+
+    fn job(&self, id: InstanceId, place: Place) -> InstanceJob {
+        let (plan, Place { cell, position, run }) = (self.calls.plan, place);
+        let task = plan.benchmark_of(cell).items.task_in_run(position, run, plan.cells[cell].needs);
+        InstanceJob { id, cell: plan.cells[cell].job.clone(), task, draw: self.calls.draw_of(run) }
+    }
+
+    /// Writes results in one transaction, with what their calls show about their models.
+    async fn store(&mut self, results: &[Assessed]) -> Result<()> {
+        if results.is_empty() {
+            return Ok(());
+        }
+        let (mut served, mut unsampled) = (Vec::new(), Vec::new());
+        for Assessed { result, trace, .. } in results {
+            let names = trace.calls.iter().chain(&trace.grading).filter_map(|call| match &call.content {
+                Content::Model { reply, .. } => call.model.clone().zip(reply.served_by.clone()),
+                Content::Program { .. } => None,
+            });
+            served.extend(names.filter(|name| self.noted.served.insert(name.clone())));
+            let left_out = |call: &TracedCall| {
+                call.role == Role::Solver
+                    && matches!(&call.content, Content::Model { prompt, .. } if prompt.temperature.is_none())
+            };
+            if trace.calls.iter().any(left_out) && self.noted.unsampled.insert(result.cell) {
+                unsampled.push(result.cell);
+            }
+        }
+        let (archive, sweep) = (self.archive, self.calls.descriptor.sweep);
+        let change = || {
+            results.iter().try_for_each(|assessed| archive.put_result(&assessed.result, &assessed.trace))?;
+            served.iter().try_for_each(|(model, name)| archive.add_served(sweep, model, name))?;
+            unsampled.iter().try_for_each(|&cell| archive.note_temperature_left_out(cell))?;
+            archive.touch(sweep)
+        };
+        write(archive, change).await
+    }
+}

@@ -1,0 +1,370 @@
+//! The run loop: a state machine that takes events and gives actions.
+//!
+//! It decides what is sent, what is sent again and when the run is over. It does no I/O and reads no clock, so it
+//! is tested with no services. [`super::driver`] feeds it and carries out its actions.
+
+mod parking;
+mod recovery;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::time::{Duration, Instant};
+
+use evalmill_archive::{InstanceResult, Live};
+use evalmill_base::ids::{CallKey, InstanceId, MemberId};
+use evalmill_base::job::{Block, CallJob, Halt, InstanceReport, LaneId, Parking, Record};
+use evalmill_base::money::Usd;
+use evalmill_shared::member::{LaneLoad, RunDescriptor};
+use evalmill_stats::stopping::Stop;
+use evalmill_sweep::{Plan, PlannedCell};
+
+use super::books::Balance;
+use super::in_flight::{Place, Stage};
+use super::links::Survey;
+use super::progress::Progress;
+use super::{Ending, live};
+
+/// Once the last call has landed, how long a closing run waits for the results that it completed.
+const LAST_RESULTS: Duration = Duration::from_millis(500);
+/// Workers hear of a sweep at once, so by now any that can serve this one has said so.
+const WORKERS_EXPECTED: Duration = Duration::from_millis(1_500);
+
+/// Something that has happened to a run.
+pub enum Event<'a> {
+    /// A worker reported on an instance. The records are those of its calls, or `None` where the store has lost one.
+    Reported(InstanceReport, Option<Vec<Record>>),
+    /// An instance's scorer cannot go on for now.
+    ScoringParked(InstanceId, Parking),
+    /// An instance's result is in the archive.
+    Stored(InstanceId, &'a InstanceResult),
+    /// The broker gave up on a message.
+    DeadLetter(DeadLetter),
+    Survey(Survey),
+    Balance(Balance),
+    /// The user asked for the run to end.
+    End(Ending),
+    /// Time has passed.
+    Tick,
+}
+
+pub enum DeadLetter {
+    Instance(InstanceId),
+    Call(Box<CallJob>),
+    Unreadable,
+}
+
+/// Something that the run loop wants done.
+#[derive(Debug)]
+pub enum Action {
+    /// Put an instance on this lane's queue.
+    Publish(InstanceId, Place, LaneId),
+    /// Turn a report into a result, score it and store it.
+    Score(Place, InstanceReport, Vec<Record>),
+    /// Score again the solution that the archive holds, and store the result.
+    ScoreStored(InstanceId, Place),
+    /// Tell whoever waits for a call that it has failed.
+    FailCall {
+        key: CallKey,
+        reply_to: MemberId,
+        halt: Halt,
+    },
+    /// Record that a cell has stopped early.
+    MarkStopped(usize, Stop),
+    Warn(String),
+    Inform(&'static str),
+    /// Close the ledger and tell the workers, so that no new call starts.
+    Close,
+    /// Every call has landed, and the run is over.
+    Exit(Ending),
+}
+
+pub struct RunLoop<'a> {
+    plan: &'a Plan,
+    descriptor: &'a RunDescriptor,
+    pub progress: Progress,
+    pub balance: Balance,
+    started: Instant,
+    now: Instant,
+    actions: Vec<Action>,
+    survey: Survey,
+    ending: Option<Ending>,
+    last_activity: Option<Instant>,
+    blocks: BTreeMap<LaneId, Block>,
+    /// The worst case of a call that the budget had no room for.
+    unaffordable: Option<Usd>,
+    /// Lanes whose batches can be neither submitted nor looked at.
+    stuck: HashSet<LaneId>,
+    /// Lanes that the user has been told have no worker.
+    unserved: HashSet<LaneId>,
+    collecting: Collecting,
+    dead_letters: u64,
+    dead_calls: HashMap<CallKey, u32>,
+    /// The broker connection's number at the last survey that reached it.
+    generation: Option<u64>,
+    /// Since when each lane has had nothing queued and nothing running.
+    idle_since: HashMap<LaneId, Instant>,
+}
+
+/// Whether the run waits only to book a batch.
+enum Collecting {
+    No,
+    Since(Instant),
+    Announced,
+}
+
+impl<'a> RunLoop<'a> {
+    pub fn new(
+        plan: &'a Plan,
+        descriptor: &'a RunDescriptor,
+        progress: Progress,
+        balance: Balance,
+        now: Instant,
+    ) -> Self {
+        Self {
+            plan,
+            descriptor,
+            progress,
+            balance,
+            started: now,
+            now,
+            actions: Vec::new(),
+            survey: Survey::default(),
+            ending: None,
+            last_activity: None,
+            blocks: BTreeMap::new(),
+            unaffordable: None,
+            stuck: HashSet::new(),
+            unserved: HashSet::new(),
+            collecting: Collecting::No,
+            dead_letters: 0,
+            dead_calls: HashMap::new(),
+            generation: None,
+            idle_since: HashMap::new(),
+        }
+    }
+
+    /// Takes in what has happened, and says what to do next.
+    pub fn handle<'e>(&mut self, now: Instant, events: impl IntoIterator<Item = Event<'e>>) -> Vec<Action> {
+        self.now = now;
+        events.into_iter().for_each(|event| self.apply(event));
+        let stops = self.progress.new_stops.drain(..);
+        self.actions.extend(stops.map(|(cell, stop)| Action::MarkStopped(cell, stop)));
+        if self.is_open() {
+            self.advance();
+        } else if self.has_landed() {
+            self.exit();
+        }
+        std::mem::take(&mut self.actions)
+    }
+
+    /// Whether new work may still go out.
+    pub fn is_open(&self) -> bool {
+        self.ending.is_none()
+    }
+
+    fn apply(&mut self, event: Event<'_>) {
+        match event {
+            Event::Reported(report, records) => self.receive(report, records),
+            Event::ScoringParked(id, parking) => self.park(id, parking),
+            Event::Stored(id, result) => {
+                if let Some(place) =
+                    self.progress.dispatcher.in_flight.get_mut(id).map(|instance| instance.place)
+                {
+                    self.progress.record(place, result);
+                    self.progress.dispatcher.take_back(id);
+                }
+            }
+            Event::DeadLetter(letter) => self.dead_letter(letter),
+            Event::Survey(survey) => {
+                self.survey = survey;
+                for lane in self.descriptor.lane_ids() {
+                    let slots = self.loads(lane).map(|load| u32::from(load.slots)).sum();
+                    self.progress.dispatcher.set_slots(lane, slots);
+                }
+                if self.is_open() {
+                    self.send_the_lost();
+                }
+                self.give_up_on_stuck_batches();
+            }
+            Event::Balance(balance) => {
+                if !self.balance.settled {
+                    self.last_activity = Some(self.now);
+                }
+                self.balance = balance;
+                if self.is_open() {
+                    self.wake_the_parked();
+                }
+            }
+            Event::End(ending) if self.is_open() => self.end(ending),
+            Event::End(_) => {}
+            Event::Tick => self.warn_of_unserved_lanes(),
+        }
+    }
+
+    /// Only the first report of an instance that is out counts; copies are dropped here.
+    fn receive(&mut self, report: InstanceReport, records: Option<Vec<Record>>) {
+        let in_flight = &mut self.progress.dispatcher.in_flight;
+        let Some(instance) =
+            in_flight.get_mut(report.id).filter(|instance| instance.stage() == Stage::Solving)
+        else {
+            return;
+        };
+        let place = instance.place;
+        self.idle_since.remove(&instance.lane);
+        self.last_activity = Some(self.now);
+        match (&report.outcome, records) {
+            (Err(Halt::Parked(parking)), _) => self.park(report.id, parking.clone()),
+            // The store lost replies before they reached the archive.
+            (_, None) => self.park(report.id, Parking::Closed),
+            (_, Some(records)) => {
+                in_flight.set_stage(report.id, Stage::Scoring);
+                self.actions.push(Action::Score(place, report, records));
+            }
+        }
+    }
+
+    /// Sends an instance that is in flight to a worker or, if the archive has its solution, to its scorer.
+    fn send(&mut self, id: InstanceId) {
+        let dispatcher = &mut self.progress.dispatcher;
+        let Some(instance) = dispatcher.in_flight.get_mut(id) else { return };
+        let ended = self.balance.batches_ended;
+        instance.woken_unprompted =
+            matches!(instance.stage(), Stage::Parked { .. }) && instance.batches_ended == ended;
+        instance.batches_ended = ended;
+        let (place, lane) = (instance.place, instance.lane);
+        let (stage, action) = match dispatcher.is_solved(place) {
+            true => (Stage::Scoring, Action::ScoreStored(id, place)),
+            false => (Stage::Solving, Action::Publish(id, place, lane)),
+        };
+        dispatcher.in_flight.set_stage(id, stage);
+        self.idle_since.remove(&lane);
+        self.actions.push(action);
+    }
+
+    /// Sends what may go, and ends the run once nothing is out and nothing more can go.
+    fn advance(&mut self) {
+        if let Some(needed) = self.unaffordable {
+            let may_end_by_itself = |(_, instance): (_, &super::in_flight::Instance)| {
+                instance.stage() == Stage::Scoring || self.is_served(instance.lane)
+            };
+            if !self.progress.dispatcher.in_flight.iter().any(may_end_by_itself) {
+                self.end(Ending::Budget { needed });
+            }
+            return;
+        }
+        let (plan, sweep) = (self.plan, self.descriptor.sweep);
+        let id_of = |Place { cell, position, run }| {
+            let item = plan.benchmark_of(cell).items.item_in_run(position, run);
+            // Pending batches of format 1 name their instances by this hash.
+            InstanceId::of(&(sweep, plan.cells[cell].job.id, item.id, run, &item.question))
+        };
+        for id in self.progress.dispatcher.fill(self.balance.spent + self.balance.unconfirmed, id_of) {
+            self.send(id);
+        }
+        let dispatcher = &mut self.progress.dispatcher;
+        if !dispatcher.in_flight.is_empty() || dispatcher.waits_for_workers() {
+            return;
+        }
+        if dispatcher.all_left() == 0 && self.has_batches_to_collect() {
+            match self.collecting {
+                Collecting::No => self.collecting = Collecting::Since(self.now),
+                Collecting::Since(since) if self.now - since >= WORKERS_EXPECTED => {
+                    self.collecting = Collecting::Announced;
+                    self.actions.push(Action::Inform(
+                        "every result is in; waiting to book a batch that is still pending",
+                    ));
+                }
+                _ => {}
+            }
+            return;
+        }
+        let mut blocks: Vec<_> = self.blocks.values().cloned().collect();
+        blocks.dedup();
+        self.end(if blocks.is_empty() { Ending::Pilot } else { Ending::Blocked(blocks) });
+    }
+
+    fn end(&mut self, ending: Ending) {
+        self.ending = Some(ending);
+        self.actions.push(Action::Close);
+    }
+
+    fn has_landed(&self) -> bool {
+        let mut out = self.progress.dispatcher.in_flight.iter();
+        self.balance.settled
+            && (out.all(|(_, instance)| matches!(instance.stage(), Stage::Parked { .. }))
+                || self.last_activity.is_none_or(|at| self.now - at >= LAST_RESULTS))
+    }
+
+    fn exit(&mut self) {
+        let finished = self.progress.dispatcher.all_left() == 0;
+        if finished && !self.balance.batches.is_empty() {
+            let warning = "a batch is still pending and not in `spent`; run the sweep again to book it";
+            self.actions.push(Action::Warn(warning.into()));
+        }
+        self.actions
+            .push(Action::Exit(self.ending.clone().filter(|_| !finished).unwrap_or(Ending::Finished)));
+    }
+
+    fn loads(&self, lane: LaneId) -> impl Iterator<Item = &LaneLoad> {
+        live::loads(&self.survey, self.descriptor, lane)
+    }
+
+    fn is_served(&self, lane: LaneId) -> bool {
+        self.loads(lane).next().is_some()
+    }
+
+    fn expects_workers(&self) -> bool {
+        self.now - self.started >= WORKERS_EXPECTED
+    }
+
+    /// Whether a lane has work to do and should by now have had a worker.
+    fn lacks_a_worker(&self, lane: LaneId) -> bool {
+        let needs = |(index, cell): (usize, &PlannedCell)| {
+            cell.lanes.contains(&lane) && self.progress.dispatcher.left(index) > 0
+        };
+        let is_spared = self.progress.dispatcher.only_scores() && self.plan.model(lane).is_some();
+        !is_spared
+            && !self.is_served(lane)
+            && self.expects_workers()
+            && self.plan.cells.iter().enumerate().any(needs)
+    }
+
+    fn warn_of_unserved_lanes(&mut self) {
+        for (id, lane) in self.descriptor.lane_ids().zip(&self.descriptor.lanes) {
+            if self.is_served(id) {
+                self.unserved.remove(&id);
+            } else if self.lacks_a_worker(id) && self.unserved.insert(id) {
+                self.actions.push(Action::Warn(format!(
+                    "{} waits: {}",
+                    lane.name(),
+                    live::no_worker(&self.survey, lane)
+                )));
+            }
+        }
+    }
+
+    /// Describes the run as it is now. Call it about once a second.
+    pub fn live(&mut self, cluster: bool) -> Live {
+        let priced =
+            self.plan.lanes.iter().filter_map(|lane| lane.model()).all(|model| model.price.is_some());
+        let parked = |lane| self.long_parked().filter(|(_, waits_for)| *waits_for == lane).count();
+        let mut lanes = live::lanes(&self.survey, self.descriptor, &self.balance, &self.blocks, parked);
+        for (id, lane) in self.descriptor.lane_ids().zip(&mut lanes) {
+            if lane.workers == 0 && !self.lacks_a_worker(id) {
+                lane.waits.clear();
+            }
+        }
+        Live {
+            cluster,
+            instances_in_flight: self.progress.dispatcher.in_flight.len(),
+            reserved: self.balance.reserved,
+            projected: priced.then(|| self.balance.spent + self.progress.dispatcher.cost_left()),
+            seconds_left: self.progress.seconds_left(self.now - self.started),
+            workers: live::workers(&self.survey, self.descriptor),
+            lanes,
+            dead_letters: self.dead_letters,
+            batches: live::batches(&self.balance.batches),
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Answers what a method or a scorer asks for, wave by wave, with jobs.
+
+use evalmill_base::call::{Draw, Prompt};
+use evalmill_base::ids::{CallKey, CellId, InstanceId};
+use evalmill_base::job::{CallJob, CallRef, Halt, LaneId, Work};
+use evalmill_base::ledger::Purpose;
+use evalmill_shared::member::{Lane, RunDescriptor};
+use evalmill_strategies::{Ask, Execution, Given, Notes, Progress, Role, Scope, Step};
+
+use crate::Caller;
+
+/// Makes the calls of one instance.
+pub struct Asker<'a> {
+    pub caller: &'a Caller,
+    pub descriptor: &'a RunDescriptor,
+    /// The cell that pays.
+    pub cell: CellId,
+    pub instance: InstanceId,
+    /// Its `sample` is added to each request's, so that a second try gets new replies.
+    pub draw: Draw,
+    pub solver: LaneId,
+    pub judge: LaneId,
+    /// Its calls are a scorer's, and so no part of the method's cost.
+    pub is_grading: bool,
+}
+
+impl Asker<'_> {
+    /// Runs async code to its end. `calls` gains those that were answered, even if it halts.
+    pub async fn finish<T>(
+        &self,
+        mut execution: Execution<'_, T>,
+        calls: &mut Vec<CallRef>,
+    ) -> Result<(T, Notes), Halt> {
+        let mut wave = 0;
+        loop {
+            match execution.advance() {
+                Progress::Wave(asks) => execution.give(self.answer(wave, asks, calls).await?),
+                Progress::Done(value, notes) => return Ok((value, notes)),
+            }
+            wave += 1;
+        }
+    }
+
+    /// Makes all the calls of one wave at once.
+    pub async fn answer(
+        &self,
+        wave: u32,
+        asks: Vec<(Step, Ask)>,
+        calls: &mut Vec<CallRef>,
+    ) -> Result<Vec<Given>, Halt> {
+        let (mut named, mut jobs) = (Vec::new(), Vec::new());
+        for (step, ask) in asks {
+            let (role, scope) = match &ask {
+                Ask::Model(request) => (request.role, request.scope),
+                Ask::Program(_) => (Role::Solver, Scope::Instance),
+            };
+            let (lane, job) = self.job(ask)?;
+            named.push(CallRef { step, key: job.key, wave, role, scope, lane });
+            jobs.push((lane, job));
+        }
+        let outcomes = self.caller.ask(self.descriptor, jobs).await;
+        calls.extend(
+            named.into_iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok()).map(|(call, _)| call),
+        );
+        // A failure would only come again, so it counts for more than a reason to park.
+        if let Some(Err(failure)) = outcomes.iter().find(|outcome| matches!(outcome, Err(Halt::Failed(_)))) {
+            return Err(failure.clone());
+        }
+        outcomes.into_iter().map(|outcome| outcome.map(Given::from)).collect()
+    }
+
+    fn job(&self, ask: Ask) -> Result<(LaneId, CallJob), Halt> {
+        let no_lane = || Halt::Failed("the job names a model that its sweep does not have".into());
+        let (lane, key, work, purpose) = match ask {
+            Ask::Model(mut request) => {
+                request.sample += self.draw.sample;
+                let lane = request.model.unwrap_or(if request.role == Role::Solver {
+                    self.solver
+                } else {
+                    self.judge
+                });
+                let purpose =
+                    if request.role == Role::Comparison { Purpose::Comparison } else { Purpose::Method };
+                let model = self.descriptor.lane(lane).and_then(Lane::model).ok_or_else(no_lane)?;
+                let prompt = Prompt::new(request, &model.settings, self.draw);
+                (lane, prompt.key(&model.settings), Work::Model(prompt), purpose)
+            }
+            Ask::Program(source) => {
+                let key = CallKey::of(&("program", &source, self.draw.fresh));
+                (self.descriptor.programs().ok_or_else(no_lane)?, key, Work::Program(source), Purpose::Method)
+            }
+        };
+        let purpose = if self.is_grading { Purpose::Grading } else { purpose };
+        Ok((
+            lane,
+            CallJob {
+                key,
+                work,
+                cell: self.cell,
+                instance: self.instance,
+                purpose,
+                reply_to: self.caller.me,
+            },
+        ))
+    }
+}
