@@ -1,6 +1,8 @@
 //! How the program ends, and how it says why.
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
 use std::process::ExitCode;
 
 use evalmill_base::problem::Problem;
@@ -26,7 +28,7 @@ impl From<Exit> for ExitCode {
 /// Prints an error, once. A [`Problem`] is the user's to put right; anything else is unexpected.
 pub fn report(error: &anyhow::Error) -> Exit {
     if let Some(problem) = error.downcast_ref::<Problem>() {
-        eprintln!("error: {}\n hint: {}", printable(&problem.cause), printable(&problem.remedy));
+        say(&format!("error: {}\n hint: {}", printable(&problem.cause), printable(&problem.remedy)));
         return Exit::BadInput;
     }
     // A reader such as `head` has seen enough.
@@ -38,6 +40,20 @@ pub fn report(error: &anyhow::Error) -> Exit {
     if error.chain().any(closed) {
         return Exit::Finished;
     }
-    eprintln!("error: {}", printable(&format!("{error:#}")));
+    say(&format!("error: {}", printable(&format!("{error:#}"))));
     Exit::Unexpected
+}
+
+/// Says whether a write failed because its reader has gone: a pipe that was closed, or a terminal that was.
+pub fn has_no_reader(error: &std::io::Error) -> bool {
+    let is_a_device = || {
+        let stdout = std::io::stdout().as_fd().try_clone_to_owned().map(std::fs::File::from);
+        stdout.and_then(|file| file.metadata()).is_ok_and(|about| about.file_type().is_char_device())
+    };
+    error.kind() == ErrorKind::BrokenPipe || (error.raw_os_error() == Some(libc::EIO) && is_a_device())
+}
+
+/// Unlike `eprintln!`, this does not panic when the terminal has gone.
+fn say(line: &str) {
+    let _ = writeln!(std::io::stderr(), "{line}");
 }

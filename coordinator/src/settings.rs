@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use evalmill_base::problem::Problem;
 use evalmill_benchmarks::DataSource;
+use evalmill_shared::store::CacheLimits;
 use serde::Deserialize;
 
 #[derive(Debug, clap::Args)]
@@ -31,6 +32,7 @@ pub struct Settings {
     /// Lets the web page be served beyond loopback.
     pub token: Option<String>,
     cache_days: Option<String>,
+    cache_size: Option<String>,
     amqp_url: Option<String>,
     redis_url: Option<String>,
 }
@@ -57,8 +59,18 @@ impl Settings {
         DataSource { dir: self.data_dir.clone(), mirror: self.data_mirror.clone() }
     }
 
-    /// How long Redis keeps a reply.
-    pub fn cache_lifetime(&self) -> Result<Duration, Problem> {
+    /// Says how long, and up to what size, Redis keeps replies.
+    pub fn cache_limits(&self) -> Result<CacheLimits, Problem> {
+        let bad = |_| Problem::new("EVALMILL_CACHE_SIZE is not a size", "set it as in 500MB or 4GiB");
+        let size =
+            self.cache_size.as_deref().map(|size| size.trim().parse::<bytesize::ByteSize>()).transpose();
+        Ok(CacheLimits {
+            lifetime: self.cache_lifetime()?,
+            bytes: size.map_err(bad)?.map(|size| size.as_u64()),
+        })
+    }
+
+    fn cache_lifetime(&self) -> Result<Duration, Problem> {
         let days = self.cache_days.as_deref().map_or(Some(30.0), |days| days.trim().parse::<f64>().ok());
         let bad = || {
             Problem::new("EVALMILL_CACHE_DAYS is out of range", "set it to a number of days from 1 to 36500")

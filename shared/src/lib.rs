@@ -3,5 +3,7 @@
 pub mod limits;
 pub mod member;
 pub mod queue;
+pub mod redis_link;
 pub mod service;
 pub mod store;
+pub mod wakeups;

@@ -6,12 +6,14 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use evalmill_base::ids::{CallKey, MemberId};
-use evalmill_base::job::{Announcement, Answer, CallJob, Halt, LaneId, encode};
+use evalmill_base::job::{
+    Announcement, Answer, Block, BlockKind, CallJob, FORMAT, Halt, LaneId, Parking, encode,
+};
 use evalmill_base::locks::lock;
 use evalmill_shared::member::RunDescriptor;
 use evalmill_shared::queue::{MOST_MESSAGE_BYTES, QueueSpec};
 use evalmill_shared::service::{Unavailable, retry_until_available, warn_now_and_then};
-use evalmill_shared::store::CallState;
+use evalmill_shared::store::{CallState, Lookup};
 use futures::StreamExt;
 use futures::future::join_all;
 use futures::stream::BoxStream;
@@ -21,7 +23,13 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Services;
 
-const CHECK_EVERY: Duration = Duration::from_secs(2);
+const TICK: Duration = Duration::from_secs(1);
+/// Answers are announced, so a call is looked up only in case something was lost: first after this long, and then
+/// after twice as long each time.
+const FIRST_LOOK: Duration = Duration::from_secs(15);
+/// Much may have been lost with a connection, so then every call is looked up at once, and again after this long.
+const FIRST_LOOK_AFTER_A_BREAK: Duration = Duration::from_secs(2);
+const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_secs(60);
 /// How long a call may be held by nobody, with its queue empty, before it is published again. It doubles each time.
 const FIRST_PATIENCE: Duration = Duration::from_secs(3);
 /// After this long it is published again even though its queue never emptied.
@@ -44,6 +52,8 @@ struct Waiting {
     accounted_for: Instant,
     patience: Duration,
     generation: u64,
+    next_look: Instant,
+    between_looks: Duration,
 }
 
 impl Caller {
@@ -66,13 +76,16 @@ impl Caller {
             if open.is_empty() {
                 return outcomes;
             }
-            let keys: Vec<_> = open.iter().map(|&index| calls[index].1.key).collect();
-            let records = retry_until_available(|| self.services.store.records(&keys)).await;
+            let wanted: Vec<_> =
+                open.iter().map(|&index| (calls[index].1.instance, calls[index].1.key)).collect();
+            let lookups =
+                retry_until_available(|| self.services.store.look_up(descriptor.sweep, &wanted)).await;
             let mut missing = Vec::new();
-            for (index, record) in open.into_iter().zip(records) {
-                match record {
-                    Some(record) => outcomes[index] = Ok(record.content.answer()),
-                    None => missing.push(index),
+            for (index, lookup) in open.into_iter().zip(lookups) {
+                match lookup {
+                    Lookup::Found(record) => outcomes[index] = Ok(record.content.answer()),
+                    Lookup::OtherFormat(format) => outcomes[index] = Err(refusal_of(format, calls[index].0)),
+                    Lookup::Missing => missing.push(index),
                 }
             }
             let answers = self.publish(descriptor, missing.iter().map(|&index| &calls[index])).await;
@@ -110,6 +123,8 @@ impl Caller {
                         accounted_for: Instant::now(),
                         patience: FIRST_PATIENCE,
                         generation: self.services.queue.generation(),
+                        next_look: Instant::now() + FIRST_LOOK,
+                        between_looks: FIRST_LOOK,
                     });
                 }
             }
@@ -128,36 +143,57 @@ impl Caller {
                 self.resolve((run, key), outcome);
             }
             announcements = retry_until_available(|| self.services.store.listen(self.me)).await;
+            self.suspect_losses();
+        }
+    }
+
+    /// Has every waiting call looked up soon, because jobs or announcements may have been lost.
+    pub fn suspect_losses(&self) {
+        for call in lock(&self.waiting).values_mut() {
+            (call.next_look, call.between_looks) = (Instant::now(), FIRST_LOOK_AFTER_A_BREAK / 2);
         }
     }
 
     /// Announcements and jobs may both be lost, so what has waited a while is looked up.
     async fn keep_watch(self: Arc<Self>) {
+        let mut generation = self.services.queue.generation();
         loop {
-            sleep(CHECK_EVERY).await;
+            sleep(TICK).await;
+            let current = self.services.queue.generation();
+            if std::mem::replace(&mut generation, current) != current {
+                self.suspect_losses();
+            }
             if let Err(error) = self.check().await {
                 warn_now_and_then(&error);
+                self.suspect_losses();
             }
         }
     }
 
     async fn check(&self) -> Result<(), Unavailable> {
+        let now = Instant::now();
         let overdue: Vec<_> = {
             let mut waiting = lock(&self.waiting);
             waiting.retain(|_, call| call.askers.iter().any(|asker| !asker.is_closed()));
-            waiting
-                .iter()
-                .filter(|(_, call)| call.accounted_for.elapsed() >= CHECK_EVERY / 2)
-                .map(|(id, _)| *id)
-                .collect()
+            // Calls that are nearly due come along, so that a busy worker makes few requests.
+            let is_due = |call: &Waiting| call.next_look <= now + call.between_looks / 3;
+            if waiting.values().all(|call| call.next_look > now) {
+                return Ok(());
+            }
+            let postponed = |(id, call): (&(MemberId, CallKey), &mut Waiting)| {
+                call.between_looks = (call.between_looks * 2).min(LONGEST_BETWEEN_LOOKS);
+                call.next_look = now + call.between_looks;
+                *id
+            };
+            waiting.iter_mut().filter(|(_, call)| is_due(call)).map(postponed).collect()
         };
         let keys: Vec<_> = overdue.iter().map(|(_, key)| *key).collect();
         let mut free = HashMap::<Arc<QueueSpec>, Vec<_>>::new();
-        for (id, standing) in overdue.into_iter().zip(self.services.store.call_states(&keys).await?) {
-            if standing == CallState::Stored {
+        for (id, state) in overdue.into_iter().zip(self.services.store.call_states(&keys).await?) {
+            if state == CallState::Stored {
                 self.resolve(id, Ok(Answer::InStore));
             } else if let Some(call) = lock(&self.waiting).get_mut(&id) {
-                match standing {
+                match state {
                     CallState::Held => call.accounted_for = Instant::now(),
                     _ => free.entry(call.queue.clone()).or_default().push(id),
                 }
@@ -167,6 +203,10 @@ impl Caller {
             // One sweep's missing queue must not hold up another's calls.
             if let Err(error) = self.publish_the_lost(&queue, &calls).await {
                 warn_now_and_then(&error);
+                let mut waiting = lock(&self.waiting);
+                for id in &calls {
+                    waiting.entry(*id).and_modify(|call| call.next_look = now + FIRST_LOOK_AFTER_A_BREAK);
+                }
             }
         }
         Ok(())
@@ -203,4 +243,15 @@ impl Caller {
             let _ = asker.send(outcome);
         }
     }
+}
+
+fn refusal_of(format: u32, lane: LaneId) -> Halt {
+    Halt::Parked(Parking::Blocked(Block {
+        lane,
+        kind: BlockKind::Setup,
+        reason: format!(
+            "a stored reply has format {format} and this evalmill reads up to {FORMAT}; it was not changed"
+        ),
+        remedy: "upgrade evalmill on every machine".into(),
+    }))
 }

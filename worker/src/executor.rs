@@ -159,6 +159,7 @@ pub async fn run_program(
                 billed: Usd::ZERO,
                 service: Service::Live,
                 worker: lease_client.me,
+                origin: lease_client.origin(),
             };
             lease_client.settle(&lease, epoch, Bill::Nothing, Some(&record), Some(job.reply_to)).await;
             return Ok(());

@@ -92,6 +92,8 @@ impl LaneServer {
                             }
                         }
                     }
+                    // The queue may have been made anew, without the calls that were in it.
+                    self.instances.caller.suspect_losses();
                 }
                 tokio::time::sleep(Duration::from_millis(250)).await;
             }

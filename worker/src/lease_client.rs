@@ -6,14 +6,15 @@ use std::time::Duration;
 
 use evalmill_base::call::{Completion, Prompt};
 use evalmill_base::ids::{Epoch, InstanceId, LeaseId, MemberId};
-use evalmill_base::job::{Announcement, Answer, CallJob, Content, Halt, LaneId, Parking, Record};
+use evalmill_base::job::{Announcement, Answer, CallJob, Content, Halt, LaneId, Origin, Parking, Record};
 use evalmill_base::ledger::{Account, Bill, Lease};
 use evalmill_base::money::{Usage, Usd};
 use evalmill_base::provider::Model;
 use evalmill_shared::member::RunDescriptor;
 use evalmill_shared::service::retry_until_available;
 use evalmill_shared::store::{Claim, Settlement, Store};
-use tokio::sync::{Mutex, Notify, Semaphore, SemaphorePermit};
+use evalmill_shared::wakeups::{Topic, Watch};
+use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
@@ -38,10 +39,9 @@ pub struct LeaseClient {
     pub store: Arc<dyn Store>,
     /// The sweep or this worker is stopping, so nothing new is begun.
     pub closing: CancellationToken,
-    /// Only the head of this line asks the store again and again whether the budget has room.
+    /// Only the head of this line watches and asks whether the budget has room.
     line_for_room: Mutex<()>,
     in_line: AtomicUsize,
-    settled: Notify,
     ahead: Semaphore,
     behind: AtomicUsize,
 }
@@ -62,7 +62,6 @@ impl LeaseClient {
             closing,
             line_for_room: Mutex::new(()),
             in_line: 0.into(),
-            settled: Notify::new(),
             ahead: Semaphore::new(MOST_RESERVED_AHEAD),
             behind: 0.into(),
         }
@@ -101,28 +100,41 @@ impl LeaseClient {
     /// Waits for another holder to finish, or for the budget to have room.
     pub async fn claim(&self, lease: &Lease, sent: bool) -> Result<Epoch, Word> {
         let parked = |parking| Err(Err(Halt::Parked(parking)));
-        let (mut pause, mut place) = (Duration::from_millis(20), None);
+        let (mut pause, mut place, mut watched) = (Duration::from_millis(20), None, None::<(Topic, Watch)>);
         loop {
             if self.closing.is_cancelled() {
                 return parked(Parking::Closed);
             }
-            match retry_until_available(|| self.store.claim(lease, sent)).await {
+            let topic = match retry_until_available(|| self.store.claim(lease, sent)).await {
                 Claim::Granted(epoch) => return Ok(epoch),
                 Claim::Stored => return Err(Ok(Answer::InStore)),
                 Claim::InBatch => return parked(Parking::Batch(self.lane)),
                 Claim::NoRoom => return parked(Parking::Budget(lease.reservation)),
                 Claim::Closed => return parked(Parking::Closed),
-                Claim::NoRoomYet if place.is_none() => {
-                    place = Some((Counted::new(&self.in_line), self.line_for_room.lock().await));
-                }
                 Claim::NoRoomYet => {
-                    drop(tokio::time::timeout(Duration::from_millis(50), self.settled.notified()).await)
+                    if place.is_none() {
+                        watched = None;
+                        place = Some((Counted::new(&self.in_line), self.line_for_room.lock().await));
+                    }
+                    Topic::Budget(lease.sweep)
                 }
-                Claim::Held | Claim::NoLedger => {
+                Claim::Held => {
+                    place = None;
+                    Topic::Call(lease.key)
+                }
+                Claim::NoLedger => {
                     place = None;
                     sleep(pause).await;
-                    pause = pause.mul_f64(1.5).min(Duration::from_millis(500));
+                    pause = pause.mul_f64(1.5).min(Duration::from_secs(1));
+                    continue;
                 }
+            };
+            match &mut watched {
+                Some((known, watch)) if *known == topic => {
+                    self.closing.run_until_cancelled(watch.changed()).await;
+                }
+                // A notice may have come before the watch began, so it asks once more before it waits.
+                _ => watched = Some((topic, self.store.watch(topic))),
             }
         }
     }
@@ -149,7 +161,7 @@ impl LeaseClient {
         };
         for waited in (0..).map(|tries| LEDGER_PAUSE * tries) {
             if retry_until_available(|| self.store.settle(&settlement)).await {
-                return self.settled.notify_waiters();
+                return;
             }
             if waited
                 >= if self.closing.is_cancelled() { LEDGER_PATIENCE_WHILE_CLOSING } else { LEDGER_PATIENCE }
@@ -170,6 +182,11 @@ impl LeaseClient {
         retry_until_available(|| self.store.announce(job.reply_to, &announcement)).await;
     }
 
+    /// Returns the origin of a reply that this lane is about to store.
+    pub fn origin(&self) -> Origin {
+        Origin { sweep: Some(self.descriptor.sweep), stored_at: None }
+    }
+
     pub fn receipt(
         &self,
         model: &Model,
@@ -187,6 +204,7 @@ impl LeaseClient {
                 billed,
                 service: model.service,
                 worker: self.me,
+                origin: self.origin(),
             },
         )
     }

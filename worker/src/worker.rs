@@ -3,7 +3,6 @@
 use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use async_trait::async_trait;
 use evalmill_base::ids::{Fingerprint, MemberId};
@@ -16,6 +15,7 @@ use evalmill_shared::member::{HEARTBEAT, LIFETIME, Lane, MemberKind, RunDescript
 use evalmill_shared::queue::Queue;
 use evalmill_shared::service::{Unavailable, retry_until_available, warn_now_and_then};
 use evalmill_shared::store::Store;
+use evalmill_shared::wakeups::Topic;
 use tokio::sync::OnceCell;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -36,7 +36,6 @@ use crate::sandbox::Sandbox;
 /// For a model with no `max_in_flight`.
 pub const DEFAULT_SLOTS: u16 = 256;
 const PROGRAM_SLOTS: u16 = 8;
-const LOOK_FOR_SWEEPS_EVERY: Duration = Duration::from_millis(200);
 
 #[derive(Clone)]
 pub struct Services {
@@ -116,8 +115,9 @@ impl Worker {
         self.metrics.registry.clone()
     }
 
-    /// Serves whichever sweeps are posted in the store, for ever.
+    /// Serves whichever sweeps are registered in the store, for ever.
     pub async fn follow_runs(&self) {
+        let mut runs = self.services.store.watch(Topic::Runs);
         loop {
             let cards = retry_until_available(|| self.services.store.members(MemberKind::Run)).await;
             let readable = |card: &Vec<u8>| {
@@ -141,7 +141,7 @@ impl Worker {
                     tracing::info!("sweep `{}` is running; this worker has {served}", descriptor.name);
                 }
             }
-            sleep(LOOK_FOR_SWEEPS_EVERY).await;
+            runs.changed().await;
         }
     }
 

@@ -31,6 +31,7 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     if settings.is_cluster()? {
         let services = backends::open(settings).await?;
         services.store.forget_sweep(sweep.id).await?;
+        services.store.release_all_replies(sweep.id).await?;
         for queue in archive.queues(sweep.id)? {
             services.queue.delete(&queue).await?;
         }

@@ -4,11 +4,10 @@ use std::path::PathBuf;
 
 use evalmill_base::ids::Fingerprint;
 use evalmill_base::problem::Problem;
-use evalmill_base::text::redacted;
 use evalmill_catalog::presets::{self, Provider};
 use evalmill_shared::member::Lane;
-use evalmill_shared::queue::RabbitQueue;
-use evalmill_shared::service::RedisLink;
+use evalmill_shared::queue::{self, Queue, RabbitQueue};
+use evalmill_shared::redis_link::{self, RedisLink};
 use evalmill_worker::provider::Client;
 use evalmill_worker::sandbox::Sandbox;
 
@@ -68,10 +67,7 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
         }
         Ok(Mode::Cluster { amqp, redis }) => {
             needs_programs = false;
-            findings.push((
-                "RabbitMQ",
-                RabbitQueue::connect(amqp).await.map_or_else(Fault, |_| Fine(redacted(amqp))),
-            ));
+            findings.push(("RabbitMQ", broker(amqp).await));
             findings.extend(redis_findings(redis).await.into_iter().map(|finding| ("Redis", finding)));
             if let Ok(workers) = fleet(redis, settings).await {
                 findings.push(match workers.len() {
@@ -154,24 +150,55 @@ fn keys() -> Finding {
     }
 }
 
+async fn broker(address: &str) -> Finding {
+    match RabbitQueue::connect(address).await {
+        Ok(broker) => broker.check_publishing().await.map_or_else(
+            |error| {
+                Fault(Problem::new(
+                    error.reason,
+                    "no call is made until it takes messages; give it more memory or disk",
+                ))
+            },
+            |()| Fine(queue::shown(address)),
+        ),
+        Err(problem) => Fault(problem),
+    }
+}
+
 async fn redis_findings(address: &str) -> Vec<Finding> {
     let link = match RedisLink::connect(address).await {
         Ok(link) => link,
         Err(problem) => return vec![Fault(problem)],
     };
-    let info = link.info().await.unwrap_or_default();
-    let has = |setting: &str| info.lines().any(|line| line.trim() == setting);
-    let mut findings = vec![Fine(redacted(address))];
-    if has("aof_enabled:0") {
+    let (shown, info) = (redis_link::shown(address), link.info().await.unwrap_or_default());
+    let Some(role) = info.get("role") else {
+        let cause = format!("{shown} answers, but not `INFO`, so its settings are not checked");
+        return vec![Note(Problem::new(cause, "it must be a primary, append-only and with no eviction"))];
+    };
+    let is = |field: &str, value: &str| info.get(field).is_some_and(|actual| actual == value);
+    let mut findings = Vec::new();
+    if role != "master" {
+        let remedy = "name the primary in EVALMILL_REDIS_URL, or its Sentinels with redis+sentinel://";
+        findings.push(Fault(Problem::new(format!("{shown} is a read-only replica"), remedy)));
+    }
+    if is("aof_last_write_status", "err") || is("rdb_last_bgsave_status", "err") {
+        findings
+            .push(Fault(Problem::new("it cannot write to its disk", "see its log; the disk may be full")));
+    }
+    if info.contains_key("maxmemory_policy") && !is("maxmemory_policy", "noeviction") && !is("maxmemory", "0")
+    {
+        findings.push(Fault(Problem::new(
+            "it evicts keys when full, which can break a budget",
+            "set `maxmemory-policy noeviction`, and bound the cache with EVALMILL_CACHE_SIZE",
+        )));
+    }
+    if findings.is_empty() {
+        findings.push(Fine(format!("{shown} is a primary")));
+    }
+    if is("aof_enabled", "0") {
         findings.push(Note(Problem::new(
             "it is not append-only, so a restart loses paid replies",
             "set `appendonly yes`",
-        )));
-    }
-    if info.contains("maxmemory_policy:") && !has("maxmemory_policy:noeviction") && !has("maxmemory:0") {
-        findings.push(Fault(Problem::new(
-            "it evicts keys when full, which can break a budget",
-            "set `maxmemory-policy noeviction`",
         )));
     }
     findings

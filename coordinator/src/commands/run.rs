@@ -49,8 +49,7 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     };
     // A reader that has gone does not change how the sweep ended.
     let printed = std::io::stdout().write_all(shown.as_bytes());
-    printed
-        .or_else(|error| if error.kind() == std::io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })?;
+    printed.or_else(|error| if crate::exit::has_no_reader(&error) { Ok(()) } else { Err(error) })?;
     if let Some(problem) = &verdict.problem {
         let (name, state) = (&plan.name, verdict.state.word());
         tracing::info!("sweep `{name}` {state}: {problem}\n hint: its results are saved; {}", problem.remedy);

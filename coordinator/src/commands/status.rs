@@ -4,7 +4,7 @@ use anyhow::Result;
 use evalmill_base::ids::{Fingerprint, MemberId};
 use evalmill_base::money::Usd;
 use evalmill_shared::member::WorkerStatus;
-use evalmill_shared::service::RedisLink;
+use evalmill_shared::redis_link::RedisLink;
 use evalmill_shared::store::RedisStore;
 use jiff::Timestamp;
 use serde::Serialize;
@@ -110,7 +110,7 @@ pub async fn run(args: Args, settings: &Settings) -> Result<Exit> {
 }
 
 pub async fn fleet(redis: &str, settings: &Settings) -> Result<Vec<FleetWorker>> {
-    let store = RedisStore::new(RedisLink::connect(redis).await?, settings.cache_lifetime()?);
+    let store = RedisStore::new(RedisLink::connect(redis).await?, settings.cache_limits()?);
     let worker = |card: WorkerStatus| FleetWorker {
         id: card.id,
         instances: card.lanes.iter().map(|load| load.instances).sum(),

@@ -42,7 +42,7 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
         tracing::warn!("this worker will not serve `{name}`: {problem}");
     }
     let (id, names) = (MemberId::random(), keyring.offered().into_keys().collect::<Vec<_>>());
-    let (services, stop) = (backends::open(settings).await?, signals::watch()?);
+    let (services, stop) = (backends::open_for_worker(settings).await?, signals::watch()?);
     let worker = Worker::start(id, services, Arc::new(keyring), args.slots).await;
     let site = evalmill_web::Site { state_dir: None, token: None, registry: Some(worker.registry()) };
     let _server = match &args.listen {

@@ -186,6 +186,11 @@ impl<'a> Driver<'a> {
             unsampled.iter().try_for_each(|&cell| archive.note_temperature_left_out(cell))?;
             archive.touch(sweep)
         };
-        write(archive, change).await
+        write(archive, change).await?;
+        let (store, done) =
+            (self.calls.store.clone(), Vec::from_iter(results.iter().map(|assessed| assessed.id)));
+        // If this is lost, the end of the sweep makes up for it.
+        tokio::spawn(async move { store.release_replies(sweep, &done).await });
+        Ok(())
     }
 }

@@ -165,6 +165,10 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
         false => (verdict.state, verdict.problem.as_ref()),
     };
     books::write(&archive, || archive.end_run(sweep.id, state, problem)).await?;
+    if state == evalmill_archive::State::Finished {
+        // If the store is away, the replies stay until they expire or the sweep is run again.
+        let _ = services.store.release_all_replies(sweep.id).await;
+    }
     Ok((archive, verdict))
 }
 

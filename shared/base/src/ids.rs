@@ -35,9 +35,12 @@ macro_rules! hex_id {
         impl $name {
             /// The hash of a value's JSON, whose maps must keep their keys in order.
             pub fn of(content: &impl Serialize) -> Self {
-                let json = crate::job::to_json(content);
+                Self::of_bytes(&crate::job::to_json(content))
+            }
+
+            pub fn of_bytes(content: &[u8]) -> Self {
                 let mut bytes = [0; $bytes];
-                bytes.copy_from_slice(&blake3::hash(&json).as_bytes()[..$bytes]);
+                bytes.copy_from_slice(&blake3::hash(content).as_bytes()[..$bytes]);
                 Self(bytes)
             }
 
@@ -142,6 +145,11 @@ hex_id!(
 hex_id!(
     /// The content of a question or of its gold, to notice when a file was edited.
     ContentHash, 8
+);
+
+hex_id!(
+    /// A piece of long text, named by its content.
+    PieceId, 16
 );
 
 impl CellId {

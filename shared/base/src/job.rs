@@ -6,14 +6,16 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::call::{Completion, Draw, Prompt};
-use crate::ids::{CallKey, CellId, ContentHash, InstanceId, MemberId};
+use crate::ids::{CallKey, CellId, ContentHash, InstanceId, MemberId, SweepId};
 use crate::ledger::Purpose;
 use crate::method::{ProgramOutcome, Role, Scope, Solution, Step, StrategySpec, Task};
 use crate::money::{Service, Usd};
 use crate::notes::Notes;
 
 /// The format of every message. A change that an older program would misread needs a new number.
-pub const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 2;
+/// Format 2 only adds fields that have defaults, so replies, charges and batches of format 1 are read as they are.
+const FORMATS_READ: std::ops::RangeInclusive<u32> = 1..=FORMAT;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Unreadable {
@@ -37,13 +39,18 @@ pub fn to_json(value: &impl Serialize) -> Vec<u8> {
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Unreadable> {
     match serde_json::from_slice::<(u32, T)>(bytes) {
-        Ok((FORMAT, message)) => Ok(message),
+        Ok((format, message)) if FORMATS_READ.contains(&format) => Ok(message),
         Ok((format, _)) => Err(Unreadable::OtherFormat(format)),
-        Err(error) => match serde_json::from_slice::<(u32, serde::de::IgnoredAny)>(bytes) {
-            Ok((format, _)) if format != FORMAT => Err(Unreadable::OtherFormat(format)),
+        Err(error) => match format_of(bytes) {
+            Some(format) if !FORMATS_READ.contains(&format) => Err(Unreadable::OtherFormat(format)),
             _ => Err(error.into()),
         },
     }
+}
+
+/// Reads the number at the start of a message, whatever follows it.
+fn format_of(bytes: &[u8]) -> Option<u32> {
+    serde_json::from_slice(bytes.strip_prefix(b"[")?.split(|&byte| byte == b',').next()?).ok()
 }
 
 /// A model's place in a sweep's list of lanes. Each lane has its own queues, so none holds up another.
@@ -101,6 +108,18 @@ pub struct Record {
     pub billed: Usd,
     pub service: Service,
     pub worker: MemberId,
+    #[serde(default)]
+    pub origin: Origin,
+}
+
+/// Where and when a stored reply was made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    /// The sweep that paid for it. Format 1 did not record that.
+    pub sweep: Option<SweepId>,
+    /// To the second. The store keeps this beside the record, and fills it in when the record is read.
+    #[serde(skip)]
+    pub stored_at: Option<jiff::Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -227,7 +246,8 @@ mod tests {
     #[test]
     fn a_newer_format_is_refused_by_its_number() {
         assert_eq!(decode::<LaneId>(&encode(&LaneId(3))).unwrap(), LaneId(3));
-        assert!(matches!(decode::<LaneId>(br#"[2,{"new":"shape"}]"#), Err(Unreadable::OtherFormat(2))));
+        assert!(matches!(decode::<LaneId>(br#"[3,{"new":shape"#), Err(Unreadable::OtherFormat(3))));
+        assert_eq!(decode::<LaneId>(b"[1,3]").unwrap(), LaneId(3));
         assert!(matches!(decode::<LaneId>(b"\xff junk"), Err(Unreadable::Malformed(_))));
     }
 }

@@ -10,6 +10,7 @@ pub mod ids;
 pub mod job;
 pub mod ledger;
 pub mod locks;
+pub mod long_text;
 pub mod method;
 pub mod money;
 pub mod named;

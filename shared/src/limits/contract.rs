@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::*;
-use crate::service::{REDIS_PREFIX, RedisLink};
+use crate::redis_link::{REDIS_PREFIX, RedisLink};
 
 /// So long that the time a test takes is small beside it.
 const COST: Duration = Duration::from_secs(600);
@@ -37,10 +37,10 @@ impl Member {
         self.blank.clone()
     }
 
-    async fn visit(&mut self, fill: impl FnOnce(&mut LimitRequest)) -> LimitReply {
-        let mut visit = self.next();
-        fill(&mut visit);
-        self.store.exchange(&visit).await.unwrap()
+    async fn request(&mut self, fill: impl FnOnce(&mut LimitRequest)) -> LimitReply {
+        let mut request = self.next();
+        fill(&mut request);
+        self.store.exchange(&request).await.unwrap()
     }
 
     fn charges(&self, meters: &[&str]) -> Option<Vec<MeterCharge>> {
@@ -49,23 +49,23 @@ impl Member {
     }
 
     fn pool(&self, held: u32, wanted_within: Option<u32>) -> Vec<Pool> {
-        vec![Pool { name: self.blank.model.clone(), held, wanted_within }]
+        vec![Pool { name: self.blank.model.clone(), held, wanted_within, is_waiting: false }]
     }
 
     /// How many calls' worth the turn has to wait.
     async fn calls_ahead(&mut self, meters: &[&str]) -> u32 {
         let turn = self.charges(meters);
-        self.visit(|visit| visit.turn = turn).await.turn.unwrap().div_duration_f64(COST).round() as u32
+        self.request(|request| request.turn = turn).await.turn.unwrap().div_duration_f64(COST).round() as u32
     }
 
-    async fn takes_a_place(&mut self, held: u32, limit: u32) -> bool {
+    async fn takes_a_slot(&mut self, held: u32, limit: u32) -> bool {
         let (pools, turn) = (self.pool(held, Some(limit)), self.charges(&["placed"]));
-        self.visit(|visit| (visit.pools, visit.turn) = (pools, turn)).await.turn.is_some()
+        self.request(|request| (request.pools, request.turn) = (pools, turn)).await.turn.is_some()
     }
 
     async fn holds(&mut self, held: u32) {
         let pools = self.pool(held, None);
-        self.visit(|visit| visit.pools = pools).await;
+        self.request(|request| request.pools = pools).await;
     }
 }
 
@@ -81,72 +81,93 @@ async fn an_idle_meter_saves_up_no_burst(store: Arc<dyn LimitStore>) {
     let [mut one, _] = Member::pair(store);
     let mut turn = one.charges(&["a"]);
     turn.iter_mut().flatten().for_each(|charge| charge.cost = Duration::from_millis(5));
-    one.visit(|visit| visit.turn = turn).await;
+    one.request(|request| request.turn = turn).await;
     tokio::time::sleep(Duration::from_millis(50)).await;
     assert_eq!([one.calls_ahead(&["a"]).await, one.calls_ahead(&["a"]).await], [0, 1]);
 }
 
-async fn a_repeated_or_late_visit_changes_nothing(store: Arc<dyn LimitStore>) {
+async fn a_repeated_or_late_request_changes_nothing(store: Arc<dyn LimitStore>) {
     let [mut one, _] = Member::pair(store.clone());
     let counts = CallCounts { sent: 3, refused: 1 };
     let late = LimitRequest { counts, turn: one.charges(&["a"]), ..one.next() };
     let repeated = LimitRequest { serial: one.next().serial, ..late.clone() };
-    for visit in [&repeated, &repeated, &late] {
-        assert_eq!(store.exchange(visit).await.unwrap().now.counts, counts);
+    for request in [&repeated, &repeated, &late] {
+        assert_eq!(store.exchange(request).await.unwrap().now.counts, counts);
     }
     assert_eq!(one.calls_ahead(&["a"]).await, 1);
 }
 
 async fn a_full_pool_grants_and_charges_nothing(store: Arc<dyn LimitStore>) {
     let [mut one, mut other] = Member::pair(store);
-    assert!(one.takes_a_place(0, 2).await);
-    assert!(other.takes_a_place(0, 2).await);
-    assert!(!one.takes_a_place(1, 2).await);
+    assert!(one.takes_a_slot(0, 2).await);
+    assert!(other.takes_a_slot(0, 2).await);
+    assert!(!one.takes_a_slot(1, 2).await);
     assert_eq!(other.calls_ahead(&["placed"]).await, 2);
     other.holds(0).await;
-    assert!(one.takes_a_place(1, 2).await);
+    assert!(one.takes_a_slot(1, 2).await);
 }
 
-async fn a_freed_place_goes_to_the_member_with_fewer(store: Arc<dyn LimitStore>) {
+async fn a_freed_slot_goes_to_the_member_with_fewer(store: Arc<dyn LimitStore>) {
     for limit in [1, 4] {
         let [mut rich, mut poor] = Member::pair(store.clone());
         rich.holds(limit).await;
-        assert!(!poor.takes_a_place(0, limit).await);
-        assert!(!rich.takes_a_place(limit - 1, limit).await);
-        assert!(poor.takes_a_place(0, limit).await);
+        assert!(!poor.takes_a_slot(0, limit).await);
+        assert!(!rich.takes_a_slot(limit - 1, limit).await);
+        assert!(poor.takes_a_slot(0, limit).await);
     }
 }
 
-async fn only_the_first_revision_of_a_lesson_holds(store: Arc<dyn LimitStore>) {
-    let [mut one, mut other] = Member::pair(store);
-    let revision = |from: &str, to: &str| Some(Revision { from: from.into(), to: to.into() });
-    assert_eq!(one.visit(|visit| visit.revision = revision("", "\"é\"")).await.learned, "\"é\"");
-    assert_eq!(other.visit(|visit| visit.revision = revision("", "lost")).await.learned, "\"é\"");
-    assert_eq!(other.visit(|visit| visit.revision = revision("\"é\"", "next")).await.learned, "next");
+async fn the_first_waiter_is_woken_and_one_that_gives_up_makes_way(store: Arc<dyn LimitStore>) {
+    let [mut holder, mut first] = Member::pair(store.clone());
+    let blank = LimitRequest { member: MemberId::random(), ..first.blank.clone() };
+    let mut second = Member { store: store.clone(), blank };
+    let mut watches = [&first, &second].map(|member| store.watch_slots(member.blank.member));
+    for watch in &mut watches {
+        // The first change may only say that the subscription has begun.
+        watch.changed().await;
+    }
+    holder.holds(1).await;
+    assert!(!first.takes_a_slot(0, 1).await);
+    tokio::time::sleep(Duration::from_millis(2)).await;
+    assert!(!second.takes_a_slot(0, 1).await);
+    holder.holds(0).await;
+    watches[0].notified().await;
+    assert!(!second.takes_a_slot(0, 1).await);
+    first.holds(0).await;
+    watches[1].notified().await;
+    assert!(second.takes_a_slot(0, 1).await);
 }
 
-async fn a_visit_looks_back_on_the_whole_fleet(store: Arc<dyn LimitStore>) {
+async fn only_the_first_revision_of_the_learned_limits_holds(store: Arc<dyn LimitStore>) {
     let [mut one, mut other] = Member::pair(store);
-    one.visit(|visit| visit.counts = CallCounts { sent: 5, refused: 0 }).await;
+    let revision = |from: &str, to: &str| Some(Revision { from: from.into(), to: to.into() });
+    assert_eq!(one.request(|request| request.revision = revision("", "\"é\"")).await.learned, "\"é\"");
+    assert_eq!(other.request(|request| request.revision = revision("", "lost")).await.learned, "\"é\"");
+    assert_eq!(other.request(|request| request.revision = revision("\"é\"", "next")).await.learned, "next");
+}
+
+async fn a_request_looks_back_on_the_whole_fleet(store: Arc<dyn LimitStore>) {
+    let [mut one, mut other] = Member::pair(store);
+    one.request(|request| request.counts = CallCounts { sent: 5, refused: 0 }).await;
     tokio::time::sleep(2 * CHECKPOINT_INTERVAL).await;
-    other.visit(|visit| visit.counts = CallCounts { sent: 7, refused: 2 }).await;
-    let far = one.visit(|visit| visit.look_back = Some(Duration::from_secs(60))).await;
+    other.request(|request| request.counts = CallCounts { sent: 7, refused: 2 }).await;
+    let far = one.request(|request| request.look_back = Some(Duration::from_secs(60))).await;
     assert_eq!(far.now.counts.since(far.then.counts), CallCounts { sent: 12, refused: 2 });
     assert!(far.now.at >= far.then.at + CHECKPOINT_INTERVAL);
     tokio::time::sleep(2 * CHECKPOINT_INTERVAL).await;
-    let near = one.visit(|visit| visit.look_back = Some(CHECKPOINT_INTERVAL)).await;
+    let near = one.request(|request| request.look_back = Some(CHECKPOINT_INTERVAL)).await;
     assert_eq!(near.then, near.now);
 }
 
-async fn places_of_a_silent_member_come_back(store: Arc<dyn LimitStore>, lease: Duration) {
+async fn slots_of_a_silent_member_come_back(store: Arc<dyn LimitStore>, lease: Duration) {
     let [mut dead, mut alive] = Member::pair(store);
     dead.holds(3).await;
-    assert!(!alive.takes_a_place(0, 3).await);
+    assert!(!alive.takes_a_slot(0, 3).await);
     for _ in 0..3 {
         tokio::time::sleep(lease / 3).await;
         alive.holds(0).await;
     }
-    assert!(alive.takes_a_place(0, 3).await);
+    assert!(alive.takes_a_slot(0, 3).await);
 }
 
 async fn link() -> RedisLink {
@@ -176,25 +197,26 @@ macro_rules! for_both_stores {
 for_both_stores!(
     turns_are_spaced_by_their_cost,
     an_idle_meter_saves_up_no_burst,
-    a_repeated_or_late_visit_changes_nothing,
+    a_repeated_or_late_request_changes_nothing,
     a_full_pool_grants_and_charges_nothing,
-    a_freed_place_goes_to_the_member_with_fewer,
-    only_the_first_revision_of_a_lesson_holds,
-    a_visit_looks_back_on_the_whole_fleet,
+    a_freed_slot_goes_to_the_member_with_fewer,
+    the_first_waiter_is_woken_and_one_that_gives_up_makes_way,
+    only_the_first_revision_of_the_learned_limits_holds,
+    a_request_looks_back_on_the_whole_fleet,
 );
 
 #[tokio::test(start_paused = true)]
-async fn local_places_of_a_silent_member_come_back() {
-    places_of_a_silent_member_come_back(Arc::new(LocalLimits::default()), SLOT_LEASE).await;
+async fn local_slots_of_a_silent_member_come_back() {
+    slots_of_a_silent_member_come_back(Arc::new(LocalLimits::default()), SLOT_LEASE).await;
 }
 
 #[tokio::test]
 #[ignore = "needs Redis"]
-async fn redis_places_of_a_silent_member_come_back() {
+async fn redis_slots_of_a_silent_member_come_back() {
     let mut store = RedisLimits::new(&link().await);
     let lease = Duration::from_secs(3);
     store.slot_lease = lease;
-    places_of_a_silent_member_come_back(Arc::new(store), lease).await;
+    slots_of_a_silent_member_come_back(Arc::new(store), lease).await;
 }
 
 #[tokio::test]
@@ -202,14 +224,13 @@ async fn redis_places_of_a_silent_member_come_back() {
 async fn every_redis_key_expires() {
     let mut link = link().await;
     let [mut one, _] = Member::pair(Arc::new(RedisLimits::new(&link)));
-    one.visit(|visit| visit.counts.sent = 1).await;
-    one.takes_a_place(0, 1).await;
+    one.request(|request| request.counts.sent = 1).await;
+    one.takes_a_slot(0, 1).await;
     let pattern = format!("{REDIS_PREFIX}limits:*{}*", one.blank.model);
-    let keys: Vec<String> =
-        ::redis::cmd("KEYS").arg(pattern).query_async(&mut link.connection).await.unwrap();
-    assert_eq!(keys.len(), 5, "{keys:?}");
+    let keys: Vec<String> = ::redis::cmd("KEYS").arg(pattern).query_async(&mut link).await.unwrap();
+    assert_eq!(keys.len(), 6, "{keys:?}");
     for key in keys {
-        let seconds: i64 = ::redis::cmd("TTL").arg(&key).query_async(&mut link.connection).await.unwrap();
+        let seconds: i64 = ::redis::cmd("TTL").arg(&key).query_async(&mut link).await.unwrap();
         assert!((1..=MEMORY.as_secs() as i64).contains(&seconds), "{key} lives for {seconds} s");
     }
 }

@@ -1,8 +1,8 @@
-//! Limits for the workers of one process. `visit.lua` does the same in Redis.
+//! Limits for the workers of one process. `exchange.lua` does the same in Redis.
 
 use std::collections::{HashMap, VecDeque};
 use std::num::NonZeroU32;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -13,16 +13,26 @@ use governor::{Quota, RateLimiter};
 use tokio::time::Instant;
 
 use super::{
-    CHECKPOINT_INTERVAL, CLAIM_LEASE, Checkpoint, LimitReply, LimitRequest, LimitStore, MEMORY,
-    MOST_CHECKPOINTS, MeterCharge, Pool, SLOT_LEASE,
+    CHECKPOINT_INTERVAL, Checkpoint, LimitReply, LimitRequest, LimitStore, MEMORY, MOST_CHECKPOINTS,
+    MOST_WOKEN, MeterCharge, Pool, SLOT_LEASE,
 };
 use crate::service::Unavailable;
+use crate::wakeups::{Topic, Wakeups, Watch};
 use evalmill_base::ids::MemberId;
 use evalmill_base::locks::lock;
 
-#[derive(Default)]
+/// No notice is lost within a process. Only the slots of a member that fell silent come back unannounced.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+
 pub struct LocalLimits {
     state: Mutex<State>,
+    wakeups: Arc<Wakeups>,
+}
+
+impl Default for LocalLimits {
+    fn default() -> Self {
+        Self { state: Mutex::default(), wakeups: Wakeups::new(POLL_INTERVAL) }
+    }
 }
 
 #[derive(Default)]
@@ -35,34 +45,35 @@ struct State {
 
 #[async_trait]
 impl LimitStore for LocalLimits {
-    async fn exchange(&self, visit: &LimitRequest) -> Result<LimitReply, Unavailable> {
+    async fn exchange(&self, request: &LimitRequest) -> Result<LimitReply, Unavailable> {
         let mut state = lock(&self.state);
         let now = state.clock.now();
         state.models.retain(|_, record| now < record.latest.at + MEMORY);
-        let record = state.models.entry(visit.model.clone()).or_default();
-        let is_new = record.note(visit, now);
-        let reading = record.reading(visit.look_back);
-        Ok(LimitReply { turn: if is_new { state.grant(visit, now) } else { None }, ..reading })
+        let record = state.models.entry(request.model.clone()).or_default();
+        let is_new = record.note(request, now);
+        let reply = record.reply(request.look_back);
+        Ok(LimitReply { turn: if is_new { state.grant(request, now, &self.wakeups) } else { None }, ..reply })
+    }
+
+    fn watch_slots(&self, member: MemberId) -> Watch {
+        self.wakeups.watch(Topic::Slot(member))
     }
 }
 
 impl State {
-    fn grant(&mut self, visit: &LimitRequest, now: Duration) -> Option<Duration> {
-        let mut full = Vec::new();
-        for pool in &visit.pools {
+    fn grant(&mut self, request: &LimitRequest, now: Duration, wakeups: &Wakeups) -> Option<Duration> {
+        let mut are_full = Vec::new();
+        for pool in &request.pools {
             let slots = self.pools.entry(pool.name.clone()).or_default();
-            slots.0.retain(|_, holder| now < holder.seen + SLOT_LEASE);
-            full.push(visit.turn.is_some() && !slots.has_room(pool, visit.member, now));
+            are_full.push(!slots.update(pool, request, now));
         }
-        let charges = visit.turn.as_ref().filter(|_| !full.contains(&true));
-        for (pool, is_full) in visit.pools.iter().zip(full) {
-            let holder = self.pools.entry(pool.name.clone()).or_default().0.entry(visit.member).or_default();
-            holder.seen = now;
-            holder.held = pool.held + u32::from(charges.is_some() && pool.wanted_within.is_some());
-            if visit.turn.is_some() {
-                let since = holder.claim(now).unwrap_or(now);
-                holder.claim = is_full.then_some(Waiter { since, renewed: now });
-            }
+        let charges = request.turn.as_ref().filter(|_| !are_full.contains(&true));
+        for (pool, is_full) in request.pools.iter().zip(are_full) {
+            let slots = self.pools.entry(pool.name.clone()).or_default();
+            let holder = slots.0.entry(request.member).or_default();
+            holder.held += u32::from(charges.is_some() && pool.wanted_within.is_some());
+            holder.waiter.take_if(|_| request.turn.is_some() && !is_full);
+            slots.wake_waiters(wakeups);
         }
         Some(charges?.iter().map(|charge| self.charge(charge)).max().unwrap_or_default())
     }
@@ -120,27 +131,28 @@ struct Record {
 }
 
 impl Record {
-    /// False for a visit that was seen before.
-    fn note(&mut self, visit: &LimitRequest, now: Duration) -> bool {
+    /// False for a request that was seen before.
+    fn note(&mut self, request: &LimitRequest, now: Duration) -> bool {
         self.latest.at = now;
-        if self.serials.get(&visit.member).is_some_and(|&last| visit.serial <= last) {
+        if self.serials.get(&request.member).is_some_and(|&last| request.serial <= last) {
             return false;
         }
-        self.serials.insert(visit.member, visit.serial);
-        if visit.counts.sent > 0 && self.marks.front().is_none_or(|mark| now >= mark.at + CHECKPOINT_INTERVAL)
+        self.serials.insert(request.member, request.serial);
+        if request.counts.sent > 0
+            && self.marks.front().is_none_or(|mark| now >= mark.at + CHECKPOINT_INTERVAL)
         {
             self.marks.push_front(self.latest);
             self.marks.truncate(MOST_CHECKPOINTS);
         }
-        self.latest.counts.sent += visit.counts.sent;
-        self.latest.counts.refused += visit.counts.refused;
-        if let Some(revision) = visit.revision.as_ref().filter(|revision| revision.from == self.learned) {
+        self.latest.counts.sent += request.counts.sent;
+        self.latest.counts.refused += request.counts.refused;
+        if let Some(revision) = request.revision.as_ref().filter(|revision| revision.from == self.learned) {
             self.learned.clone_from(&revision.to);
         }
         true
     }
 
-    fn reading(&self, look_back: Option<Duration>) -> LimitReply {
+    fn reply(&self, look_back: Option<Duration>) -> LimitReply {
         let now = self.latest;
         let then =
             look_back.and_then(|span| self.marks.iter().take_while(|mark| mark.at + span >= now.at).last());
@@ -155,31 +167,52 @@ struct Slots(HashMap<MemberId, Holder>);
 struct Holder {
     held: u32,
     seen: Duration,
-    claim: Option<Waiter>,
+    waiter: Option<Waiter>,
 }
 
 #[derive(Clone, Copy)]
 struct Waiter {
     since: Duration,
-    renewed: Duration,
-}
-
-impl Holder {
-    fn claim(&self, now: Duration) -> Option<Duration> {
-        self.claim.filter(|claim| now < claim.renewed + CLAIM_LEASE).map(|claim| claim.since)
-    }
+    limit: u32,
+    is_woken: bool,
 }
 
 impl Slots {
-    /// A place is kept for each waiting member that holds fewer, or that holds none and has waited longer.
-    /// Otherwise whoever frees a place would always be the first to take it again.
-    fn has_room(&self, pool: &Pool, member: MemberId, now: Duration) -> bool {
-        let Some(limit) = pool.wanted_within else { return true };
-        let own_claim = self.0.get(&member).and_then(|holder| holder.claim(now)).unwrap_or(Duration::MAX);
-        let spoken_for = self.0.iter().filter(|(other, _)| **other != member).map(|(_, other)| {
-            let comes_first = |since| other.held < pool.held || (other.held == 0 && since < own_claim);
-            other.held + u32::from(other.claim(now).is_some_and(comes_first))
-        });
-        pool.held + spoken_for.sum::<u32>() < limit
+    /// Takes in what the member says of itself, and says whether the pool has the slot that it may want.
+    fn update(&mut self, pool: &Pool, request: &LimitRequest, now: Duration) -> bool {
+        self.0.retain(|_, holder| now < holder.seen + SLOT_LEASE);
+        let holder = self.0.entry(request.member).or_default();
+        (holder.held, holder.seen) = (pool.held, now);
+        let Some(limit) = pool.wanted_within else {
+            holder.waiter.take_if(|_| !pool.is_waiting);
+            return true;
+        };
+        let since = holder.waiter.map_or(now, |waiter| waiter.since);
+        holder.waiter = Some(Waiter { since, limit, is_woken: false });
+        // A slot is kept for each waiter ahead. Otherwise whoever frees one would always be the first to take it again.
+        let ahead = self.waiters().iter().take_while(|member| **member != request.member).count();
+        self.taken() + (ahead as u32) < limit
+    }
+
+    fn wake_waiters(&mut self, wakeups: &Wakeups) {
+        for (spoken_for, member) in (self.taken()..).zip(self.waiters()).take(MOST_WOKEN) {
+            let waiter = self.0.get_mut(&member).and_then(|holder| holder.waiter.as_mut());
+            if let Some(waiter) = waiter.filter(|waiter| !waiter.is_woken && spoken_for < waiter.limit) {
+                waiter.is_woken = true;
+                wakeups.wake(&Topic::Slot(member).to_string());
+            }
+        }
+    }
+
+    fn taken(&self) -> u32 {
+        self.0.values().map(|holder| holder.held).sum()
+    }
+
+    fn waiters(&self) -> Vec<MemberId> {
+        let place =
+            |(member, holder): (&MemberId, &Holder)| Some((holder.held, holder.waiter?.since, *member));
+        let mut places: Vec<_> = self.0.iter().filter_map(place).collect();
+        places.sort();
+        places.into_iter().map(|(.., member)| member).collect()
     }
 }

@@ -14,18 +14,19 @@ use async_trait::async_trait;
 pub use self::local::LocalLimits;
 pub use self::redis::RedisLimits;
 use crate::service::Unavailable;
+use crate::wakeups::Watch;
 use evalmill_base::ids::MemberId;
 
-/// A member's places come back this long after its last visit.
+/// A member's slots come back, and it loses its place among the waiters, this long after its last request.
 pub const SLOT_LEASE: Duration = Duration::from_secs(15);
 
-/// A member that found a pool full keeps its claim for this long, unless it asks again.
-const CLAIM_LEASE: Duration = Duration::from_millis(500);
+/// A request wakes at most this many waiters. Each of those then makes a request, which wakes the next.
+const MOST_WOKEN: usize = 8;
 
-/// All that is known of a model is dropped this long after the last visit.
+/// All that is known of a model is dropped this long after the last request.
 const MEMORY: Duration = Duration::from_secs(30 * 60);
 
-/// The tally is noted this often, so that a visit can look back.
+/// The counts are noted this often, so that a request can look back.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_millis(50);
 const MOST_CHECKPOINTS: usize = 1200;
 
@@ -40,35 +41,41 @@ pub struct RateHints {
 
 #[async_trait]
 pub trait LimitStore: Send + Sync {
-    /// Does all that the visit asks in one atomic step.
-    async fn exchange(&self, visit: &LimitRequest) -> Result<LimitReply, Unavailable>;
+    /// Does all that the request asks in one atomic step.
+    async fn exchange(&self, request: &LimitRequest) -> Result<LimitReply, Unavailable>;
+
+    /// Starts to watch for a slot that is free for a member which found a pool full.
+    fn watch_slots(&self, member: MemberId) -> Watch;
 }
 
 /// All that one worker has to tell and to ask about one model.
 #[derive(Clone, Debug)]
 pub struct LimitRequest {
-    /// Names the tally and the lesson.
+    /// Names the counts and the learned limits.
     pub model: String,
     pub member: MemberId,
-    /// Grows with each of the member's visits. One that comes twice, or too late, changes nothing.
+    /// Grows with each of the member's requests. One that comes twice, or too late, changes nothing.
     pub serial: u64,
-    /// Calls since the member's last visit.
+    /// The calls since the member's last request.
     pub counts: CallCounts,
     pub pools: Vec<Pool>,
-    /// A turn is granted, and these are charged, only if every pool has the place that is wanted of it.
+    /// A turn is granted, and these are charged, only if every pool has the slot that is wanted of it.
     pub turn: Option<Vec<MeterCharge>>,
     pub revision: Option<Revision>,
     pub look_back: Option<Duration>,
 }
 
-/// The places for calls in flight under one limit.
+/// The slots for calls in flight under one limit.
 #[derive(Clone, Debug)]
 pub struct Pool {
     pub name: String,
     /// How many the member holds, besides the one it may want.
     pub held: u32,
-    /// The limit under which the turn needs one more place.
+    /// The limit under which the turn needs one more slot. If there is none free, the member joins the pool's
+    /// waiters: those who hold fewer slots come first, and then those who have waited longer.
     pub wanted_within: Option<u32>,
+    /// In a request for no turn: the member keeps its place among the waiters, if it has one.
+    pub is_waiting: bool,
 }
 
 /// A call's share of a rate, as the time that the rate needs to make up for it.
@@ -78,17 +85,18 @@ pub struct MeterCharge {
     pub cost: Duration,
 }
 
-/// Replaces the lesson, unless somebody else has changed it first.
+/// Replaces the learned limits, unless somebody else has changed them first.
 #[derive(Clone, Debug)]
 pub struct Revision {
     pub from: String,
     pub to: String,
 }
 
+/// The store's answer to a request.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LimitReply {
     pub now: Checkpoint,
-    /// The earliest mark within the look back, or `now`.
+    /// The earliest checkpoint within the look back, or `now`.
     pub then: Checkpoint,
     /// The wait until the turn that was granted.
     pub turn: Option<Duration>,
@@ -96,7 +104,7 @@ pub struct LimitReply {
     pub learned: String,
 }
 
-/// The fleet's running tally at a time on the store's clock.
+/// The fleet's running counts at a time on the store's clock.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Checkpoint {
     pub at: Duration,

@@ -7,40 +7,46 @@ use redis::Script;
 use serde::Serialize;
 
 use super::{
-    CHECKPOINT_INTERVAL, CLAIM_LEASE, CallCounts, Checkpoint, LimitReply, LimitRequest, LimitStore, MEMORY,
-    MOST_CHECKPOINTS, SLOT_LEASE,
+    CHECKPOINT_INTERVAL, CallCounts, Checkpoint, LimitReply, LimitRequest, LimitStore, MEMORY,
+    MOST_CHECKPOINTS, MOST_WOKEN, Pool, SLOT_LEASE,
 };
-use crate::service::{REDIS_PREFIX, RedisConnection, RedisLink, Unavailable};
+use crate::redis_link::{REDIS_PREFIX, RedisLink};
+use crate::service::Unavailable;
+use crate::wakeups::{Topic, Watch};
 use evalmill_base::ids::MemberId;
 
 pub struct RedisLimits {
-    connection: RedisConnection,
+    link: RedisLink,
     script: Script,
     pub(super) slot_lease: Duration,
 }
 
 impl RedisLimits {
     pub fn new(link: &RedisLink) -> Self {
-        let script = Script::new(include_str!("visit.lua"));
-        Self { connection: link.connection.clone(), script, slot_lease: SLOT_LEASE }
+        let script = Script::new(include_str!("exchange.lua"));
+        Self { link: link.clone(), script, slot_lease: SLOT_LEASE }
     }
 
-    fn argument<'a>(&self, visit: &'a LimitRequest) -> ScriptRequest<'a> {
-        let pools = visit.pools.iter();
+    fn argument<'a>(&self, request: &'a LimitRequest) -> ScriptRequest<'a> {
+        let pool = |pool: &Pool| ScriptPool {
+            held: pool.held,
+            within: pool.wanted_within.unwrap_or(0),
+            is_waiting: pool.is_waiting,
+        };
         ScriptRequest {
-            member: visit.member,
-            serial: visit.serial,
-            sent: visit.counts.sent,
-            refused: visit.counts.refused,
-            pools: pools
-                .map(|pool| ScriptPool { held: pool.held, within: pool.wanted_within.unwrap_or(0) })
-                .collect(),
-            wants_turn: visit.turn.is_some(),
-            costs: visit.turn.iter().flatten().map(|charge| charge.cost.as_micros()).collect(),
-            revision: visit.revision.iter().flat_map(|revision| [&*revision.from, &*revision.to]).collect(),
-            look_back: visit.look_back.unwrap_or_default().as_micros(),
+            member: request.member,
+            serial: request.serial,
+            sent: request.counts.sent,
+            refused: request.counts.refused,
+            pools: request.pools.iter().map(pool).collect(),
+            wants_turn: request.turn.is_some(),
+            costs: request.turn.iter().flatten().map(|charge| charge.cost.as_micros()).collect(),
+            revision: request.revision.iter().flat_map(|revision| [&*revision.from, &*revision.to]).collect(),
+            look_back: request.look_back.unwrap_or_default().as_micros(),
             slot_lease: self.slot_lease.as_micros(),
-            claim_lease: CLAIM_LEASE.as_micros(),
+            most_woken: MOST_WOKEN,
+            process: self.link.id(),
+            prefix: REDIS_PREFIX,
             memory: MEMORY.as_micros(),
             mark_interval: CHECKPOINT_INTERVAL.as_micros(),
             most_marks: MOST_CHECKPOINTS,
@@ -50,29 +56,33 @@ impl RedisLimits {
 
 #[async_trait]
 impl LimitStore for RedisLimits {
-    async fn exchange(&self, visit: &LimitRequest) -> Result<LimitReply, Unavailable> {
+    async fn exchange(&self, request: &LimitRequest) -> Result<LimitReply, Unavailable> {
         let key = |kind: &str, name: &str| format!("{REDIS_PREFIX}limits:{kind}:{name}");
         let mut call = self.script.prepare_invoke();
-        call.key(key("model", &visit.model)).key(key("marks", &visit.model));
-        call.key(key("serial", &format!("{}:{}", visit.member, visit.model)));
-        for pool in &visit.pools {
-            call.key(key("pool", &pool.name));
+        call.key(key("model", &request.model)).key(key("marks", &request.model));
+        call.key(key("serial", &format!("{}:{}", request.member, request.model)));
+        for pool in &request.pools {
+            call.key(key("pool", &pool.name)).key(key("seen", &pool.name)).key(key("waiters", &pool.name));
         }
-        for charge in visit.turn.iter().flatten() {
+        for charge in request.turn.iter().flatten() {
             call.key(key("meter", &charge.meter));
         }
-        call.arg(serde_json::to_string(&self.argument(visit)).expect("a visit is plain data"));
+        call.arg(serde_json::to_string(&self.argument(request)).expect("a request is plain data"));
         let (now, then, turn, learned): (_, _, Option<u64>, _) =
-            call.invoke_async(&mut self.connection.clone()).await?;
+            call.invoke_async(&mut self.link.clone()).await?;
         let mark = |[at, sent, refused]: [u64; 3]| Checkpoint {
             at: Duration::from_micros(at),
             counts: CallCounts { sent, refused },
         };
         Ok(LimitReply { now: mark(now), then: mark(then), turn: turn.map(Duration::from_micros), learned })
     }
+
+    fn watch_slots(&self, member: MemberId) -> Watch {
+        self.link.watch(Topic::Slot(member))
+    }
 }
 
-/// The script's `Visit`.
+/// The script's `Request`.
 #[derive(Serialize)]
 struct ScriptRequest<'a> {
     member: MemberId,
@@ -85,7 +95,9 @@ struct ScriptRequest<'a> {
     revision: Vec<&'a str>,
     look_back: u128,
     slot_lease: u128,
-    claim_lease: u128,
+    most_woken: usize,
+    process: MemberId,
+    prefix: &'static str,
     memory: u128,
     mark_interval: u128,
     most_marks: usize,
@@ -95,4 +107,5 @@ struct ScriptRequest<'a> {
 struct ScriptPool {
     held: u32,
     within: u32,
+    is_waiting: bool,
 }

@@ -104,6 +104,10 @@ impl Queue for MemoryQueue {
         Ok(deliveries.fuse().boxed())
     }
 
+    async fn check_publishing(&self) -> Result<(), Unavailable> {
+        Ok(())
+    }
+
     fn generation(&self) -> u64 {
         0
     }

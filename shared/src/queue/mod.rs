@@ -2,14 +2,16 @@
 
 #[cfg(test)]
 mod contract;
+mod long_text;
 mod memory;
 mod rabbit;
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 
+pub use self::long_text::LongTextQueue;
 pub use self::memory::MemoryQueue;
-pub use self::rabbit::RabbitQueue;
+pub use self::rabbit::{RabbitQueue, shown};
 use crate::service::Unavailable;
 
 /// A message is given up on, and sent to its dead-letter queue, after this many deliveries.
@@ -47,6 +49,9 @@ pub trait Queue: Send + Sync {
     /// (a missing queue is an error); consume again to go on. Dropping it stops new deliveries, and what was
     /// delivered and not settled goes back to the queue, at the latest when the last [`Delivery`] is dropped.
     async fn consume(&self, name: &str, prefetch: u16) -> Result<BoxStream<'static, Delivery>, Unavailable>;
+
+    /// Fails, with the reason, while the broker takes no messages from anybody. It queues nothing itself.
+    async fn check_publishing(&self) -> Result<(), Unavailable>;
 
     /// Grows each time the connection is made anew, after which messages may have been lost.
     fn generation(&self) -> u64;

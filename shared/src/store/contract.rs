@@ -7,7 +7,7 @@ use futures::future::join_all;
 
 use super::*;
 use crate::member::LIFETIME;
-use crate::service::RedisLink;
+use crate::redis_link::RedisLink;
 use evalmill_base::call::{Completion, Prompt};
 use evalmill_base::ids::{CellId, InstanceId, LeaseId};
 use evalmill_base::job::{Answer, Content};
@@ -29,7 +29,7 @@ macro_rules! contract {
             #[ignore = "needs Redis"]
             async fn $case() {
                 let link = super::RedisLink::connect(&std::env::var("EVALMILL_TEST_REDIS_URL").unwrap()).await.unwrap();
-                let store = super::RedisStore::new(link, super::Duration::from_secs(600));
+                let store = super::RedisStore::new(link, super::CacheLimits { lifetime: super::Duration::from_secs(600), bytes: None });
                 super::$case(super::Desk::open(&store).await).await;
             })*
         }
@@ -47,7 +47,9 @@ contract!(
     charges_are_numbered_and_kept_until_booked,
     a_batch_keeps_its_leases_and_reservations,
     a_batch_holds_up_another_sweep_only_while_its_own_runs,
-    the_roll_holds_only_the_living,
+    a_long_reply_comes_back_whole_with_its_time,
+    claims_that_wait_are_woken_by_a_settlement,
+    only_live_members_are_listed,
     a_new_run_takes_the_last_one_for_dead,
 );
 
@@ -112,7 +114,13 @@ impl<'a> Desk<'a> {
         [sum(|charge| charge.spent), sum(|charge| charge.unconfirmed), statement.reserved.nanos()]
     }
 
-    async fn standing(&self, key: CallKey) -> CallState {
+    /// Leaves out when they were stored.
+    async fn records(&self, keys: &[CallKey]) -> Vec<Option<Record>> {
+        let undated = |record| Record { origin: Default::default(), ..record };
+        self.store.records(keys).await.unwrap().into_iter().map(|found| found.map(undated)).collect()
+    }
+
+    async fn call_state(&self, key: CallKey) -> CallState {
         self.store.call_states(&[key]).await.unwrap()[0]
     }
 }
@@ -125,6 +133,7 @@ fn record(text: &str) -> Record {
         billed: Usd::ZERO,
         service: Service::Live,
         worker: MemberId::of(&0),
+        origin: Default::default(),
     }
 }
 
@@ -132,15 +141,12 @@ async fn a_call_is_granted_once_and_then_found(desk: Desk<'_>) {
     let mut announcements = desk.store.listen(desk.run).await.unwrap();
     let lease = desk.granted().await;
     assert_eq!(desk.claim(&desk.lease(lease.key)).await, Claim::Held);
-    assert_eq!(desk.standing(lease.key).await, CallState::Held);
+    assert_eq!(desk.call_state(lease.key).await, CallState::Held);
     assert!(desk.pay(&lease, 7, "four").await);
     assert_eq!(announcements.next().await.unwrap().outcome, Ok(record("four").content.answer()));
     assert_eq!(desk.claim(&desk.lease(lease.key)).await, Claim::Stored);
-    assert_eq!(desk.standing(lease.key).await, CallState::Stored);
-    assert_eq!(
-        desk.store.records(&[CallKey::random(), lease.key]).await.unwrap(),
-        [None, Some(record("four"))]
-    );
+    assert_eq!(desk.call_state(lease.key).await, CallState::Stored);
+    assert_eq!(desk.records(&[CallKey::random(), lease.key]).await, [None, Some(record("four"))]);
     assert_eq!(desk.books().await, [7, 0, 0]);
     assert!(desk.store.prune_cache(Duration::ZERO, false).await.unwrap().replies >= 1);
     assert_eq!(desk.store.prune_cache(Duration::from_secs(86_400), true).await.unwrap().replies, 0);
@@ -176,7 +182,7 @@ async fn racing_claims_stay_within_the_budget(desk: Desk<'_>) {
 async fn a_dead_holders_call_is_unconfirmed_until_its_late_reply(desk: Desk<'_>) {
     let frozen = desk.granted().await;
     desk.store.leave(frozen.holder).await.unwrap();
-    assert_eq!(desk.standing(frozen.key).await, CallState::Free);
+    assert_eq!(desk.call_state(frozen.key).await, CallState::Free);
     let second = desk.lease(frozen.key);
     assert_eq!(desk.claim(&second).await, Claim::Granted(desk.epoch));
     desk.pay(&second, 7, "first stored").await;
@@ -185,7 +191,7 @@ async fn a_dead_holders_call_is_unconfirmed_until_its_late_reply(desk: Desk<'_>)
     let mut announcements = desk.store.listen(desk.run).await.unwrap();
     assert!(desk.pay(&frozen, 9, "late").await && desk.pay(&frozen, 9, "late").await);
     assert_eq!(announcements.next().await.unwrap().outcome, Ok(Answer::InStore));
-    assert_eq!(desk.store.records(&[frozen.key]).await.unwrap(), [Some(record("first stored"))]);
+    assert_eq!(desk.records(&[frozen.key]).await, [Some(record("first stored"))]);
     assert_eq!(desk.books().await, [16, 0, 0]);
 }
 
@@ -212,14 +218,14 @@ async fn no_call_is_made_without_an_open_ledger(desk: Desk<'_>) {
     desk.store.open_ledger(desk.sweep, desk.epoch, None).await.unwrap();
     assert_eq!(desk.claim(&desk.lease(CallKey::random())).await, Claim::NoLedger);
     assert_eq!(desk.store.statement(desk.sweep, None).await.unwrap(), None);
-    assert_eq!(desk.standing(waiting.key).await, CallState::Free);
+    assert_eq!(desk.call_state(waiting.key).await, CallState::Free);
 }
 
 async fn a_reply_from_before_a_lost_ledger_is_booked_once(desk: Desk<'_>) {
     let lease = desk.granted().await;
     desk.store.forget_sweep(desk.sweep).await.unwrap();
     assert!(!desk.pay(&lease, 7, "kept").await);
-    assert_eq!(desk.standing(lease.key).await, CallState::Stored);
+    assert_eq!(desk.call_state(lease.key).await, CallState::Stored);
     assert_ne!(desk.store.start_ledger(desk.sweep, desk.run).await.unwrap(), desk.epoch);
     assert!(desk.pay(&lease, 7, "kept").await && desk.pay(&lease, 7, "kept").await);
     assert_eq!(desk.books().await, [7, 0, 0]);
@@ -284,11 +290,41 @@ async fn a_batch_holds_up_another_sweep_only_while_its_own_runs(desk: Desk<'_>) 
     assert_ne!(desk.claim(&desk.lease(row.key)).await, Claim::Granted(desk.epoch));
     other.pay(&same_call, 9, "first stored").await;
     desk.pay(&Lease { holder: BATCH_HOLDER, ..row }, 7, "late").await;
-    assert_eq!(store.records(&[same_call.key]).await.unwrap(), [Some(record("first stored"))]);
+    assert_eq!(desk.records(&[same_call.key]).await, [Some(record("first stored"))]);
     assert_eq!((desk.books().await, other.books().await), ([7, 0, 0], [9, 0, 0]));
 }
 
-async fn the_roll_holds_only_the_living(desk: Desk<'_>) {
+async fn a_long_reply_comes_back_whole_with_its_time(desk: Desk<'_>) {
+    let (lease, text) = (
+        desk.granted().await,
+        (0..3_000).map(|_| format!("\"{}\"\n", CallKey::random())).collect::<String>(),
+    );
+    let before = jiff::Timestamp::now().as_second();
+    desk.pay(&lease, 7, &text).await;
+    let calls = [lease.key, CallKey::random()].map(|key| (InstanceId::random(), key));
+    let found = desk.store.look_up(desk.sweep, &calls).await.unwrap();
+    let [Lookup::Found(stored), Lookup::Missing] = &found[..] else { panic!("{found:?}") };
+    assert_eq!(stored.content, record(&text).content);
+    assert!(stored.origin.stored_at.unwrap().as_second() >= before);
+    desk.store.release_all_replies(desk.sweep).await.unwrap();
+}
+
+async fn claims_that_wait_are_woken_by_a_settlement(desk: Desk<'_>) {
+    let (held, _) = (desk.granted().await, desk.granted().await);
+    let mut watches = [Topic::Call(held.key), Topic::Budget(desk.sweep)].map(|topic| desk.store.watch(topic));
+    for watch in &mut watches {
+        // The first change may only say that the subscription has begun.
+        watch.changed().await;
+    }
+    assert_eq!(desk.claim(&desk.lease(held.key)).await, Claim::Held);
+    assert_eq!(desk.claim(&desk.lease(CallKey::random())).await, Claim::NoRoomYet);
+    desk.pay(&held, 7, "").await;
+    for watch in &mut watches {
+        watch.notified().await;
+    }
+}
+
+async fn only_live_members_are_listed(desk: Desk<'_>) {
     let member = MemberId::random();
     let listed = async |kind| desk.store.members(kind).await.unwrap().contains(&member.bytes().to_vec());
     desk.store.heartbeat(MemberKind::Worker, member, member.bytes(), LIFETIME).await.unwrap();

@@ -5,19 +5,22 @@
 mod contract;
 mod redis;
 mod sqlite;
+mod stored_reply;
 
-pub use evalmill_base::ledger::BATCH_HOLDER;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
 
-pub use self::redis::RedisStore;
+pub use self::redis::{CacheLimits, RedisStore};
 pub use self::sqlite::SqliteStore;
+pub use self::stored_reply::Lookup;
 use crate::member::MemberKind;
 use crate::service::Unavailable;
-use evalmill_base::ids::{CallKey, Epoch, MemberId, SweepId};
+use crate::wakeups::{Topic, Watch};
+use evalmill_base::ids::{CallKey, Epoch, InstanceId, MemberId, SweepId};
 use evalmill_base::job::{Announcement, Record};
+pub use evalmill_base::ledger::BATCH_HOLDER;
 use evalmill_base::ledger::{Bill, Lease, Statement};
 use evalmill_base::money::Usd;
 
@@ -38,8 +41,18 @@ impl<T: Replies + Ledger + Batches + Members + Notices> Store for T {}
 /// The cache of replies, by call key. [`Ledger::settle`] adds to it, since a reply and its charge are one step.
 #[async_trait]
 pub trait Replies: Send + Sync {
-    /// Reads the stored replies, with `None` for each key that has none.
+    /// Reads the stored replies, with `None` for each key that has none that this release can read.
     async fn records(&self, keys: &[CallKey]) -> Result<Vec<Option<Record>>>;
+
+    /// Reads the replies that instances ask for. From then on a cache of bounded size keeps each, whether it is
+    /// there now or comes later, until that instance releases it.
+    async fn look_up(&self, sweep: SweepId, calls: &[(InstanceId, CallKey)]) -> Result<Vec<Lookup>>;
+
+    /// Says that these instances need their replies no more, since the archive has their results.
+    async fn release_replies(&self, sweep: SweepId, instances: &[InstanceId]) -> Result<()>;
+
+    /// Says the same of all a sweep's instances, once it has finished or is deleted.
+    async fn release_all_replies(&self, sweep: SweepId) -> Result<()>;
 
     /// Says of each call whether it is answered, being made, or neither.
     async fn call_states(&self, keys: &[CallKey]) -> Result<Vec<CallState>>;
@@ -129,6 +142,10 @@ pub trait Notices: Send + Sync {
 
     /// Receives a member's announcements. The stream ends if the connection does; listen again to go on.
     async fn listen(&self, member: MemberId) -> Result<BoxStream<'static, Announcement>>;
+
+    /// Starts to watch a topic. A claim that is answered with [`Claim::Held`] or [`Claim::NoRoomYet`] is woken
+    /// through [`Topic::Call`] or [`Topic::Budget`].
+    fn watch(&self, topic: Topic) -> Watch;
 }
 
 /// Whether a call is answered, being made, or neither.

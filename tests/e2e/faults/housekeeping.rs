@@ -50,12 +50,14 @@ fn a_finished_sweep_leaves_only_what_expires() {
     let lives = "local lives = {} for i, key in ipairs(redis.call('KEYS', '*')) do \
                  lives[i] = key .. ' ' .. redis.call('TTL', key) end return lives";
     for line in redis(&cluster, &["EVAL", lives, "0"]).lines() {
-        let (key, seconds) = line.strip_prefix("evalmill:1:").unwrap().rsplit_once(' ').unwrap();
+        let (key, seconds) = line.strip_prefix("evalmill:2:").unwrap().rsplit_once(' ').unwrap();
         let seconds: i64 = seconds.parse().unwrap();
         match key.split(':').next().unwrap() {
             "reply" => assert!((29 * DAY..=30 * DAY).contains(&seconds), "{line}"),
             "limits" => assert!(seconds >= 0, "{line}"),
-            _ => assert!(["alive", "clock", "workers"].contains(&key), "{key} is left"),
+            _ => {
+                assert!(["alive", "clock", "workers", "cache", "cache-bytes"].contains(&key), "{key} is left")
+            }
         }
     }
     the_cache_outlives_its_sweep_until_it_is_pruned(&trial);

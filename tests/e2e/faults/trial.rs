@@ -149,12 +149,12 @@ pub fn redis(cluster: &Cluster, command: &[&str]) -> String {
 }
 
 pub fn keys(cluster: &Cluster, pattern: &str) -> Vec<String> {
-    redis(cluster, &["KEYS", &format!("evalmill:1:{pattern}")]).lines().map(String::from).collect()
+    redis(cluster, &["KEYS", &format!("evalmill:2:{pattern}")]).lines().map(String::from).collect()
 }
 
 /// Of the one sweep that has run on this cluster.
 pub fn descriptor(cluster: &Cluster) -> RunDescriptor {
-    decode(redis(cluster, &["HVALS", "evalmill:1:runs"]).as_bytes()).unwrap()
+    decode(redis(cluster, &["HVALS", "evalmill:2:runs"]).as_bytes()).unwrap()
 }
 
 pub fn with_broker<T>(cluster: &Cluster, action: impl AsyncFnOnce(&RabbitQueue) -> T) -> T {

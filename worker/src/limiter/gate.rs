@@ -7,7 +7,8 @@ use std::time::Duration;
 use evalmill_base::provider::Limits;
 use evalmill_shared::limits::MeterCharge;
 use evalmill_shared::service::{Unavailable, warn_now_and_then};
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use evalmill_shared::wakeups::Watch;
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::line::{Line, Needs, RETRY_INTERVAL, Scoped, Slots, State};
 use super::permit::{Counted, Permit};
@@ -16,9 +17,6 @@ use super::{TokenAsk, Waiting, ramp};
 
 /// Timers are no finer than this, so a turn that is this near is taken at once.
 const EARLINESS: Duration = Duration::from_millis(2);
-
-/// How often the store is asked whether another worker has freed a place.
-const PLACE_POLL: Duration = Duration::from_millis(25);
 
 /// What was last heard from the store this long ago is checked before a call goes out.
 const STALE_AFTER: Duration = Duration::from_secs(5);
@@ -48,6 +46,8 @@ pub(super) enum Obstacle {
 struct Progress {
     slots: Option<Slots>,
     has_turn: bool,
+    /// Set once it has asked for a slot.
+    free_slots: Option<Watch>,
     /// The tokens that it was charged for, under a token limit.
     charged: Option<f64>,
 }
@@ -138,13 +138,16 @@ impl Gate {
 
     fn next_step(&self, ask: TokenAsk, progress: &mut Progress) -> Step {
         let (mut state, now) = (self.line.state(), Instant::now());
+        if std::mem::replace(&mut state.booked_under, self.limits) != self.limits {
+            state.booked = None;
+        }
         if state.is_stopping() || state.reading_age(now) >= STALE_AFTER {
             return Step::Synchronise;
         }
         if let Some(until) = state.learned.paused_until() {
             let left = until.saturating_sub(state.store_time(now));
             (state.obstacle, state.booked) = (Obstacle::Pause(now + left), None);
-            // The places are given up too, once the lock is, since other models may share them.
+            // The slots are given up too, once the lock is, since other models may share them.
             drop(state);
             *progress = Progress::default();
             return if left.is_zero() { Step::Synchronise } else { Step::Sleep(now + left) };
@@ -169,11 +172,15 @@ impl Gate {
         }
     }
 
-    /// Also returns how much of the tokens that are owed the charges pay off.
+    /// Returns what the call needs of the store, and how many tokens of earlier calls its charges also pay for.
     fn needs(&self, state: &mut State, ask: TokenAsk, progress: &mut Progress, now: Instant) -> (Needs, f64) {
         let slots_within = self.limits.map(|limits| limits.max_in_flight.map(|limit| limit.max(1)));
         let rates = rate::in_force(self.limits, &state.learned, state.store_time(now));
         let estimate = state.tokens.estimate(ask);
+        // A call that no minute has room for will be refused, and must not hold up those behind it meanwhile.
+        let is_hopeless =
+            rates.iter().any(|(_, rate)| rate.unit == Unit::Tokens && estimate > rate.per_minute);
+        let estimate = if is_hopeless { 0.0 } else { estimate };
         progress.charged = rates.iter().any(|(_, rate)| rate.unit == Unit::Tokens).then_some(estimate);
         if state.booked.is_some_and(|turn| turn > now) {
             return (Needs { charges: Vec::new(), slots_within }, 0.0);
@@ -191,10 +198,16 @@ impl Gate {
     }
 
     async fn ask(&self, needs: Needs, instalment: f64, progress: &mut Progress) -> Result<(), Unavailable> {
-        let tightest = needs.slots_within.into_iter().flatten().min();
+        if needs.slots_within != [None; 2] {
+            progress.free_slots.get_or_insert_with(|| self.line.watch_slots());
+        }
         let Some((wait, slots)) = self.line.ask(needs).await? else {
-            self.line.state().obstacle = Obstacle::InFlight(tightest.unwrap_or_default());
-            let _ = timeout(PLACE_POLL, self.line.place_freed.notified()).await;
+            if let Some(free_slots) = &mut progress.free_slots {
+                tokio::select! {
+                    () = free_slots.changed() => {}
+                    () = self.line.slot_freed.notified() => {}
+                }
+            }
             return Ok(());
         };
         (progress.slots, progress.has_turn) = (Some(slots), true);
@@ -229,7 +242,7 @@ impl Drop for Queued<'_> {
     fn drop(&mut self) {
         let mut state = self.line.state();
         state.in_line -= 1;
-        // The last to leave may have given up during a visit, with a place granted that nobody will use.
+        // The last to leave may have given up during a request, with a slot granted that nobody will use.
         if state.in_line == 0 {
             self.line.report(&mut state);
         }

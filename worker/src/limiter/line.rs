@@ -1,14 +1,16 @@
-//! One worker's dealings with the fleet's store about one model.
+//! What one worker knows of one model's limits, and its requests to the fleet's store about them.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use evalmill_base::ids::MemberId;
 use evalmill_base::locks::lock;
+use evalmill_base::provider::Limits;
 use evalmill_shared::limits::{
     CallCounts, LimitReply, LimitRequest, LimitStore, MeterCharge, Pool, Revision, SLOT_LEASE,
 };
 use evalmill_shared::service::{Unavailable, warn_now_and_then};
+use evalmill_shared::wakeups::Watch;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -31,8 +33,8 @@ pub(super) struct Line {
     pub names: Scoped<String>,
     /// Held by the call at the head of the line.
     pub head: tokio::sync::Mutex<()>,
-    pub place_freed: Notify,
-    /// Held during a visit, so that visits tell of things in order.
+    pub slot_freed: Notify,
+    /// Held during a request, so that requests tell of things in order.
     serial: tokio::sync::Mutex<u64>,
     report_now: Notify,
     state: Mutex<State>,
@@ -45,17 +47,19 @@ pub(super) struct State {
     /// Our clock and the store's, at the last reading.
     read_at: Option<(Instant, Duration)>,
     pub observed: Observations,
-    /// News that stops calls is on its way to the store.
+    /// Observations that stop calls are on its way to the store.
     stopping: bool,
     pub unreported: CallCounts,
     pub held: Scoped<u32>,
-    /// What the store takes us to hold. Unknown after a visit that was not seen to end.
+    /// What the store takes us to hold. Unknown after a request that was not seen to end.
     reported_held: Scoped<Option<u32>>,
     pub ramp: Ramp,
     pub refusals: Refusals,
     pub tokens: TokenBook,
     /// A turn that is paid for. It stays here so that a call that gives up leaves it to the next.
     pub booked: Option<Instant>,
+    /// The limits under which that turn was booked. A call under other limits does not wait for it.
+    pub booked_under: Scoped<Limits>,
     pub obstacle: Obstacle,
     pub in_line: usize,
     reporting: bool,
@@ -74,17 +78,23 @@ impl State {
         self.stopping || self.observed.stops_calls()
     }
 
+    fn waits_for_a_slot(&self) -> bool {
+        self.in_line > 0 && matches!(self.obstacle, Obstacle::InFlight(_))
+    }
+
     fn has_urgent_report(&self) -> bool {
-        // A call that waits for a place tells of those that were freed as it asks again.
-        let is_asking = self.in_line > 0 && matches!(self.obstacle, Obstacle::InFlight(_));
-        let has_freed = !is_asking && self.reported_held != self.held.map(Some);
+        // A call that waits for a slot tells of those that were freed as it asks again.
+        let has_freed = !self.waits_for_a_slot() && self.reported_held != self.held.map(Some);
         self.observed != Observations::default() || has_freed
     }
 
-    fn take_in(&mut self, visit: &LimitRequest, reading: &LimitReply) {
-        for pool in &visit.pools {
+    fn take_in(&mut self, request: &LimitRequest, reading: &LimitReply) {
+        for pool in &request.pools {
             let granted = reading.turn.is_some() && pool.wanted_within.is_some();
-            self.reported_held[usize::from(pool.name == visit.model)] = Some(pool.held + u32::from(granted));
+            // A member that may be among the waiters must tell the store when it stops waiting.
+            let may_wait = pool.is_waiting || (pool.wanted_within.is_some() && !granted);
+            self.reported_held[usize::from(pool.name == request.model)] =
+                (!may_wait).then_some(pool.held + u32::from(granted));
         }
         self.read_at = Some((Instant::now(), reading.now.at));
         if reading.learned != self.learned_text {
@@ -104,7 +114,7 @@ pub(super) struct Needs {
     pub slots_within: Scoped<Option<u32>>,
 }
 
-/// A call's places among those in flight.
+/// A call's slots among those in flight.
 pub(super) struct Slots {
     line: Arc<Line>,
     taken: Scoped<bool>,
@@ -118,7 +128,7 @@ impl Drop for Slots {
         let mut state = self.line.state();
         (0..2).for_each(|scope| state.held[scope] -= u32::from(self.taken[scope]));
         self.line.report(&mut state);
-        self.line.place_freed.notify_one();
+        self.line.slot_freed.notify_one();
     }
 }
 
@@ -129,7 +139,7 @@ impl Line {
             member: MemberId::random(),
             names: [provider, model],
             head: Default::default(),
-            place_freed: Notify::new(),
+            slot_freed: Notify::new(),
             serial: Default::default(),
             report_now: Notify::new(),
             state: Mutex::new(State { reported_held: [Some(0); 2], ..State::default() }),
@@ -140,15 +150,24 @@ impl Line {
         lock(&self.state)
     }
 
-    /// Returns the wait until the turn and its places, or `None` if there is no place.
+    pub fn watch_slots(&self) -> Watch {
+        self.store.watch_slots(self.member)
+    }
+
+    /// Returns the wait until the turn and its slots, or `None` if none is free.
     pub async fn ask(self: &Arc<Self>, needs: Needs) -> Result<Option<(Duration, Slots)>, Unavailable> {
         let mut serial = self.serial.lock().await;
         let taken = needs.slots_within.map(|limit| limit.is_some());
-        let visit =
-            LimitRequest { turn: Some(needs.charges), ..self.next_visit(&mut serial, needs.slots_within) };
-        let reading = self.store.exchange(&visit).await?;
+        let request =
+            LimitRequest { turn: Some(needs.charges), ..self.next_request(&mut serial, needs.slots_within) };
+        let reading = self.store.exchange(&request).await?;
         let mut state = self.state();
-        state.take_in(&visit, &reading);
+        state.take_in(&request, &reading);
+        match (reading.turn, needs.slots_within.into_iter().flatten().min()) {
+            (None, Some(limit)) => state.obstacle = Obstacle::InFlight(limit),
+            _ if state.waits_for_a_slot() => state.obstacle = Obstacle::default(),
+            _ => {}
+        }
         Ok(reading.turn.map(|wait| {
             (0..2).for_each(|scope| state.held[scope] += u32::from(taken[scope]));
             self.report(&mut state);
@@ -156,7 +175,7 @@ impl Line {
         }))
     }
 
-    /// Tells the store what there is to tell, and revises the fleet's lesson in its light.
+    /// Tells the store what there is to tell, and revises the fleet's learned limits in its light.
     pub async fn synchronise(&self) -> Result<(), Unavailable> {
         let mut serial = self.serial.lock().await;
         let mut reporting = Reporting::begin(self);
@@ -164,32 +183,37 @@ impl Line {
         let mut revision: Option<Revision> = None;
         loop {
             let proposed = revision.as_ref().map(|revision| revision.to.clone());
-            let visit = LimitRequest {
+            let request = LimitRequest {
                 revision,
                 look_back: observed.look_back(),
-                ..self.next_visit(&mut serial, [None; 2])
+                ..self.next_request(&mut serial, [None; 2])
             };
-            let reading = self.store.exchange(&visit).await?;
-            self.state().take_in(&visit, &reading);
+            let reading = self.store.exchange(&request).await?;
+            self.state().take_in(&request, &reading);
             let known = self.state().learned;
             let revised = known.revised(observed, &reading);
             if revised == known || proposed.as_ref() == Some(&reading.learned) {
                 reporting.observed = Observations::default();
                 return Ok(());
             }
-            let to = serde_json::to_string(&revised).expect("a learned is plain data");
+            let to = serde_json::to_string(&revised).expect("learned limits are plain data");
             revision = Some(Revision { from: reading.learned, to });
         }
     }
 
-    fn next_visit(&self, serial: &mut u64, slots_within: Scoped<Option<u32>>) -> LimitRequest {
+    fn next_request(&self, serial: &mut u64, slots_within: Scoped<Option<u32>>) -> LimitRequest {
         *serial += 1;
         let mut state = self.state();
-        let mut pools = Vec::new();
+        let (mut pools, is_waiting) = (Vec::new(), slots_within == [None; 2] && state.waits_for_a_slot());
         for (scope, wanted_within) in slots_within.into_iter().enumerate() {
             if wanted_within.is_some() || state.reported_held[scope] != Some(0) {
                 state.reported_held[scope] = None;
-                pools.push(Pool { name: self.names[scope].clone(), held: state.held[scope], wanted_within });
+                pools.push(Pool {
+                    name: self.names[scope].clone(),
+                    held: state.held[scope],
+                    wanted_within,
+                    is_waiting,
+                });
             }
         }
         LimitRequest {
@@ -239,7 +263,7 @@ impl Line {
     }
 }
 
-/// News on its way to the store. It is put back unless it gets there.
+/// Observations on their way to the store. They are put back unless they get there.
 struct Reporting<'a> {
     line: &'a Line,
     observed: Observations,

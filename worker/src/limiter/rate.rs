@@ -8,7 +8,7 @@ use super::learned::LearnedLimits;
 use super::line::Scoped;
 
 /// Requests do not reach a provider exactly as spaced, and tokens are only estimated.
-const SHARE_OF_REQUESTS: f64 = 0.98;
+const SHARE_OF_REQUESTS: f64 = 0.99;
 const SHARE_OF_TOKENS: f64 = 0.965;
 
 const LONGEST_COST: Duration = Duration::from_secs(10 * 60);

@@ -14,6 +14,7 @@ use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
 use super::unavailable;
+use evalmill_base::ids::MemberId;
 use evalmill_base::locks::lock;
 use evalmill_base::problem::Problem;
 
@@ -31,7 +32,8 @@ const FAILURE_STANDS_FOR: Duration = Duration::from_millis(200);
 const MOST_PUBLISHERS: usize = 256;
 
 pub(super) struct Broker {
-    address: AMQPUri,
+    /// The nodes of one broker, any of which will do.
+    nodes: Vec<AMQPUri>,
     link: Mutex<Arc<Link>>,
     /// Locked for the length of an attempt to reconnect.
     last_failure: tokio::sync::Mutex<Option<(Instant, Unavailable)>>,
@@ -41,11 +43,11 @@ pub(super) struct Broker {
 impl Broker {
     pub(super) async fn connect(address: &str) -> Result<Self, Problem> {
         const FORM: &str = "EVALMILL_AMQP_URL (`--amqp`), as in amqp://USER:PASSWORD@HOST:5672";
-        let shown = redacted(address);
-        let address = parse(address).ok_or_else(|| {
+        let shown = shown(address);
+        let nodes: Vec<_> = node_addresses(address).map(parse).collect::<Option<_>>().ok_or_else(|| {
             Problem::new(format!("{shown} is not an AMQP address"), format!("correct {FORM}"))
         })?;
-        let link = Link::open(&address).await.map_err(|Unavailable { reason, .. }| {
+        let link = Link::open_any(&nodes).await.map_err(|Unavailable { reason, .. }| {
             if reason.contains("ACCESS") || reason.contains("NOT-ALLOWED") {
                 let remedy = format!("correct the user, password or virtual host in {FORM}");
                 Problem::new(format!("RabbitMQ at {shown} refused the login: {reason}"), remedy)
@@ -55,7 +57,7 @@ impl Broker {
             }
         })?;
         let link = Mutex::new(Arc::new(link));
-        Ok(Self { address, link, last_failure: Default::default(), generation: AtomicU64::new(0) })
+        Ok(Self { nodes, link, last_failure: Default::default(), generation: AtomicU64::new(0) })
     }
 
     pub(super) fn generation(&self) -> u64 {
@@ -73,7 +75,7 @@ impl Broker {
         if let Some((_, error)) = last_failure.as_ref().filter(|(at, _)| at.elapsed() < FAILURE_STANDS_FOR) {
             return Err(error.clone());
         }
-        let opened = Link::open(&self.address).await;
+        let opened = Link::open_any(&self.nodes).await;
         let link =
             Arc::new(opened.inspect_err(|error| *last_failure = Some((Instant::now(), error.clone())))?);
         self.generation.fetch_add(1, Ordering::Release);
@@ -86,6 +88,19 @@ impl Broker {
         let link = lock(&self.link).clone();
         (link.publishing.status().connected() && link.consuming.status().connected()).then_some(link)
     }
+}
+
+/// Splits a list of URLs. A comma that no scheme follows is part of a password.
+fn node_addresses(list: &str) -> impl Iterator<Item = &str> {
+    let starts_url =
+        |rest: &str| ["amqp://", "amqps://"].iter().any(|scheme| rest.trim_start().starts_with(scheme));
+    let ends = list.match_indices(',').map(|(at, _)| at).filter(move |&at| starts_url(&list[at + 1..]));
+    ends.chain([list.len()]).scan(0, |start, end| Some(list[std::mem::replace(start, end + 1)..end].trim()))
+}
+
+/// Shows a broker's address, or those of its nodes, without passwords.
+pub fn shown(address: &str) -> String {
+    node_addresses(address).map(redacted).collect::<Vec<_>>().join(", ")
 }
 
 /// The library's own error is left out, since it can quote the password.
@@ -109,6 +124,18 @@ pub(super) struct Link {
 }
 
 impl Link {
+    /// Tries the nodes in turn, from one at random so that a fleet spreads over them.
+    async fn open_any(nodes: &[AMQPUri]) -> Result<Self, Unavailable> {
+        let first = usize::from(MemberId::random().bytes()[7]) % nodes.len();
+        let mut outcome = Self::open(&nodes[first]).await;
+        for node in nodes[first + 1..].iter().chain(&nodes[..first]) {
+            if outcome.is_err() {
+                outcome = Self::open(node).await;
+            }
+        }
+        outcome
+    }
+
     async fn open(address: &AMQPUri) -> Result<Self, Unavailable> {
         let connect = |role: &str| {
             let name = format!("evalmill {} {role}", std::process::id());
@@ -172,7 +199,9 @@ impl Link {
 }
 
 fn alarm() -> Unavailable {
-    unavailable("it takes no messages while it is short of memory or disk space")
+    unavailable(
+        "a memory or disk alarm stops it from taking messages; `rabbitmq-diagnostics alarms` says which",
+    )
 }
 
 #[cfg(test)]
@@ -183,6 +212,16 @@ mod tests {
     fn the_heartbeat_is_short_unless_the_address_sets_one() {
         assert_eq!(parse("amqp://mq.test").unwrap().query.heartbeat, Some(5));
         assert_eq!(parse("amqps://mq.test?heartbeat=30").unwrap().query.heartbeat, Some(30));
+    }
+
+    #[test]
+    fn a_list_of_nodes_is_split_between_urls_and_not_in_a_password() {
+        let list = "amqp://me:a,b@one.test, amqps://me:a,b@two.test";
+        assert_eq!(
+            node_addresses(list).collect::<Vec<_>>(),
+            ["amqp://me:a,b@one.test", "amqps://me:a,b@two.test"]
+        );
+        assert_eq!(shown(list), "amqp://one.test, amqps://two.test");
     }
 
     #[test]

@@ -15,6 +15,7 @@ use lapin::types::{AMQPValue, FieldTable, ShortString};
 use lapin::{BasicProperties, Channel};
 
 use self::link::Broker;
+pub use self::link::shown;
 use super::{DELIVERY_LIMIT, Delivery, Queue, QueueSpec, check_sizes};
 use crate::service::Unavailable;
 use evalmill_base::problem::Problem;
@@ -28,6 +29,8 @@ const OPERATION_TIMEOUT: Duration = Duration::from_secs(30);
 const UNUSED_QUEUE_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
 
 const UNCONFIRMED_PER_PUBLISH: usize = 1024;
+/// No queue has this name, so the broker confirms a message for it and drops it.
+const NO_QUEUE: &str = "evalmill.probe";
 const PERSISTENT: u8 = 2;
 
 pub struct RabbitQueue {
@@ -103,6 +106,25 @@ impl Queue for RabbitQueue {
     async fn consume(&self, name: &str, prefetch: u16) -> Result<BoxStream<'static, Delivery>, Unavailable> {
         in_time(async { consumer::start(self.broker.link().await?.channel().await?, name, prefetch).await })
             .await
+    }
+
+    /// The broker tells of an alarm only on a connection that has published since it began.
+    async fn check_publishing(&self) -> Result<(), Unavailable> {
+        let link = self.broker.link().await?;
+        let probe = in_time(async {
+            let (channel, options) = (link.publisher(NO_QUEUE).await?, BasicPublishOptions::default());
+            channel
+                .basic_publish("".into(), NO_QUEUE.into(), options, b"", BasicProperties::default())
+                .await?
+                .await?;
+            Ok(())
+        });
+        let outcome = tokio::select! {
+            biased;
+            outcome = probe => outcome,
+            alarm = link.blocked() => Err(alarm),
+        };
+        outcome.inspect_err(|_| link.forget_publisher(NO_QUEUE))
     }
 
     fn generation(&self) -> u64 {

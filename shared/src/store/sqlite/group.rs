@@ -108,7 +108,7 @@ impl Group<'_> {
         self.prepare(sql)?.exists(values)
     }
 
-    pub fn lives(&self, member: MemberId) -> Result<bool> {
+    pub fn is_alive(&self, member: MemberId) -> Result<bool> {
         if member == BATCH_HOLDER {
             return Ok(true);
         }

@@ -21,10 +21,6 @@ struct Books {
 }
 
 impl Group<'_> {
-    pub fn is_stored(&self, key: CallKey) -> Result<bool> {
-        self.exists("SELECT 1 FROM replies WHERE key = ?", [key])
-    }
-
     /// A batch counts only for an `asker` that must wait for it.
     pub fn live_holder(&self, key: CallKey, asker: Option<SweepId>) -> Result<Option<(MemberId, LeaseId)>> {
         let read = |row: &Row<'_>| row.try_into();
@@ -34,7 +30,7 @@ impl Group<'_> {
             let holds = match (holder, asker) {
                 (BATCH_HOLDER, Some(asker)) => asker == sweep || self.is_running(sweep)?,
                 (BATCH_HOLDER, None) => false,
-                _ => self.lives(holder)?,
+                _ => self.is_alive(holder)?,
             };
             if holds {
                 return Ok(Some((holder, id)));
@@ -45,7 +41,7 @@ impl Group<'_> {
 
     fn is_running(&self, sweep: SweepId) -> Result<bool> {
         let run = self.one("SELECT run FROM ledgers WHERE sweep = ? AND open", [sweep], |row| row.get(0))?;
-        run.map_or(Ok(false), |run| self.lives(run))
+        run.map_or(Ok(false), |run| self.is_alive(run))
     }
 
     pub fn claim(&self, lease: &Lease, sent: bool) -> Result<Claim> {
@@ -68,7 +64,7 @@ impl Group<'_> {
             Some(_) => Claim::Held,
             None if fits => {
                 self.add_lease(lease, lease.holder, sent)?;
-                if !self.lives(lease.holder)? {
+                if !self.is_alive(lease.holder)? {
                     self.set_deadline(lease.holder, Some(self.now + LIFETIME.as_millis() as i64))?;
                 }
                 Claim::Granted(books.epoch)
@@ -180,7 +176,7 @@ impl Group<'_> {
         for (holder, count) in
             self.all(holders, params![sweep, BATCH_HOLDER], |row| Ok((row.get(0)?, row.get::<_, u32>(1)?)))?
         {
-            if self.lives(holder)? {
+            if self.is_alive(holder)? {
                 live += u64::from(count);
                 continue;
             }

@@ -1,11 +1,12 @@
 //! The embedded store: one SQLite file, which several `run`s on one machine may share.
 
+mod cache;
 mod group;
 mod leases;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -16,22 +17,30 @@ use group::Writer;
 use rusqlite::{Connection, TransactionBehavior, params};
 
 use super::{
-    BatchPart, Batches, CacheSize, CallState, Claim, Ledger, Members, Notices, Replies, Result, Settlement,
-    kind_name,
+    BatchPart, Batches, CacheSize, CallState, Claim, Ledger, Lookup, Members, Notices, Replies, Result,
+    Settlement, kind_name, stored_reply,
 };
 use crate::member::MemberKind;
-use evalmill_base::ids::{CallKey, Epoch, MemberId, SweepId};
-use evalmill_base::job::{Announcement, Answer, Record, decode, encode};
+use crate::wakeups::{Topic, Wakeups, Watch};
+use evalmill_base::ids::{CallKey, Epoch, InstanceId, MemberId, SweepId};
+use evalmill_base::job::{Announcement, Answer, Record};
 use evalmill_base::ledger::{Lease, Statement};
+use evalmill_base::locks::lock;
 use evalmill_base::money::Usd;
 use evalmill_base::problem::Problem;
 use evalmill_base::sqlite::use_write_ahead_log;
 
-const FORMAT: i64 = 1;
+/// Each brings the file from the format before it to its own.
+const MIGRATIONS: [&str; 2] = [include_str!("format-1.sql"), include_str!("format-2.sql")];
+const FORMAT: i64 = MIGRATIONS.len() as i64;
+
+/// Another process that shares the file sends no notices, so a waiter looks again this often.
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct SqliteStore {
     writer: Writer,
     listeners: Mutex<HashMap<MemberId, mpsc::UnboundedSender<Announcement>>>,
+    wakeups: Arc<Wakeups>,
 }
 
 impl SqliteStore {
@@ -50,11 +59,15 @@ impl SqliteStore {
             let cause = format!("{} has format {format} and this evalmill reads {FORMAT}", path.display());
             return Err(Problem::new(cause, "upgrade evalmill; the file was not changed"));
         }
-        Ok(Self { writer: Writer::start(connection), listeners: Mutex::default() })
+        Ok(Self {
+            writer: Writer::start(connection),
+            listeners: Mutex::default(),
+            wakeups: Wakeups::new(POLL_INTERVAL),
+        })
     }
 
     fn notify(&self, to: MemberId, announcement: Announcement) {
-        if let Some(listener) = self.listeners.lock().unwrap_or_else(PoisonError::into_inner).get(&to) {
+        if let Some(listener) = lock(&self.listeners).get(&to) {
             // A listener that is gone has lost interest.
             let _ = listener.unbounded_send(announcement);
         }
@@ -67,9 +80,9 @@ fn connect(path: &Path) -> rusqlite::Result<(Connection, i64)> {
     connection.set_prepared_statement_cache_capacity(64);
     use_write_ahead_log(&connection)?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    let format = transaction.pragma_query_value(None, "user_version", |row| row.get(0))?;
-    if format == 0 {
-        transaction.execute_batch(include_str!("schema.sql"))?;
+    let format: i64 = transaction.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    if format < FORMAT {
+        MIGRATIONS.iter().skip(format as usize).try_for_each(|sql| transaction.execute_batch(sql))?;
         transaction.pragma_update(None, "user_version", FORMAT)?;
     }
     transaction.commit()?;
@@ -83,46 +96,39 @@ fn connect(path: &Path) -> rusqlite::Result<(Connection, i64)> {
 impl Replies for SqliteStore {
     async fn records(&self, keys: &[CallKey]) -> Result<Vec<Option<Record>>> {
         let keys = keys.to_vec();
-        let read = move |group: &group::Group<'_>| {
-            let record = |key: CallKey| {
-                let query = "SELECT body FROM replies WHERE key = ?";
-                let found = group.one(query, [key], |row| Ok(decode(row.get_ref(0)?.as_blob()?).ok()))?;
-                if matches!(found, Some(None)) {
-                    // Left there, it would count as stored for ever and never be read.
-                    group.execute("DELETE FROM replies WHERE key = ?", [key])?;
-                }
-                Ok(found.flatten())
-            };
-            keys.into_iter().map(record).collect()
-        };
-        self.writer.run(read).await
+        self.writer
+            .run(move |group| keys.into_iter().map(|key| Ok(group.look_up(key)?.found())).collect())
+            .await
+    }
+
+    /// Only `cache prune` removes replies from this store, so it keeps no note of who needs them.
+    async fn look_up(&self, _: SweepId, calls: &[(InstanceId, CallKey)]) -> Result<Vec<Lookup>> {
+        let calls = calls.to_vec();
+        self.writer.run(move |group| calls.into_iter().map(|(_, key)| group.look_up(key)).collect()).await
+    }
+
+    async fn release_replies(&self, _: SweepId, _: &[InstanceId]) -> Result<()> {
+        Ok(())
+    }
+
+    async fn release_all_replies(&self, _: SweepId) -> Result<()> {
+        Ok(())
     }
 
     async fn call_states(&self, keys: &[CallKey]) -> Result<Vec<CallState>> {
         let keys = keys.to_vec();
         let read = move |group: &group::Group<'_>| {
-            let standing = |key| match group.is_stored(key)? {
+            let state = |key| match group.is_stored(key)? {
                 true => Ok(CallState::Stored),
                 false => Ok(group.live_holder(key, None)?.map_or(CallState::Free, |_| CallState::Held)),
             };
-            keys.into_iter().map(standing).collect()
+            keys.into_iter().map(state).collect()
         };
         self.writer.run(read).await
     }
 
     async fn prune_cache(&self, at_least: Duration, remove: bool) -> Result<CacheSize> {
-        let sweep = move |group: &group::Group<'_>| {
-            let latest =
-                if at_least.is_zero() { i64::MAX } else { group.now / 1_000 - at_least.as_secs() as i64 };
-            let query = "SELECT count(*), coalesce(sum(length(body)), 0) FROM replies WHERE stored_at <= ?";
-            let (replies, bytes) =
-                group.one(query, [latest], |row| <(i64, i64)>::try_from(row))?.unwrap_or_default();
-            if remove {
-                group.execute("DELETE FROM replies WHERE stored_at <= ?", [latest])?;
-            }
-            Ok(CacheSize { replies: replies as u64, bytes: bytes as u64 })
-        };
-        self.writer.run(sweep).await
+        self.writer.run(move |group| group.prune_cache(at_least, remove)).await
     }
 }
 
@@ -140,15 +146,17 @@ impl Ledger for SqliteStore {
 
     async fn settle(&self, settlement: &Settlement<'_>) -> Result<bool> {
         let &Settlement { lease, epoch, bill, record, waiter } = settlement;
-        let (owned, body) = (lease.clone(), record.map(encode));
+        let (owned, body) = (lease.clone(), record.map(stored_reply::write));
         let settle = move |group: &group::Group<'_>| {
-            let insert = |body| {
-                let values = params![owned.key, group.now / 1_000, body];
-                group.execute("INSERT OR IGNORE INTO replies VALUES (?, ?, ?)", values)
-            };
-            Ok((body.map(insert).transpose()? == Some(1), group.settle(&owned, epoch, bill)?))
+            let first = body.map(|body| group.store_reply(owned.key, &body)).transpose()?;
+            Ok((first == Some(true), group.settle(&owned, epoch, bill)?))
         };
         let (first, booked) = self.writer.run(settle).await?;
+        if !self.wakeups.is_idle() {
+            for topic in [Topic::Call(lease.key), Topic::Budget(lease.sweep)] {
+                self.wakeups.wake(&topic.to_string());
+            }
+        }
         if let Some((record, (waiter, run))) = record.zip(waiter) {
             let answer = if first { record.content.answer() } else { Answer::InStore };
             self.notify(waiter, Announcement { run, key: lease.key, outcome: Ok(answer) });
@@ -234,12 +242,12 @@ impl Members for SqliteStore {
         &self,
         kind: MemberKind,
         member: MemberId,
-        card: &[u8],
+        status: &[u8],
         lifetime: Duration,
     ) -> Result<()> {
-        let card = card.to_vec();
+        let status = status.to_vec();
         let beat = move |group: &group::Group<'_>| {
-            group.execute("REPLACE INTO cards VALUES (?, ?, ?)", params![kind_name(kind), member, card])?;
+            group.execute("REPLACE INTO cards VALUES (?, ?, ?)", params![kind_name(kind), member, status])?;
             group.set_deadline(member, Some(group.now + lifetime.as_millis() as i64))
         };
         self.writer.run(beat).await
@@ -254,7 +262,7 @@ impl Members for SqliteStore {
             let query = "SELECT member, card FROM cards WHERE kind = ?";
             let mut cards = Vec::new();
             for (member, card) in group.all(query, [kind_name(kind)], |row| Ok((row.get(0)?, row.get(1)?)))? {
-                match group.lives(member)? {
+                match group.is_alive(member)? {
                     true => cards.push(card),
                     false => remove_member(group, member)?,
                 }
@@ -274,8 +282,12 @@ impl Notices for SqliteStore {
 
     async fn listen(&self, member: MemberId) -> Result<BoxStream<'static, Announcement>> {
         let (sender, receiver) = mpsc::unbounded();
-        self.listeners.lock().unwrap_or_else(PoisonError::into_inner).insert(member, sender);
+        lock(&self.listeners).insert(member, sender);
         Ok(receiver.boxed())
+    }
+
+    fn watch(&self, topic: Topic) -> Watch {
+        self.wakeups.watch(topic)
     }
 }
 

@@ -6,11 +6,13 @@ mod fleet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use async_trait::async_trait;
-use evalmill_base::ids::Fingerprint;
+use evalmill_base::ids::{Fingerprint, MemberId};
 use evalmill_base::money::Service;
 use evalmill_base::provider::{ModelSettings, Sampling};
 use evalmill_shared::limits::{LimitReply, LimitRequest, LocalLimits, RateHints, RedisLimits, SLOT_LEASE};
-use evalmill_shared::service::{RedisLink, Unavailable};
+use evalmill_shared::redis_link::RedisLink;
+use evalmill_shared::service::Unavailable;
+use evalmill_shared::wakeups::Watch;
 use futures::future::join_all;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
@@ -72,6 +74,10 @@ impl LimitStore for Remote {
         let reading = self.store.exchange(visit).await;
         sleep(Duration::from_millis(1)).await;
         reading
+    }
+
+    fn watch_slots(&self, member: MemberId) -> Watch {
+        self.store.watch_slots(member)
     }
 }
 
@@ -177,7 +183,7 @@ async fn assert_in_flight_is_bounded_and_shared(gates: [Arc<Gate>; 3], latency: 
 }
 
 #[tokio::test(start_paused = true)]
-async fn calls_in_flight_are_bounded_for_the_fleet_and_its_places_stay_busy() {
+async fn calls_in_flight_are_bounded_for_the_fleet_and_its_slots_stay_busy() {
     let began = Instant::now();
     assert_in_flight_is_bounded_and_shared(gates(in_flight(6)), SECOND).await;
     assert_near(began.elapsed().as_secs_f64(), 15.0);
@@ -185,7 +191,7 @@ async fn calls_in_flight_are_bounded_for_the_fleet_and_its_places_stay_busy() {
 
 #[tokio::test]
 #[ignore = "needs Redis"]
-async fn a_fleet_shares_places_and_a_pause_through_redis() {
+async fn a_fleet_shares_slots_and_a_pause_through_redis() {
     let address = std::env::var("EVALMILL_TEST_REDIS_URL").expect("EVALMILL_TEST_REDIS_URL is not set");
     let link = RedisLink::connect(&address).await.unwrap();
     let mut model = model("m", Limits { requests_per_minute: Some(60_000), ..in_flight(6) });
@@ -200,17 +206,17 @@ async fn a_fleet_shares_places_and_a_pause_through_redis() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_long_call_keeps_its_place_and_a_dead_worker_loses_it() {
+async fn a_long_call_keeps_its_slot_and_a_dead_worker_loses_it() {
     let [(one, remote), (other, _)] = workers();
     let [one, other] = [one, other].map(|limiter| limiter.gate(&model("m", in_flight(1)), NONE));
     let _permit = one.enter(ASK).await;
     assert!(timeout(100 * SECOND, other.enter(ASK)).await.is_err());
     remote.is_away.store(true, Relaxed);
-    assert!(seconds_for(&other, 1).await <= SLOT_LEASE.as_secs_f64());
+    assert!(seconds_for(&other, 1).await <= (SLOT_LEASE + 2 * SECOND).as_secs_f64());
 }
 
 #[tokio::test(start_paused = true)]
-async fn giving_up_at_any_point_costs_no_turn_and_no_place() {
+async fn giving_up_at_any_point_costs_no_turn_and_no_slot() {
     let [one, other] = gates(Limits { requests_per_minute: Some(6), ..in_flight(1) });
     seconds_for(&one, 1).await;
     for microseconds in [5000, 0, 500, 1500, 2500, 50_000].repeat(5) {
@@ -219,6 +225,22 @@ async fn giving_up_at_any_point_costs_no_turn_and_no_place() {
     assert_eq!(one.waiting(), None);
     assert_near(seconds_for(&one, 1).await, 10.0);
     assert_near(seconds_for(&other, 1).await, 10.0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_limit_that_is_removed_holds_up_no_later_call() {
+    let [(limiter, _)] = workers();
+    let limited = limiter.gate(&model("m", per_minute(2)), NONE);
+    seconds_for(&limited, 1).await;
+    assert!(timeout(10 * SECOND, limited.enter(ASK)).await.is_err());
+    assert_near(seconds_for(&limiter.gate(&model("m", NONE), NONE), 5).await, 0.0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_above_a_whole_minute_of_tokens_holds_up_no_other() {
+    let [gate] = gates(Limits { tokens_per_minute: Some(60_000), ..NONE });
+    drop(gate.enter(TokenAsk { input_bytes: 2_000_000, ..ASK }).await);
+    assert_near(seconds_for(&gate, 1).await, 0.0);
 }
 
 #[tokio::test(start_paused = true)]

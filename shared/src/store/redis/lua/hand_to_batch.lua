@@ -19,4 +19,5 @@ for i = 3, #ARGV, 3 do
   end
 end
 call('SADD', of(sweep, 'holders'), BATCH_HOLDER)
+wake_next_claim(sweep)
 return 1

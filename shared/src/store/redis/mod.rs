@@ -1,64 +1,94 @@
 //! The store of a cluster. Each step is one script, so it is atomic for the whole fleet.
 
+mod cache;
+
 use std::collections::{HashMap, HashSet};
-use std::sync::{LazyLock, Mutex};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use evalmill_base::ids::{Epoch, LeaseId, MemberId, SweepId};
+use evalmill_base::job::{Announcement, Answer, decode, encode};
+use evalmill_base::ledger::{Bill, Lease, LedgerEntry, Statement};
+use evalmill_base::locks::lock;
+use evalmill_base::money::Usd;
+use evalmill_base::problem::Problem;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use redis::{FromRedisValue, Script, ScriptInvocation};
 
+pub use self::cache::CacheLimits;
 use super::{
-    BATCH_HOLDER, BatchPart, Batches, CacheSize, CallState, Claim, IN_FLIGHT_DIVISOR, Ledger, Members,
-    Notices, OUTAGE, Replies, Result, STATEMENT_CHARGES, Settlement, kind_name,
+    BATCH_HOLDER, BatchPart, Batches, Claim, IN_FLIGHT_DIVISOR, Ledger, Members, Notices, OUTAGE, Result,
+    STATEMENT_CHARGES, Settlement, kind_name,
 };
 use crate::member::{LIFETIME, MemberKind};
-use crate::service::{REDIS_PATIENCE, REDIS_PREFIX, RedisLink, Unavailable};
-use evalmill_base::ids::{CallKey, Epoch, LeaseId, MemberId, SweepId};
-use evalmill_base::job::{Announcement, Answer, Record, decode, encode};
-use evalmill_base::ledger::{Bill, Lease, LedgerEntry, Statement};
-use evalmill_base::locks::lock;
-use evalmill_base::money::Usd;
+use crate::redis_link::{REDIS_PREFIX, RedisLink};
+use crate::service::Unavailable;
+use crate::wakeups::{Topic, Watch};
 
-/// A stored reply starts with its time, so that pruning need not parse it.
-const TIME_DIGITS: usize = 12;
+/// What Redis spends on a cached key beside its value, with the key's place in the cache's list.
+const KEY_BYTES: usize = 320;
 const AUDIT_EVERY: Duration = Duration::from_secs(5);
-const PING_EVERY: Duration = Duration::from_secs(2);
 
 macro_rules! script {
     ($name:literal) => {{
-        static SCRIPT: LazyLock<Script> =
-            LazyLock::new(|| with_prelude(include_str!(concat!("lua/", $name, ".lua"))));
+        static SCRIPT: std::sync::LazyLock<redis::Script> = std::sync::LazyLock::new(|| {
+            $crate::store::redis::with_prelude(include_str!(concat!("lua/", $name, ".lua")))
+        });
         SCRIPT.prepare_invoke()
     }};
 }
+use script;
 
 fn with_prelude(body: &str) -> Script {
     let (outage, lifetime) = (OUTAGE.as_millis(), LIFETIME.as_millis());
     let prelude = include_str!("lua/prelude.lua");
     Script::new(&format!(
         "local PREFIX, BATCH_HOLDER, OUTAGE_MS, LIFETIME_MS = '{REDIS_PREFIX}', '{BATCH_HOLDER}', {outage}, {lifetime}\n\
-         local IN_FLIGHT_DIVISOR = {IN_FLIGHT_DIVISOR}\n\
+         local IN_FLIGHT_DIVISOR, KEY_BYTES = {IN_FLIGHT_DIVISOR}, {KEY_BYTES}\n\
          {prelude}{body}"
     ))
 }
 
 pub struct RedisStore {
     link: RedisLink,
-    keep_replies: Duration,
+    limits: CacheLimits,
     /// The leases that this process has asked for and not yet ended, by sweep and holder.
-    in_hand: Mutex<HashMap<(SweepId, MemberId), HashSet<LeaseId>>>,
+    own_leases: Mutex<HashMap<(SweepId, MemberId), HashSet<LeaseId>>>,
     audited: Mutex<Instant>,
 }
 
 impl RedisStore {
-    pub fn new(link: RedisLink, keep_replies: Duration) -> Self {
-        Self { link, keep_replies, in_hand: Mutex::default(), audited: Mutex::new(Instant::now()) }
+    pub fn new(link: RedisLink, limits: CacheLimits) -> Self {
+        Self { link, limits, own_leases: Mutex::default(), audited: Mutex::new(Instant::now()) }
     }
 
-    fn let_go(&self, lease: &Lease) {
-        if let Some(ids) = lock(&self.in_hand).get_mut(&(lease.sweep, lease.holder)) {
+    /// Moves whatever format 1 has left to format 2. Each step is atomic, so after a kill the next call does the rest.
+    pub async fn upgrade(&self) -> std::result::Result<(), Problem> {
+        let mut cursor = "0".to_owned();
+        loop {
+            cursor = self.invoke(script!("upgrade").arg(&cursor)).await.map_err(|error| {
+                Problem::new(
+                    format!("cannot use {error}"),
+                    "run `evalmill doctor`, and then this command again",
+                )
+            })?;
+            match cursor.as_str() {
+                "0" => return Ok(()),
+                "in use" => {
+                    return Err(Problem::new(
+                        "an earlier release of evalmill is running a sweep on this Redis",
+                        "pause that sweep or let it finish; this release then takes over its cache and ledgers",
+                    ));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn forget_own_lease(&self, lease: &Lease) {
+        if let Some(ids) = lock(&self.own_leases).get_mut(&(lease.sweep, lease.holder)) {
             ids.remove(&lease.id);
         }
     }
@@ -66,28 +96,34 @@ impl RedisStore {
     /// A Redis that has lost its last writes brings back leases that were ended. Their holder lives, so they
     /// would never lapse, and their calls would wait for ever.
     async fn lapse_strays(&self, holder: MemberId) -> Result<()> {
-        let sweeps: Vec<_> = lock(&self.in_hand).keys().filter(|(_, own)| *own == holder).copied().collect();
+        let sweeps: Vec<_> =
+            lock(&self.own_leases).keys().filter(|(_, own)| *own == holder).copied().collect();
         for (sweep, holder) in sweeps {
             let name = format!("{REDIS_PREFIX}sweep:{sweep}:leases:{holder}");
             let mut strays: Vec<String> = self.query(redis::cmd("HKEYS").arg(name)).await?;
-            if let Some(ids) = lock(&self.in_hand).get(&(sweep, holder)) {
+            if let Some(ids) = lock(&self.own_leases).get(&(sweep, holder)) {
                 strays.retain(|id| id.parse().is_ok_and(|id: LeaseId| !ids.contains(&id)));
+            }
+            if strays.is_empty()
+                && lock(&self.own_leases).get(&(sweep, holder)).is_some_and(|ids| !ids.is_empty())
+            {
+                continue;
             }
             let mut script = script!("lapse_strays");
             script.arg(sweep.to_string()).arg(holder.to_string()).arg(strays);
             if !self.invoke::<bool>(&script).await? {
-                lock(&self.in_hand).retain(|own, ids| *own != (sweep, holder) || !ids.is_empty());
+                lock(&self.own_leases).retain(|own, ids| *own != (sweep, holder) || !ids.is_empty());
             }
         }
         Ok(())
     }
 
     async fn invoke<T: FromRedisValue>(&self, script: &ScriptInvocation<'_>) -> Result<T> {
-        Ok(script.invoke_async(&mut self.link.connection.clone()).await?)
+        Ok(script.invoke_async(&mut self.link.clone()).await?)
     }
 
     async fn query<T: FromRedisValue>(&self, command: &redis::Cmd) -> Result<T> {
-        Ok(command.query_async(&mut self.link.connection.clone()).await?)
+        Ok(command.query_async(&mut self.link.clone()).await?)
     }
 }
 
@@ -118,59 +154,12 @@ fn garbled(what: impl std::fmt::Display) -> Unavailable {
 }
 
 #[async_trait]
-impl Replies for RedisStore {
-    async fn records(&self, keys: &[CallKey]) -> Result<Vec<Option<Record>>> {
-        let mut records = Vec::with_capacity(keys.len());
-        for keys in keys.chunks(500) {
-            let names: Vec<_> = keys.iter().map(|key| format!("{REDIS_PREFIX}reply:{key}")).collect();
-            let found: Vec<Option<Vec<u8>>> = self.query(redis::cmd("MGET").arg(&names)).await?;
-            for (name, body) in names.iter().zip(found) {
-                let record = body.as_ref().and_then(|body| decode(body.get(TIME_DIGITS..)?).ok());
-                if body.is_some() && record.is_none() {
-                    // Left there, it would count as stored for ever and never be read.
-                    self.query::<()>(redis::cmd("DEL").arg(name)).await?;
-                }
-                records.push(record);
-            }
-        }
-        Ok(records)
-    }
-
-    async fn call_states(&self, keys: &[CallKey]) -> Result<Vec<CallState>> {
-        let mut call_states = Vec::with_capacity(keys.len());
-        for keys in keys.chunks(1_000) {
-            let keys: Vec<_> = keys.iter().map(CallKey::to_string).collect();
-            let codes: Vec<i64> = self.invoke(script!("call_states").arg(keys)).await?;
-            call_states.extend(codes.into_iter().map(|code| match code {
-                2 => CallState::Stored,
-                1 => CallState::Held,
-                _ => CallState::Free,
-            }));
-        }
-        Ok(call_states)
-    }
-
-    async fn prune_cache(&self, at_least: Duration, remove: bool) -> Result<CacheSize> {
-        let (mut size, mut cursor) = (CacheSize::default(), "0".to_owned());
-        loop {
-            let mut script = script!("prune_cache");
-            script.arg(&cursor).arg(at_least.as_secs()).arg(remove);
-            let (next, replies, bytes): (String, u64, u64) = self.invoke(&script).await?;
-            size = CacheSize { replies: size.replies + replies, bytes: size.bytes + bytes };
-            if next == "0" {
-                return Ok(size);
-            }
-            cursor = next;
-        }
-    }
-}
-
-#[async_trait]
 impl Ledger for RedisStore {
     async fn claim(&self, lease: &Lease, sent: bool) -> Result<Claim> {
         let mut script = script!("claim");
         name_lease(&mut script, lease).arg(lease.reservation.nanos()).arg(kept_lease(lease, sent));
-        lock(&self.in_hand).entry((lease.sweep, lease.holder)).or_default().insert(lease.id);
+        script.arg(self.link.id().to_string());
+        lock(&self.own_leases).entry((lease.sweep, lease.holder)).or_default().insert(lease.id);
         let claim = match self.invoke::<String>(&script).await?.as_str() {
             "stored" => Claim::Stored,
             "held" => Claim::Held,
@@ -181,7 +170,7 @@ impl Ledger for RedisStore {
             "no ledger" => Claim::NoLedger,
             epoch => return Ok(Claim::Granted(epoch.parse().map_err(garbled)?)),
         };
-        self.let_go(lease);
+        self.forget_own_lease(lease);
         Ok(claim)
     }
 
@@ -195,19 +184,23 @@ impl Ledger for RedisStore {
         let mut script = script!("settle");
         name_lease(&mut script, lease).arg(lease.reservation.nanos()).arg(epoch.to_string());
         script.arg(bill != Bill::Nothing).arg(entry.committed().nanos()).arg(encode(&entry));
-        let stamped = |record| {
-            let time = format!("{:0TIME_DIGITS$}", jiff::Timestamp::now().as_second());
-            [time.into_bytes(), encode(record)].concat()
-        };
-        script.arg(record.map(stamped).unwrap_or_default()).arg(self.keep_replies.as_secs().max(1));
-        match record.zip(waiter) {
-            Some((record, (waiter, run))) => {
-                let saying = |answer| encode(&Announcement { run, key: lease.key, outcome: Ok(answer) });
-                script.arg(channel(waiter)).arg(saying(record.content.answer())).arg(saying(Answer::InStore))
-            }
-            None => script.arg(""),
-        };
-        self.invoke(&script).await.inspect(|_| self.let_go(lease))
+        if let Some(record) = record {
+            let now = jiff::Timestamp::now();
+            let stored = cache::stamped(record, now);
+            script.arg(&stored.outline).arg(self.limits.lifetime.as_secs().max(1)).arg(now.as_millisecond());
+            match waiter {
+                Some((waiter, run)) => {
+                    let saying = |answer| encode(&Announcement { run, key: lease.key, outcome: Ok(answer) });
+                    script
+                        .arg(channel(waiter))
+                        .arg(saying(record.content.answer()))
+                        .arg(saying(Answer::InStore))
+                }
+                None => script.arg(&["", "", ""]),
+            };
+            cache::add_pieces(&mut script, &stored.pieces);
+        }
+        self.invoke(&script).await.inspect(|_| self.forget_own_lease(lease))
     }
 
     async fn start_ledger(&self, sweep: SweepId, run: MemberId) -> Result<Epoch> {
@@ -234,8 +227,8 @@ impl Ledger for RedisStore {
         let (epoch, booked) = booked.map(|(epoch, booked)| (epoch.to_string(), booked)).unwrap_or_default();
         let mut script = script!("statement");
         script.arg(sweep.to_string()).arg(epoch).arg(booked).arg(STATEMENT_CHARGES);
-        type Parts = (String, bool, i64, u64, u64, Vec<Vec<u8>>);
-        let Some((epoch, open, reserved, leases, first, entries)) =
+        type Parts = (String, bool, i64, bool, u64, Vec<Vec<u8>>);
+        let Some((epoch, open, reserved, has_leases, first, entries)) =
             self.invoke::<Option<Parts>>(&script).await?
         else {
             return Ok(None);
@@ -246,14 +239,7 @@ impl Ledger for RedisStore {
         };
         let charges = entries.into_iter().map(charge).collect::<Result<_>>()?;
         let epoch = epoch.parse().map_err(garbled)?;
-        Ok(Some(Statement {
-            epoch,
-            open,
-            reserved: Usd::from_nanos(reserved),
-            has_leases: leases > 0,
-            first,
-            charges,
-        }))
+        Ok(Some(Statement { epoch, open, reserved: Usd::from_nanos(reserved), has_leases, first, charges }))
     }
 
     async fn forget_sweep(&self, sweep: SweepId) -> Result<()> {
@@ -271,7 +257,7 @@ impl Batches for RedisStore {
             script.arg(lease.holder.to_string()).arg(lease.id.to_string()).arg(kept_lease(lease, true));
         }
         let handed: bool = self.invoke(&script).await?;
-        leases.iter().filter(|_| handed).for_each(|lease| self.let_go(lease));
+        leases.iter().filter(|_| handed).for_each(|lease| self.forget_own_lease(lease));
         Ok(handed)
     }
 
@@ -301,12 +287,16 @@ impl Members for RedisStore {
         &self,
         kind: MemberKind,
         member: MemberId,
-        card: &[u8],
+        status: &[u8],
         lifetime: Duration,
     ) -> Result<()> {
+        // A run does this for the whole fleet, and first, since a full Redis refuses the heartbeat.
+        if kind == MemberKind::Run {
+            self.trim_cache().await?;
+        }
         let lifetime = lifetime.as_millis() as u64;
         let mut script = script!("heartbeat");
-        self.invoke::<()>(script.arg(kind_name(kind)).arg(member.to_string()).arg(card).arg(lifetime))
+        self.invoke::<()>(script.arg(kind_name(kind)).arg(member.to_string()).arg(status).arg(lifetime))
             .await?;
         if lock(&self.audited).elapsed() >= AUDIT_EVERY {
             *lock(&self.audited) = Instant::now();
@@ -316,11 +306,7 @@ impl Members for RedisStore {
     }
 
     async fn leave(&self, member: MemberId) -> Result<()> {
-        for roll in ["alive", kind_name(MemberKind::Worker), kind_name(MemberKind::Run)] {
-            self.query::<()>(redis::cmd("HDEL").arg(format!("{REDIS_PREFIX}{roll}")).arg(member.to_string()))
-                .await?;
-        }
-        Ok(())
+        self.invoke(script!("leave").arg(member.to_string())).await
     }
 
     async fn members(&self, kind: MemberKind) -> Result<Vec<Vec<u8>>> {
@@ -335,23 +321,13 @@ impl Notices for RedisStore {
     }
 
     async fn listen(&self, member: MemberId) -> Result<BoxStream<'static, Announcement>> {
-        let subscribe = async {
-            let mut subscriber = self.link.client.get_async_pubsub().await?;
-            subscriber.subscribe(channel(member)).await?;
-            Ok::<_, Unavailable>(subscriber.split())
-        };
-        let silent = |_| Unavailable { service: "Redis", reason: "it did not answer a subscription".into() };
-        let (mut sink, messages) =
-            tokio::time::timeout(REDIS_PATIENCE, subscribe).await.map_err(silent)??;
-        // A subscriber only reads, so it would never find out that its connection has fallen silent.
-        let fallen_silent = async move {
-            while let Ok(Ok(_)) = tokio::time::timeout(REDIS_PATIENCE, sink.ping::<redis::Value>()).await {
-                tokio::time::sleep(PING_EVERY).await;
-            }
-        };
+        let messages = self.link.subscribe(&[channel(member)]).await?;
         Ok(messages
-            .take_until(fallen_silent)
             .filter_map(|message| std::future::ready(decode(message.get_payload_bytes()).ok()))
             .boxed())
+    }
+
+    fn watch(&self, topic: Topic) -> Watch {
+        self.link.watch(topic)
     }
 }

@@ -4,6 +4,6 @@ if call('HSETNX', ledger, 'epoch', new_epoch) == 1 then
   call('HSET', ledger, 'committed', 0, 'reserved', 0, 'batched', 0, 'first', 0)
 end
 local earlier = call('HGET', ledger, 'run')
-if earlier and earlier ~= run then call('HDEL', ALIVE, earlier) end
+if earlier and earlier ~= run and call('HDEL', ALIVE, earlier) == 1 then wake('all', 'runs') end
 call('HSET', ledger, 'run', run, 'open', 'starting')
 return call('HGET', ledger, 'epoch')

@@ -1,6 +1,12 @@
-local sweep, key, holder, id, reservation, epoch, billed, committed, entry, record, seconds, channel, won, lost = unpack(ARGV)
-if record ~= '' then
+-- The arguments end before `record` if there is none. After `lost` come the pieces of its long text.
+local sweep, key, holder, id, reservation, epoch, billed, committed, entry = unpack(ARGV, 1, 9)
+local record, seconds, at, channel, won, lost = unpack(ARGV, 10, 15)
+if record then
   local first = call('SET', reply(key), record, 'NX', 'EX', seconds)
+  if first then
+    note_use('reply:' .. key, #record, at)
+    store_pieces(16, seconds, at)
+  end
   if channel ~= '' then call('PUBLISH', channel, first and won or lost) end
 end
 release(sweep, key, holder, id)
@@ -12,6 +18,7 @@ if call('HDEL', of(sweep, 'leases:' .. holder), id) == 1 then
   if billed == '1' then book(sweep, 'n' .. entry, committed) end
   -- A batch's lease may have been restored from an older epoch: a second settling must not count as new.
   if holder == BATCH_HOLDER then call('SADD', of(sweep, 'settled'), id) end
+  if reservation ~= '0' then wake_next_claim(sweep) end
   return 1
 end
 

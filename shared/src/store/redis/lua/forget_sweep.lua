@@ -1,4 +1,4 @@
--- After the sweep come the names of its shelves.
+-- After the sweep come the names of its batches' parts.
 local sweep = ARGV[1]
 for _, holder in ipairs(call('SMEMBERS', of(sweep, 'holders'))) do
   local leases = call('HGETALL', of(sweep, 'leases:' .. holder))
@@ -8,7 +8,7 @@ for _, holder in ipairs(call('SMEMBERS', of(sweep, 'holders'))) do
   end
   call('DEL', of(sweep, 'leases:' .. holder))
 end
-for _, part in ipairs({ 'ledger', 'charges', 'holders', 'lapsed', 'settled', unpack(ARGV, 2) }) do
+for _, part in ipairs({ 'ledger', 'charges', 'holders', 'lapsed', 'settled', 'waiting', unpack(ARGV, 2) }) do
   call('DEL', of(sweep, part))
 end
 return 1

@@ -1,0 +1,75 @@
+//! A queue whose messages name their long text, which Redis holds once.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use evalmill_base::long_text::{Pieces, Split, join, piece_ids, split};
+use futures::StreamExt;
+use futures::stream::BoxStream;
+
+use super::{Delivery, Queue, QueueSpec, check_sizes};
+use crate::service::{Unavailable, retry_until_available};
+use crate::store::RedisStore;
+
+/// Wraps a queue, and gives its users whole messages as any other does.
+pub struct LongTextQueue<Q> {
+    pub queue: Q,
+    pub store: Arc<RedisStore>,
+}
+
+#[async_trait]
+impl<Q: Queue> Queue for LongTextQueue<Q> {
+    async fn publish(&self, name: &str, messages: &[Vec<u8>]) -> Result<(), Unavailable> {
+        check_sizes("the queue", messages)?;
+        let (mut outlines, mut all_pieces) = (Vec::with_capacity(messages.len()), Pieces::new());
+        for Split { outline, pieces } in messages.iter().cloned().map(split) {
+            outlines.push(outline);
+            all_pieces.extend(pieces);
+        }
+        self.store.store_pieces(&all_pieces).await?;
+        self.queue.publish(name, &outlines).await
+    }
+
+    async fn consume(&self, name: &str, prefetch: u16) -> Result<BoxStream<'static, Delivery>, Unavailable> {
+        let store = self.store.clone();
+        let deliveries = self.queue.consume(name, prefetch).await?;
+        Ok(deliveries.filter_map(move |delivery| made_whole(store.clone(), delivery)).boxed())
+    }
+
+    async fn declare(&self, queue: &QueueSpec) -> Result<u32, Unavailable> {
+        self.queue.declare(queue).await
+    }
+
+    async fn ready(&self, name: &str) -> Result<u32, Unavailable> {
+        self.queue.ready(name).await
+    }
+
+    async fn is_consumed(&self, name: &str) -> Result<bool, Unavailable> {
+        self.queue.is_consumed(name).await
+    }
+
+    async fn delete(&self, name: &str) -> Result<(), Unavailable> {
+        self.queue.delete(name).await
+    }
+
+    async fn check_publishing(&self) -> Result<(), Unavailable> {
+        self.queue.check_publishing().await
+    }
+
+    fn generation(&self) -> u64 {
+        self.queue.generation()
+    }
+}
+
+/// A message whose text Redis has lost is dropped. Its sender sends it again, like any message that is lost.
+async fn made_whole(store: Arc<RedisStore>, Delivery { body, receipt }: Delivery) -> Option<Delivery> {
+    if piece_ids(&body).next().is_none() {
+        return Some(Delivery { body, receipt });
+    }
+    let pieces = retry_until_available(|| store.pieces(piece_ids(&body).collect())).await;
+    let Some(whole) = join(&body, &pieces) else {
+        receipt.acknowledge().await;
+        return None;
+    };
+    Some(Delivery { body: whole.into_owned(), receipt })
+}

@@ -1,0 +1,182 @@
+//! The cache in Redis: replies, the pieces of long text, and the bound on their size.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use evalmill_base::ids::{CallKey, InstanceId, PieceId, SweepId};
+use evalmill_base::job::Record;
+use evalmill_base::long_text::{Pieces, Split, piece_ids};
+use jiff::Timestamp;
+use redis::ScriptInvocation;
+
+use super::{RedisStore, script};
+use crate::redis_link::REDIS_PREFIX;
+use crate::store::{CacheSize, CallState, Lookup, Replies, Result, stored_reply};
+
+/// A stored reply starts with its time, so that pruning need not parse it.
+const TIME_DIGITS: usize = 12;
+/// A script takes at most this many keys, so that it holds up no other client for long.
+const KEYS_AT_ONCE: usize = 500;
+/// The text of a queued message is kept as long as an unused queue is.
+const QUEUED_TEXT_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
+/// Trimming spares that text for this long. After that, its loss only makes the message be sent again.
+const QUEUED_TEXT_SPARED: Duration = Duration::from_secs(5 * 60);
+/// One trimming stops after this many pages, or after this many in which every reply was needed.
+const MOST_PAGES: usize = 250;
+const MOST_FRUITLESS_PAGES: usize = 10;
+
+/// How long, and up to what size, Redis keeps replies.
+#[derive(Clone, Copy, Debug)]
+pub struct CacheLimits {
+    pub lifetime: Duration,
+    pub bytes: Option<u64>,
+}
+
+impl RedisStore {
+    /// Stores the long text of messages that are about to be queued.
+    pub(crate) async fn store_pieces(&self, pieces: &Pieces) -> Result<()> {
+        let pieces: Vec<_> = pieces.iter().collect();
+        for pieces in pieces.chunks(KEYS_AT_ONCE) {
+            let mut script = script!("store_pieces");
+            script.arg(QUEUED_TEXT_LIFE.as_secs()).arg(QUEUED_TEXT_SPARED.as_millis() as u64);
+            add_pieces(&mut script, pieces.iter().copied());
+            self.invoke::<()>(&script).await?;
+        }
+        Ok(())
+    }
+
+    /// Reads those of the pieces that are there.
+    pub(crate) async fn pieces(&self, ids: HashSet<PieceId>) -> Result<Pieces> {
+        let (ids, mut pieces) = (Vec::from_iter(ids), Pieces::new());
+        for ids in ids.chunks(KEYS_AT_ONCE) {
+            let names: Vec<_> = ids.iter().map(|id| format!("{REDIS_PREFIX}text:{id}")).collect();
+            let found: Vec<Option<Vec<u8>>> = self.query(redis::cmd("MGET").arg(names)).await?;
+            pieces.extend(ids.iter().zip(found).filter_map(|(id, piece)| Some((*id, piece?))));
+        }
+        Ok(pieces)
+    }
+
+    /// Removes the oldest replies that no instance needs, until the cache is within its size.
+    pub(super) async fn trim_cache(&self) -> Result<()> {
+        let size = self.limits.bytes.map(|bytes| bytes.to_string()).unwrap_or_default();
+        let (mut began, mut fruitless) = (String::new(), 0);
+        for _ in 0..MOST_PAGES {
+            let (since, removed, goes_on): (String, u64, bool) =
+                self.invoke(script!("trim_cache").arg(&size).arg(&began)).await?;
+            (began, fruitless) = (since, fruitless + usize::from(removed == 0));
+            if !goes_on || fruitless == MOST_FRUITLESS_PAGES {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    async fn read_replies(&self, keys: &[CallKey], bodies: Vec<Option<Vec<u8>>>) -> Result<Vec<Lookup>> {
+        let pieces = self.pieces(bodies.iter().flatten().flat_map(|body| piece_ids(body)).collect()).await?;
+        let mut lookups = Vec::with_capacity(keys.len());
+        for (key, body) in keys.iter().zip(bodies) {
+            let read = |body: &Vec<u8>| {
+                let (time, outline) = body.split_at_checked(TIME_DIGITS).unwrap_or_default();
+                let seconds = std::str::from_utf8(time).ok().and_then(|digits| digits.parse().ok());
+                stored_reply::read(outline, &pieces, seconds.unwrap_or_default())
+            };
+            let lookup = body.as_ref().map(read);
+            if matches!(lookup, Some(Lookup::Missing)) {
+                self.query::<()>(redis::cmd("DEL").arg(reply_name(key))).await?;
+            }
+            lookups.push(lookup.unwrap_or(Lookup::Missing));
+        }
+        Ok(lookups)
+    }
+
+    async fn release(&self, owners: &[String]) -> Result<()> {
+        for owners in owners.chunks(KEYS_AT_ONCE / 10) {
+            while self.invoke(script!("release_replies").arg(owners)).await? {}
+        }
+        Ok(())
+    }
+}
+
+/// Turns a record into the value of its key, and the pieces of its long text.
+pub(super) fn stamped(record: &Record, now: Timestamp) -> Split {
+    let Split { outline, pieces } = stored_reply::write(record);
+    Split { outline: [format!("{:0TIME_DIGITS$}", now.as_second()).into_bytes(), outline].concat(), pieces }
+}
+
+pub(super) fn add_pieces<'a>(
+    script: &mut ScriptInvocation<'_>,
+    pieces: impl IntoIterator<Item = (&'a PieceId, &'a Vec<u8>)>,
+) {
+    for (id, piece) in pieces {
+        script.arg(id.to_string()).arg(piece);
+    }
+}
+
+fn reply_name(key: &CallKey) -> String {
+    format!("{REDIS_PREFIX}reply:{key}")
+}
+
+#[async_trait]
+impl Replies for RedisStore {
+    async fn records(&self, keys: &[CallKey]) -> Result<Vec<Option<Record>>> {
+        let mut records = Vec::with_capacity(keys.len());
+        for keys in keys.chunks(KEYS_AT_ONCE) {
+            let bodies =
+                self.query(redis::cmd("MGET").arg(keys.iter().map(reply_name).collect::<Vec<_>>())).await?;
+            records.extend(self.read_replies(keys, bodies).await?.into_iter().map(Lookup::found));
+        }
+        Ok(records)
+    }
+
+    async fn look_up(&self, sweep: SweepId, calls: &[(InstanceId, CallKey)]) -> Result<Vec<Lookup>> {
+        let mut lookups = Vec::with_capacity(calls.len());
+        for calls in calls.chunks(KEYS_AT_ONCE) {
+            let mut script = script!("look_up");
+            script.arg(sweep.to_string());
+            for (instance, key) in calls {
+                script.arg(instance.to_string()).arg(key.to_string());
+            }
+            let keys: Vec<_> = calls.iter().map(|(_, key)| *key).collect();
+            lookups.extend(self.read_replies(&keys, self.invoke(&script).await?).await?);
+        }
+        Ok(lookups)
+    }
+
+    async fn release_replies(&self, sweep: SweepId, instances: &[InstanceId]) -> Result<()> {
+        self.release(&instances.iter().map(|instance| format!("{sweep}{instance}")).collect::<Vec<_>>()).await
+    }
+
+    async fn release_all_replies(&self, sweep: SweepId) -> Result<()> {
+        self.release(&[sweep.to_string()]).await?;
+        self.trim_cache().await
+    }
+
+    async fn call_states(&self, keys: &[CallKey]) -> Result<Vec<CallState>> {
+        let mut states = Vec::with_capacity(keys.len());
+        for keys in keys.chunks(KEYS_AT_ONCE) {
+            let keys: Vec<_> = keys.iter().map(CallKey::to_string).collect();
+            let codes: Vec<i64> = self.invoke(script!("call_states").arg(keys)).await?;
+            states.extend(codes.into_iter().map(|code| match code {
+                2 => CallState::Stored,
+                1 => CallState::Held,
+                _ => CallState::Free,
+            }));
+        }
+        Ok(states)
+    }
+
+    async fn prune_cache(&self, at_least: Duration, remove: bool) -> Result<CacheSize> {
+        let (mut size, mut cursor) = (CacheSize::default(), "0".to_owned());
+        loop {
+            let mut script = script!("prune_cache");
+            script.arg(&cursor).arg(at_least.as_secs()).arg(remove);
+            let (next, replies, bytes): (String, u64, u64) = self.invoke(&script).await?;
+            size = CacheSize { replies: size.replies + replies, bytes: size.bytes + bytes };
+            if next == "0" {
+                return Ok(size);
+            }
+            cursor = next;
+        }
+    }
+}

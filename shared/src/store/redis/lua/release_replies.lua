@@ -1,0 +1,10 @@
+-- Each argument is a sweep, or a sweep and an instance, that needs its replies no more. Says whether any are left.
+local PAGE, left = 1000, 0
+for _, owner in ipairs(ARGV) do
+  local marks = call('ZRANGE', NEEDED, '[s' .. owner, '(s' .. owner .. 'g', 'BYLEX', 'LIMIT', 0, PAGE)
+  local count = #marks
+  for i = 1, count do marks[count + i] = 'k' .. string.sub(marks[i], 66) .. string.sub(marks[i], 2, 65) end
+  if count > 0 then call('ZREM', NEEDED, unpack(marks)) end
+  if count == PAGE then left = 1 end
+end
+return left

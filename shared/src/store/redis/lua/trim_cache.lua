@@ -1,0 +1,40 @@
+-- Goes through one page of what was last used before `began`, oldest first. It unlists what has expired, and removes
+-- what nobody needs while the cache is over its size. Returns when it began, how many went, and whether to go on.
+local PAGE, size, began = 200, tonumber(ARGV[1]), tonumber(ARGV[2]) or clock()
+local bytes, removed = tonumber(call('GET', CACHE_BYTES)) or 0, 0
+
+local function needs_of(name)
+  local key = string.match(name, '^reply:(%x+)')
+  return key and call('ZRANGE', NEEDED, '[k' .. key, '(k' .. key .. 'g', 'BYLEX', 'LIMIT', 0, 1000) or {}
+end
+
+local function renew(name, length)
+  note_use(name, length, whole(clock() + 1))
+  for id in string.gmatch(call('GET', PREFIX .. name), '\1(' .. string.rep('%x', 32) .. ')') do
+    local piece_length = call('STRLEN', PREFIX .. 'text:' .. id)
+    if piece_length > 0 then note_use('text:' .. id, piece_length, whole(clock() + 1)) end
+  end
+end
+
+for _ = 1, PAGE do
+  -- One at a time, since renewing a reply moves its pieces too.
+  local oldest = call('ZRANGE', CACHE, '-inf', whole(began), 'BYSCORE', 'LIMIT', 0, 1)[1]
+  if not oldest then return { whole(began), removed, 0 } end
+  local name, length = string.match(oldest, '(%S+) (%d+)')
+  local stored_length = call('STRLEN', PREFIX .. name)
+  local exists = stored_length == tonumber(length)
+  if exists and not (size and bytes > size) then return { whole(began), removed, 0 } end
+  local needs = needs_of(name)
+  if exists and #needs > 0 then
+    renew(name, length)
+  else
+    if exists then call('DEL', PREFIX .. name) end
+    unlist(name, length)
+    bytes, removed = bytes - length - KEY_BYTES, removed + 1
+    -- A sweep that is never resumed would leave these for ever.
+    for _, mark in ipairs(stored_length == 0 and needs or {}) do
+      call('ZREM', NEEDED, mark, 's' .. string.sub(mark, 34) .. string.sub(mark, 2, 33))
+    end
+  end
+end
+return { whole(began), removed, 1 }

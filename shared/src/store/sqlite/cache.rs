@@ -1,0 +1,60 @@
+//! The embedded cache: replies and the pieces of their long text.
+
+use std::time::Duration;
+
+use evalmill_base::ids::CallKey;
+use evalmill_base::long_text::{Pieces, Split, piece_ids};
+use rusqlite::{Result, params};
+
+use super::group::Group;
+use crate::store::{CacheSize, Lookup, stored_reply};
+
+impl Group<'_> {
+    pub fn is_stored(&self, key: CallKey) -> Result<bool> {
+        self.exists("SELECT 1 FROM replies WHERE key = ?", [key])
+    }
+
+    /// Stores a reply unless the key has one, and says whether it did.
+    pub fn store_reply(&self, key: CallKey, Split { outline, pieces }: &Split) -> Result<bool> {
+        let second = self.now / 1_000;
+        if self.execute("INSERT OR IGNORE INTO replies VALUES (?, ?, ?)", params![key, second, outline])? == 0
+        {
+            return Ok(false);
+        }
+        let upsert = "INSERT INTO pieces VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET used_at = ?2 WHERE used_at < ?2";
+        for (id, piece) in pieces {
+            self.execute(upsert, params![id, second, piece])?;
+        }
+        Ok(true)
+    }
+
+    pub fn look_up(&self, key: CallKey) -> Result<Lookup> {
+        let query = "SELECT body, stored_at FROM replies WHERE key = ?";
+        let Some((outline, second)) = self.one(query, [key], |row| <(Vec<u8>, i64)>::try_from(row))? else {
+            return Ok(Lookup::Missing);
+        };
+        let mut pieces = Pieces::new();
+        for id in piece_ids(&outline) {
+            pieces
+                .extend(self.one("SELECT body FROM pieces WHERE id = ?", [id], |row| Ok((id, row.get(0)?)))?);
+        }
+        let lookup = stored_reply::read(&outline, &pieces, second);
+        if matches!(lookup, Lookup::Missing) {
+            self.execute("DELETE FROM replies WHERE key = ?", [key])?;
+        }
+        Ok(lookup)
+    }
+
+    pub fn prune_cache(&self, at_least: Duration, remove: bool) -> Result<CacheSize> {
+        let latest = if at_least.is_zero() { i64::MAX } else { self.now / 1_000 - at_least.as_secs() as i64 };
+        let query = "SELECT count(*), total(length(body)) + (SELECT total(length(body)) FROM pieces WHERE used_at <= ?1) \
+                     FROM replies WHERE stored_at <= ?1";
+        let (replies, bytes) =
+            self.one(query, [latest], |row| <(i64, f64)>::try_from(row))?.unwrap_or_default();
+        if remove {
+            self.execute("DELETE FROM replies WHERE stored_at <= ?", [latest])?;
+            self.execute("DELETE FROM pieces WHERE used_at <= ?", [latest])?;
+        }
+        Ok(CacheSize { replies: replies as u64, bytes: bytes as u64 })
+    }
+}
