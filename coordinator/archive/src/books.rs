@@ -51,6 +51,7 @@ impl Archive {
         }
         for sum in sums.values() {
             self.add_spend(sweep, sum)?;
+            self.add_monthly_spend(sweep, sum)?;
         }
         let drained = statement.first + statement.charges.len() as u64;
         let committed: Usd = new.iter().map(Charge::committed).sum();

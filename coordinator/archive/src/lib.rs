@@ -7,6 +7,7 @@ mod migrations;
 mod queries;
 mod records;
 mod results;
+mod server;
 mod sweeps;
 
 use std::path::{Path, PathBuf};
@@ -19,6 +20,7 @@ use migrations::FORMAT;
 pub use queries::{Failure, Filter, NOT_CORRECT};
 pub use records::*;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
+pub use server::*;
 
 const FILE: &str = "archive.db";
 

@@ -31,9 +31,8 @@ impl Archive {
 
     /// A name as a user gives it: `march` also finds `march-sim` where there is no real one.
     pub fn find(&self, name: &str) -> Result<Sweep> {
-        let stem = name.strip_suffix(".toml").unwrap_or(name);
-        for candidate in [name, stem, &format!("{stem}-sim")] {
-            if let Some(sweep) = self.sweep_named(candidate)? {
+        for candidate in crate::names_meant(name) {
+            if let Some(sweep) = self.sweep_named(&candidate)? {
                 return Ok(sweep);
             }
         }
@@ -265,9 +264,13 @@ impl Archive {
 
     /// Deletes all that is left of a sweep after [`Self::delete_results`].
     pub fn delete_sweep(&self, sweep: SweepId) -> Result<()> {
-        for table in ["cells", "ledgers", "spend", "served", "batches"] {
+        for table in ["cells", "ledgers", "spend", "served", "batches", "allowances"] {
             self.connection.execute(&format!("DELETE FROM {table} WHERE sweep = ?"), [sweep])?;
         }
+        self.connection.execute(
+            "DELETE FROM submissions WHERE name = (SELECT name FROM sweeps WHERE id = ?)",
+            [sweep],
+        )?;
         self.connection.execute("DELETE FROM sweeps WHERE id = ?", [sweep])?;
         Ok(())
     }

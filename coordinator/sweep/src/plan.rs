@@ -42,6 +42,7 @@ pub struct Overrides {
     pub limit: Option<std::num::NonZeroUsize>,
     /// The version of the built-in prompts that each stored sweep began with, by its name.
     #[arg(skip)]
+    #[serde(skip)]
     pub prompt_versions: BTreeMap<String, PromptVersion>,
 }
 

@@ -81,7 +81,8 @@ pub async fn start_for_team(
     site: Site,
     guarded: impl FnOnce(Router) -> Router,
 ) -> anyhow::Result<Server> {
-    serve(bind(listen, false).await?, guarded(routes(site).merge(team::routes())))
+    let team = team::routes(site.state_dir.clone().unwrap_or_default());
+    serve(bind(listen, false).await?, guarded(routes(site).merge(team)))
 }
 
 fn serve(listener: TcpListener, routes: Router) -> anyhow::Result<Server> {
@@ -152,6 +153,7 @@ async fn metrics(
 fn books(reader: &Reader) -> anyhow::Result<Books> {
     let mut books = Books::default();
     if let Some(archive) = reader.archive()? {
+        books.add_months(&archive.monthly_report()?);
         for sweep in archive.sweeps()? {
             books.add(&archive, &sweep, &*reader.summary(&archive, &sweep)?)?;
         }

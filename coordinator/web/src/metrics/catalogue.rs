@@ -46,6 +46,11 @@ metrics! {
     CALLS_CACHED "evalmill_calls_cached_total" "Calls that the cache answered."
     COMPARISONS "evalmill_comparisons_total" "Pairwise comparisons that the method asked for, cached or not."
 
+    MONTHLY_SPEND "evalmill_monthly_spend_usd" "What a server's user paid for a model in a month."
+    MONTHLY_UNCONFIRMED "evalmill_monthly_unconfirmed_usd" "The month's calls that may have been billed, at their worst case."
+    MONTHLY_BUDGET "evalmill_monthly_budget_usd" "The monthly budget of the team, or of a user."
+    MONTHLY_USED "evalmill_monthly_budget_used_ratio" "The share of it that is spent or unconfirmed in the current month."
+
     PROJECTED "evalmill_projected_spend_usd" "What the whole sweep is likely to spend."
     RESERVED "evalmill_reserved_usd" "The worst case of the calls in flight."
     REMAINING "evalmill_remaining_seconds" "How long the sweep is likely to go on."

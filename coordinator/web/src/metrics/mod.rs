@@ -1,6 +1,7 @@
 //! Prometheus metrics from the archive, so that they survive restarts and equal the report.
 
 mod catalogue;
+mod monthly;
 
 use std::collections::BTreeMap;
 

@@ -1,5 +1,10 @@
 //! What the page has on a team's server: who is signed in, and the forms that change a sweep.
 
+mod pages;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
 use axum::Router;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -8,12 +13,15 @@ use evalmill_base::problem::Problem;
 use minijinja::context;
 use serde::Serialize;
 
+use crate::reader::Reader;
 use crate::render::{self, Failure};
 
 pub(crate) const TEMPLATES: &[(&str, &str)] = &[
-    ("team/bar.html", include_str!("templates/team/bar.html")),
-    ("team/controls.html", include_str!("templates/team/controls.html")),
-    ("team/sign-in.html", include_str!("templates/team/sign-in.html")),
+    ("team/activity.html", include_str!("../templates/team/activity.html")),
+    ("team/spend.html", include_str!("../templates/team/spend.html")),
+    ("team/bar.html", include_str!("../templates/team/bar.html")),
+    ("team/controls.html", include_str!("../templates/team/controls.html")),
+    ("team/sign-in.html", include_str!("../templates/team/sign-in.html")),
 ];
 
 /// The user whom a page is shown to.
@@ -46,10 +54,22 @@ impl Viewer {
     }
 }
 
-pub(crate) fn routes() -> Router {
+pub(crate) fn routes(state_dir: PathBuf) -> Router {
     let style =
-        async || ([(header::CONTENT_TYPE, "text/css; charset=utf-8")], include_str!("assets/team.css"));
-    Router::new().route("/assets/team.css", get(style))
+        async || ([(header::CONTENT_TYPE, "text/css; charset=utf-8")], include_str!("../assets/team.css"));
+    Router::new()
+        .route("/spend", get(pages::spend))
+        .route("/activity", get(pages::activity))
+        .route("/assets/team.css", get(style))
+        .with_state(Arc::new(Reader::new(state_dir)))
+}
+
+/// Returns the path of a sweep's page, in which its whole name is one part.
+pub fn page_of(sweep: &str) -> String {
+    format!(
+        "/sweeps/{}",
+        url::form_urlencoded::byte_serialize(sweep.as_bytes()).collect::<String>().replace('+', "%20")
+    )
 }
 
 /// Asks for a user's token, with a form that posts to the path `back`.

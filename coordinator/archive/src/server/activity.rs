@@ -1,0 +1,63 @@
+//! The record of who did what on a server. Nothing is ever removed from it.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use rusqlite::{OptionalExtension, Row, params};
+use serde::Serialize;
+
+use super::time;
+use crate::Archive;
+
+/// A change to record.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Action<'a> {
+    /// `None` is the operator, on the server's own machine.
+    pub user: Option<&'a str>,
+    /// A verb, such as `submit`.
+    pub action: &'a str,
+    pub sweep: Option<&'a str>,
+    pub detail: &'a str,
+    /// The client's key for the request, which is the same when the request is retried.
+    pub request: Option<&'a str>,
+}
+
+/// A change that was recorded.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Activity {
+    /// Counts from 1, in the order of the changes.
+    pub number: i64,
+    pub at: Timestamp,
+    pub user: Option<String>,
+    pub action: String,
+    pub sweep: Option<String>,
+    pub detail: String,
+}
+
+impl Archive {
+    pub fn record(&self, action: Action<'_>) -> Result<()> {
+        let Action { user, action, sweep, detail, request } = action;
+        let insert = "INSERT INTO activity VALUES (NULL, unixepoch(), ?, ?, ?, ?, ?)";
+        self.connection.execute(insert, params![user, action, sweep, detail, request])?;
+        Ok(())
+    }
+
+    /// Returns the sweep that this user's request with this key has already changed.
+    pub fn sweep_of_request(&self, user: &str, request: &str) -> Result<Option<String>> {
+        let query = "SELECT sweep FROM activity WHERE user = ? AND request = ?";
+        Ok(self.connection.query_row(query, [user, request], |row| row.get(0)).optional()?)
+    }
+
+    /// Returns the latest changes that are numbered below `before`, the newest first.
+    pub fn activity(&self, sweep: Option<&str>, before: Option<i64>, most: u32) -> Result<Vec<Activity>> {
+        let mut query = self.connection.prepare(
+            "SELECT row, at, user, action, sweep, detail FROM activity \
+             WHERE row < ?1 AND (?2 IS NULL OR sweep = ?2) ORDER BY row DESC LIMIT ?3",
+        )?;
+        let read = |row: &Row<'_>| {
+            let (number, at, user, action, sweep, detail) = row.try_into()?;
+            Ok(Activity { number, at: time(at), user, action, sweep, detail })
+        };
+        let values = params![before.unwrap_or(i64::MAX), sweep, most];
+        Ok(query.query_map(values, read)?.collect::<Result<_, _>>()?)
+    }
+}

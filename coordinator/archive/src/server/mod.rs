@@ -1,0 +1,23 @@
+//! What a team's server keeps beside its sweeps: tokens, submissions, activity, monthly spend and notices.
+
+mod activity;
+mod monthly_report;
+mod months;
+mod names;
+mod notices;
+mod submissions;
+mod tokens;
+
+use jiff::Timestamp;
+
+pub use self::activity::{Action, Activity};
+pub use self::monthly_report::{MonthlyReport, MonthlyTotal};
+pub use self::months::{Allowance, Month, MonthlyBudgets, MonthlySpend};
+pub use self::names::{as_readers_own, names_meant, owner_of, read_as};
+pub use self::notices::QueuedNotice;
+pub use self::submissions::Submission;
+pub use self::tokens::{SecretHash, Token};
+
+fn time(seconds: i64) -> Timestamp {
+    Timestamp::from_second(seconds).unwrap_or(Timestamp::UNIX_EPOCH)
+}
