@@ -41,6 +41,8 @@ pub struct CellShape {
 pub struct Rules {
     pub budget: Option<Usd>,
     pub stops_early: bool,
+    /// Every cell is compared with every other, so no model runs far ahead of any.
+    pub all_in_step: bool,
     /// Only this many instances of each cell, on as many different items as there are.
     pub pilot: Option<usize>,
     /// Only instances whose solutions are stored.
@@ -121,7 +123,9 @@ impl Dispatcher {
                 lanes.entry(baseline).or_default().partners.push(shape.lane);
             }
         }
+        let all: Vec<_> = lanes.keys().copied().filter(|_| rules.all_in_step).collect();
         for lane in lanes.values_mut() {
+            lane.partners.extend(&all);
             let items = lane.cells.iter().map(|&cell| shapes[cell].items).max().unwrap_or(0);
             lane.runs = lane.cells.iter().map(|&cell| shapes[cell].runs).max().unwrap_or(1).into();
             lane.end = items as u64 * lane.runs * lane.cells.len() as u64;

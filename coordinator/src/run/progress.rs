@@ -57,6 +57,7 @@ impl Progress {
         let rules = Rules {
             budget: plan.budget,
             stops_early: plan.stopping.is_some(),
+            all_in_step: plan.stopping.is_some_and(|rule| rule.best),
             pilot: options.pilot,
             only_scoring: options.only_scoring,
         };
@@ -64,6 +65,7 @@ impl Progress {
             id: cell.job.id,
             items: cell.info.items,
             runs: cell.info.runs,
+            benchmark: cell.benchmark,
             baseline: cell.baseline,
         };
         Self {

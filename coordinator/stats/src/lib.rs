@@ -2,7 +2,8 @@
 
 pub mod accuracy;
 pub mod arena;
-pub mod gap;
+mod best;
+mod gap;
 pub mod paired;
 pub mod projection;
 pub mod sequential;

@@ -3,11 +3,14 @@
 //! Only a complete prefix of the shuffled order is judged, item by item. So quick answers bias nothing, and the
 //! same results give the same stops in whatever order they arrive. A score is a share of its range, from 0 to 1.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use evalmill_base::ids::CellId;
 use serde::{Deserialize, Serialize};
 
+use super::best::{Exit, Search};
+use super::gap::{Finding, GapTest};
 use super::sequential::{ConfidenceSequence, SequentialTest};
 use super::{ALPHA, Interval};
 use evalmill_base::text::counted;
@@ -16,6 +19,10 @@ use evalmill_base::text::counted;
 pub struct Rule {
     /// Stop a cell once it is shown to be better or worse than its baseline.
     pub decided: bool,
+    /// Stop a cell once another of its benchmark is shown to be better. It is not for use with the other rules.
+    pub best: bool,
+    /// Under `decided` or `best`, also stop cells that are shown to be within this share of each other.
+    pub tolerance: Option<f64>,
     /// Stop a cell once the interval of its mean, from end to end, is no wider than this share.
     pub interval_width: Option<f64>,
 }
@@ -25,6 +32,8 @@ pub struct CellSpec {
     pub id: CellId,
     pub items: usize,
     pub runs: u32,
+    /// Cells with the same number compete under [`Rule::best`].
+    pub benchmark: usize,
     /// An index into the cells. A baseline has no baseline of its own.
     pub baseline: Option<usize>,
 }
@@ -50,12 +59,37 @@ pub enum Stop {
         interval: Interval,
         width: f64,
     },
+    /// The cell `by` is shown to be better, by `difference` on the items so far.
+    Beaten {
+        items: usize,
+        by: String,
+        difference: f64,
+    },
+    /// It is shown to be within the tolerance of its baseline or, with none, of the best cells.
+    Close {
+        items: usize,
+        baseline: Option<String>,
+        tolerance: f64,
+    },
+    /// No cell that could be better was left.
+    Best {
+        items: usize,
+    },
+    /// Its arena's adaptive pairing had no gap left in doubt.
+    Settled {
+        items: usize,
+    },
 }
 
 impl Stop {
     pub fn items(&self) -> usize {
-        let (Self::Decided { items, .. } | Self::Baseline { items } | Self::IntervalWidth { items, .. }) =
-            self;
+        let (Self::Decided { items, .. }
+        | Self::Baseline { items }
+        | Self::IntervalWidth { items, .. }
+        | Self::Beaten { items, .. }
+        | Self::Close { items, .. }
+        | Self::Best { items }
+        | Self::Settled { items }) = self;
         *items
     }
 }
@@ -76,6 +110,15 @@ impl fmt::Display for Stop {
             Self::IntervalWidth { width, .. } => {
                 write!(formatter, "its interval was at most {:.1} points wide", width * 100.0)
             }
+            Self::Beaten { by, difference, .. } => {
+                write!(formatter, "shown to be worse than {by}, by {:.1} points", difference * 100.0)
+            }
+            Self::Close { baseline, tolerance, .. } => {
+                let other = baseline.as_deref().unwrap_or("the best");
+                write!(formatter, "shown to be within {:.1} points of {other}", tolerance * 100.0)
+            }
+            Self::Settled { .. } => write!(formatter, "no gap between neighbours in its arena was in doubt"),
+            Self::Best { .. } => write!(formatter, "no cell that could be better was left"),
         }
     }
 }
@@ -98,6 +141,7 @@ struct Track {
     complete: usize,
     judged: usize,
     test: SequentialTest,
+    closeness: Option<GapTest>,
     sequence: ConfidenceSequence,
     /// What its own items have shown. A baseline may have to go on all the same.
     verdict: Option<Stop>,
@@ -109,6 +153,15 @@ pub struct Stopper {
     /// The p-value that decides a comparison, by Bonferroni's correction over all of them.
     threshold: f64,
     tracks: Vec<Track>,
+    /// By benchmark, for those with more than one cell.
+    searches: BTreeMap<usize, Search>,
+}
+
+impl Track {
+    fn share(&self, position: usize) -> Option<f64> {
+        let item = self.items[position];
+        (!item.failed).then(|| item.parts as f64 / PARTS / f64::from(item.arrived))
+    }
 }
 
 impl Stopper {
@@ -123,6 +176,7 @@ impl Stopper {
             complete: 0,
             judged: 0,
             test: SequentialTest::default(),
+            closeness: None,
             sequence: ConfidenceSequence::default(),
             verdict: None,
             stopped: false,
@@ -135,7 +189,20 @@ impl Stopper {
                 comparisons += 1;
             }
         }
-        Self { rule, threshold: ALPHA / f64::from(comparisons.max(1)), tracks }
+        let threshold = ALPHA / f64::from(comparisons.max(1));
+        let mut rivals = BTreeMap::<usize, Vec<usize>>::new();
+        for (cell, track) in tracks.iter_mut().enumerate() {
+            rivals.entry(track.spec.benchmark).or_default().push(cell);
+            track.closeness = track
+                .spec
+                .baseline
+                .and(rule.tolerance)
+                .map(|_| GapTest::new(threshold / 2.0, rule.tolerance));
+        }
+        rivals.retain(|_, cells| rule.best && cells.len() > 1);
+        let searches =
+            rivals.into_iter().map(|(benchmark, cells)| (benchmark, Search::new(&cells, rule.tolerance)));
+        Self { rule, threshold, tracks, searches: searches.collect() }
     }
 
     /// Takes each instance's score once, in any order: `None` where it failed. Returns the cells that stop now;
@@ -155,6 +222,9 @@ impl Stopper {
         }
         if track.complete == before {
             return Vec::new();
+        }
+        if self.rule.best {
+            return self.search(cell);
         }
         let mut touched = track.compared_to_it.clone();
         touched.push(cell);
@@ -182,9 +252,26 @@ impl Stopper {
         })
     }
 
-    fn share(&self, cell: usize, position: usize) -> Option<f64> {
-        let item = self.tracks[cell].items[position];
-        (!item.failed).then(|| item.parts as f64 / PARTS / f64::from(item.arrived))
+    /// Judges the items that all the running cells of this cell's benchmark have.
+    fn search(&mut self, cell: usize) -> Vec<(usize, Stop)> {
+        let (tracks, mut stops) = (&self.tracks, Vec::new());
+        let Some(search) = self.searches.get_mut(&tracks[cell].spec.benchmark) else { return stops };
+        while search.running().map(|cell| tracks[cell].complete).min() > Some(search.judged()) {
+            for (cell, exit) in search.advance(&|cell, position| tracks[cell].share(position)) {
+                let (items, tolerance) = (search.judged(), self.rule.tolerance.unwrap_or_default());
+                let stop = match exit {
+                    Exit::Beaten { by, difference } => {
+                        Stop::Beaten { items, by: tracks[by].spec.id.short(), difference }
+                    }
+                    // To be beaten on the last item spares nothing, but it says which cells are left.
+                    _ if items == tracks[cell].spec.items => continue,
+                    Exit::Close => Stop::Close { items, baseline: None, tolerance },
+                    Exit::Last => Stop::Best { items },
+                };
+                stops.push((cell, stop));
+            }
+        }
+        stops
     }
 
     fn judge(&mut self, cell: usize) {
@@ -192,9 +279,9 @@ impl Stopper {
         let ready = self.tracks[cell].complete.min(self.tracks[baseline.unwrap_or(cell)].complete);
         while self.tracks[cell].verdict.is_none() && self.tracks[cell].judged < ready {
             let position = self.tracks[cell].judged;
-            let own = self.share(cell, position);
-            let other =
-                baseline.and_then(|other| Some((self.tracks[other].spec.id, self.share(other, position)?)));
+            let own = self.tracks[cell].share(position);
+            let other = baseline
+                .and_then(|other| Some((self.tracks[other].spec.id, self.tracks[other].share(position)?)));
             let track = &mut self.tracks[cell];
             track.judged += 1;
             let (Some(own), items) = (own, track.judged) else { continue };
@@ -210,6 +297,12 @@ impl Stopper {
                 if p_value <= threshold {
                     let (baseline, difference) = (baseline.short(), track.test.mean());
                     track.verdict = Some(Stop::Decided { items, baseline, difference, p_value, threshold });
+                } else if let Some((test, tolerance)) = track.closeness.as_mut().zip(self.rule.tolerance) {
+                    test.add(own - other);
+                    if test.finding() == Some(Finding::Close) {
+                        track.verdict =
+                            Some(Stop::Close { items, baseline: Some(baseline.short()), tolerance });
+                    }
                 }
             }
         }

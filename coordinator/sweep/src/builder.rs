@@ -260,6 +260,7 @@ impl Builder<'_> {
         let rule = Rule {
             decided: stop_when.is_some(),
             interval_width: stop_at_width.as_ref().map(|width| *width.get_ref()),
+            ..Rule::default()
         };
         Ok((rule.decided || rule.interval_width.is_some()).then_some(rule))
     }

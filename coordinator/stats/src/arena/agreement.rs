@@ -40,6 +40,13 @@ pub fn within(votes: &[Game]) -> Option<Agreement> {
     summarise(table).map(|both_ways| Agreement { pairs: both_ways.pairs / 2, ..both_ways })
 }
 
+/// Keeps the `votes` on matches that `judge` has too.
+pub fn also_judged(votes: &[Game], judge: &[Game]) -> Vec<Game> {
+    let judged = by_match(judge);
+    let ordered = votes.iter().map(|vote| vote.in_index_order());
+    ordered.filter(|vote| judged.contains_key(&(vote.prompt, vote.first, vote.second))).collect()
+}
+
 fn by_match(games: &[Game]) -> HashMap<(usize, usize, usize), [u64; 3]> {
     let mut counts = HashMap::<_, [u64; 3]>::new();
     for game in games.iter().map(|game| game.in_index_order()) {

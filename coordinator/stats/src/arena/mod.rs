@@ -8,7 +8,7 @@ pub mod pairing;
 pub mod ratings;
 pub mod style;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use evalmill_base::preference::Preference;
 

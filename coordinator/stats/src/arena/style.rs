@@ -1,14 +1,18 @@
 //! Measures the length and formatting of answers, so that ratings can hold them equal.
 
-use serde::{Deserialize, Serialize};
+use evalmill_base::named::Word;
 
 /// Something that judges reward apart from what an answer says.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Control {
     Length,
     /// The densities of headers, list items and bold spans.
     Formatting,
+}
+
+impl Word for Control {
+    const WORDS: &'static [(Self, &'static str)] =
+        &[(Self::Length, "length"), (Self::Formatting, "formatting")];
 }
 
 impl Control {
@@ -21,13 +25,25 @@ impl Control {
     }
 }
 
-/// An answer's length in characters, and counts of its Markdown outside code blocks. This is stored.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// An answer's length in characters, and counts of its Markdown outside code blocks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Style {
     pub length: u32,
     pub headers: u32,
     pub list_items: u32,
     pub bold_spans: u32,
+}
+
+impl From<[u32; 4]> for Style {
+    fn from([length, headers, list_items, bold_spans]: [u32; 4]) -> Self {
+        Self { length, headers, list_items, bold_spans }
+    }
+}
+
+impl From<Style> for [u32; 4] {
+    fn from(style: Style) -> Self {
+        [style.length, style.headers, style.list_items, style.bold_spans]
+    }
 }
 
 impl Style {

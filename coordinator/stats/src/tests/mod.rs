@@ -1,5 +1,6 @@
 //! Reference values are from SciPy 1.17.1 and statsmodels 0.15.0.
 
+mod best;
 mod simulations;
 mod stopping;
 

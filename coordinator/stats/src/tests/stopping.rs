@@ -8,12 +8,17 @@ use crate::stopping::{CellSpec, Rule, Stop, Stopper};
 
 const RIGHT: Option<f64> = Some(1.0);
 const WRONG: Option<f64> = Some(0.0);
-pub const DECIDED: Rule = Rule { decided: true, interval_width: None };
+pub const DECIDED: Rule = Rule { decided: true, best: false, tolerance: None, interval_width: None };
 
 /// The first cell is the baseline of the others.
 pub fn stopper(rule: Rule, runs: u32, cells: usize, items: usize) -> Stopper {
-    let spec =
-        |cell: usize| CellSpec { id: CellId::of(&cell), items, runs, baseline: (cell > 0).then_some(0) };
+    let spec = |cell: usize| CellSpec {
+        id: CellId::of(&cell),
+        items,
+        runs,
+        benchmark: 0,
+        baseline: (cell > 0).then_some(0),
+    };
     Stopper::new(rule, (0..cells).map(spec).collect())
 }
 
@@ -48,7 +53,7 @@ fn stops_do_not_depend_on_the_order_of_arrival() {
                 results.push((cell, position, if random.random_bool(0.03) { None } else { score }));
             }
         }
-        let fresh = || stopper(Rule { decided: true, interval_width }, 3, 3, 400);
+        let fresh = || stopper(Rule { interval_width, ..DECIDED }, 3, 3, 400);
         let in_order = stops(fresh(), &results);
         assert_eq!(in_order.len(), 3);
         assert!(in_order[&0].items() >= in_order[&1].items().max(in_order[&2].items()));
@@ -84,7 +89,7 @@ fn failures_are_no_evidence() {
 
 #[test]
 fn a_width_alone_stops_each_cell_by_itself() {
-    let rule = Rule { decided: false, interval_width: Some(0.1) };
+    let rule = Rule { interval_width: Some(0.1), ..Rule::default() };
     let stops = stops(stopper(rule, 1, 2, 500), &constant(&[None, RIGHT], 500));
     assert_eq!(stops.len(), 1);
     assert!(matches!(stops[&1], Stop::IntervalWidth { interval, .. } if interval.width() <= 0.1));
