@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-/// Raise this with any change to the replies, so that cached ones are not mixed with the new.
-const MODEL_VERSION: u32 = 1;
+/// Raise this with any change to the replies, and keep the older versions' replies for the sweeps that use them.
+const LATEST_MODEL: u32 = 2;
 const DAY_MS: f64 = 86_400_000.0;
 
 /// Declares each setting once, with its help and its default.
@@ -35,7 +35,9 @@ macro_rules! settings {
 settings! {
     /// Seed of every reply and fault
     seed: u64 = 0,
-    /// Share of replies with a mistake; unset, 0.35 for the model `small`, 0.1 for `large`, else 0.2
+    /// Version of the model; unset, the latest, or the one that a stored sweep began with
+    model_version: Option<u32> = None,
+    /// Share of whole solutions with a mistake; unset, 0.35 for the model `small`, 0.1 for `large`, else 0.2
     error_rate: Option<f64> = None,
     /// How candidates are compared and scored: quality, coin or first
     judge: Judge = Judge::Quality,
@@ -131,7 +133,7 @@ settings! {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Judge {
-    /// Checks the candidates where it can, and errs at the error rate.
+    /// Checks the candidates where it can, and errs as often as in one step of reasoning.
     Quality,
     /// Chooses at random.
     Coin,
@@ -206,7 +208,14 @@ impl Settings {
                 return Err(format!("`{name}` must be at least 1; leave it out for no limit"));
             }
         }
+        if !(1..=LATEST_MODEL).contains(&self.model_version()) {
+            return Err(format!("`model_version` must be from 1 to {LATEST_MODEL}"));
+        }
         Ok(())
+    }
+
+    pub fn model_version(&self) -> u32 {
+        self.model_version.unwrap_or(LATEST_MODEL)
     }
 
     /// The settings that shape what replies say. Latency, prices, limits and faults are not among them.
@@ -214,8 +223,9 @@ impl Settings {
         let Self { seed, error_rate, judge, babble, refusal_rate, null_content_rate, .. } = self;
         let Self { reply_tokens, reply_sigma, reasoning_tokens, reasoning_text, .. } = self;
         let error_rate = error_rate.map_or("default".to_owned(), |rate| rate.to_string());
+        let version = self.model_version();
         format!(
-            "v{MODEL_VERSION} seed={seed} errors={error_rate} judge={judge:?} babble={babble} \
+            "v{version} seed={seed} errors={error_rate} judge={judge:?} babble={babble} \
              length={reply_tokens}/{reply_sigma} reasoning={reasoning_tokens}/{reasoning_text} \
              refusals={refusal_rate} null={null_content_rate}"
         )

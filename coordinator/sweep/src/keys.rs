@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use evalmill_base::method::PromptVersion;
 use evalmill_base::money::Usd;
 use evalmill_base::problem::Problem;
 use evalmill_base::provider::{ProviderTable, WireFormat};
@@ -25,20 +26,27 @@ pub fn provider_tables(
     Ok(file.providers.iter().map(|(name, table)| (name.get_ref().clone(), table.clone())).collect())
 }
 
+/// The simulator that `sim/` models need, unless the file names one that is running.
 pub fn simulation(
     source: &Source,
     file: &SweepFile,
     tables: &BTreeMap<String, ProviderTable>,
+    prompt_version: PromptVersion,
 ) -> Result<Option<Simulation>, Problem> {
     if let Some(settings) = &file.simulator {
         let bad =
             |cause| Problem::new(cause, "see `evalmill simulate --help`").at(source.place(settings.span()));
         settings.get_ref().validate().map_err(bad)?;
     }
+    let mut settings = file.simulator.as_ref().map(|settings| settings.get_ref().clone()).unwrap_or_default();
+    // The first prompts were released with the simulator's first model, whose version is part of its call keys.
+    if prompt_version == PromptVersion(1) {
+        settings.model_version.get_or_insert(1);
+    }
     let table = tables.get(SIMULATED);
     Ok(table.is_none_or(|table| table.base_url.is_none()).then(|| Simulation {
         kind: table.and_then(|table| table.kind).unwrap_or(WireFormat::OpenAi),
-        settings: file.simulator.as_ref().map(|settings| settings.get_ref().clone()).unwrap_or_default(),
+        settings,
     }))
 }
 

@@ -117,12 +117,11 @@ impl Plan {
             Some(server) => server.admit(&source)?,
             None => (provider_tables(&source, &file)?, prices(&source, &file)?),
         };
-        let simulation = simulation(&source, &file, &tables)?;
         let budget = overrides.budget.map_or_else(|| budget(&source, &file), |budget| Ok(Some(budget)))?;
         let runs = runs(&source, &file)?;
         let models = Models {
             tables: &tables,
-            simulation: simulation.as_ref(),
+            simulation: None,
             prices,
             server: server.map(|server| server.file),
             described: file.judges.iter().chain(&file.models).map(|entry| &entry.get_ref().0).collect(),
@@ -136,6 +135,8 @@ impl Plan {
         let mut builder = Builder { source: &source, file: &file, overrides, models, simulated, runs };
         let name = builder.name()?;
         let prompt_version = prompt_version(&source, &file, overrides.prompt_versions.get(&name).copied())?;
+        let simulation = simulation(&source, &file, &tables, prompt_version)?;
+        builder.models.simulation = simulation.as_ref();
         let solvers = solvers(&source, &file, overrides, &mut builder.models)?;
         let mut methods = Vec::new();
         for entry in &file.strategies {

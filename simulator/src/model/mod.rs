@@ -4,6 +4,7 @@ mod arithmetic;
 mod form;
 mod game24;
 mod guess;
+mod mistakes;
 mod prose;
 mod reading;
 mod sudoku;

@@ -39,6 +39,11 @@ impl<'a> Reading<'a> {
         ["steps", "solution", "reasoning"].into_iter().find_map(|tag| self.block(tag)).unwrap_or_default()
     }
 
+    /// The instruction that the next step is to follow.
+    pub fn direction(&self) -> Option<&'a str> {
+        self.instruction.lines().find_map(|line| line.strip_prefix("Direction: "))
+    }
+
     pub fn steps_taken(&self) -> usize {
         self.block("steps")
             .unwrap_or(self.instruction)

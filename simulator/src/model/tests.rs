@@ -76,6 +76,66 @@ fn errs_at_the_set_rate() {
     assert!((660..740).contains(&count(samples(&erring(0.3), SUM, WORKED, 1000), "is 42")));
 }
 
+const GAME: &str = "Use the numbers 4 5 6 10, each exactly once, with + - * / to make 24.";
+
+fn solves_game(reply: &str) -> bool {
+    let answer = reply.rsplit("### ").next().unwrap().rsplit("answer is ").next().unwrap();
+    game24::is_solution([4, 5, 6, 10], answer)
+}
+
+/// How many of 600 solutions are right when each takes `calls` steps one by one, and then `finish`es in one call.
+fn solved_in_calls(calls: usize, direction: impl Fn(usize) -> String, finish: &str) -> usize {
+    let solve = |&draw: &usize| {
+        let ask = |steps: &str, rest: &str| {
+            let prompt = format!("<question>\n{GAME}\n</question>\n<steps>\n{steps}</steps>\n{rest}");
+            reply(&call(&prompt, draw), &erring(0.4)).text.unwrap()
+        };
+        let mut steps = String::new();
+        for number in 1..=calls {
+            let step = ask(&steps, &format!("{}\n{STEP}", direction(draw * 3 + number)));
+            steps += &format!("Step {number}: {step}\n");
+        }
+        solves_game(if calls == 3 { steps } else { ask(&steps, finish) }.trim())
+    };
+    (0..600).filter(solve).count()
+}
+
+#[test]
+fn a_solution_errs_alike_however_its_steps_are_spread_over_calls() {
+    let answer_only = "Reply with no working, only \"The final answer is <answer>\".";
+    for (calls, finish) in [(0, WORKED), (0, answer_only), (1, WORKED), (2, answer_only), (3, "")] {
+        let right = solved_in_calls(calls, |_| String::new(), finish);
+        assert!((325..395).contains(&right), "{right} after {calls} calls");
+    }
+    let at_random = solved_in_calls(3, |number| format!("Direction: Try way {number}."), "");
+    assert!((325..395).contains(&at_random), "{at_random}");
+}
+
+#[test]
+fn the_direction_that_the_judge_prefers_leads_to_fewer_mistakes() {
+    let prefers_first = |first: &String, second: &String| {
+        let duel = format!(
+            "<candidate_1>\n{first}\n</candidate_1>\n<candidate_2>\n{second}\n</candidate_2>\nReply with 1 or 2."
+        );
+        ask(0.0, GAME, &duel) == "1"
+    };
+    let mut directions: Vec<_> = (0..8).map(|number| format!("Try way {number}.")).collect();
+    let all = directions.clone();
+    directions.sort_by_cached_key(|one| all.iter().filter(|other| *other != one && prefers_first(one, other)).count());
+    let (worst, best) = (&directions[0], &directions[7]);
+    assert!(prefers_first(best, worst) && !prefers_first(worst, best));
+    let [badly, well] = [worst, best].map(|text| solved_in_calls(3, |_| format!("Direction: {text}"), ""));
+    assert!(badly < 325 && well > 395, "{badly} and {well}");
+}
+
+#[test]
+fn version_1_errs_once_in_each_reply_under_its_own_identity() {
+    let old = Settings { model_version: Some(1), ..erring(0.3) };
+    let slips = samples(&old, SUM, STEP, 1000).iter().filter(|step| !step.ends_with("= 42.")).count();
+    assert!((260..340).contains(&slips));
+    assert!(old.identity().starts_with("v1 seed=0 ") && erring(0.3).identity().starts_with("v2 "));
+}
+
 #[test]
 fn steps_reach_the_answer_unless_one_slipped() {
     for (first_rate, right) in [(0.0, true), (1.0, false)] {
@@ -94,7 +154,7 @@ fn judges_behave_as_set() {
         "<candidate_1>\n{bad}\n</candidate_1>\n<candidate_2>\n{good}\n</candidate_2>\nReply with only the number 1 or 2."
     );
     let wins = |judge| count(samples(&Settings { judge, ..erring(0.1) }, SUM, &duel, 500), "2");
-    assert!((425..475).contains(&wins(Judge::Quality)));
+    assert!((470..495).contains(&wins(Judge::Quality)));
     assert!((210..290).contains(&wins(Judge::Coin)));
     assert_eq!(wins(Judge::First), 0);
 }

@@ -38,14 +38,10 @@ pub enum Merit {
 }
 
 impl Step {
-    pub fn right(&self) -> String {
-        format!("{}{}.", self.claim, self.result)
-    }
-
-    /// The same with its last digit changed.
-    pub fn slipped(&self) -> String {
+    /// The sentence, with its last digit changed if the model `slipped`.
+    pub fn written(&self, slipped: bool) -> String {
         let mut result = self.result.clone();
-        if let Some(at) = result.rfind(|letter: char| letter.is_ascii_digit()) {
+        if let Some(at) = result.rfind(|letter: char| letter.is_ascii_digit()).filter(|_| slipped) {
             let digit = if &result[at..=at] == "1" { "2" } else { "1" };
             result.replace_range(at..=at, digit);
         }
@@ -70,6 +66,11 @@ impl Working {
             Puzzle::Sudoku { solved, .. } => sudoku::near_miss(solved, rng),
             Puzzle::Other(shape) => shape.other_than(&self.answer, rng),
         }
+    }
+
+    /// How many of the steps some work has taken, rightly or not.
+    pub fn steps_shown(&self, work: &str) -> usize {
+        self.steps.iter().take_while(|step| work.contains(&step.claim)).count()
     }
 
     pub fn merit(&self, work: &str) -> Merit {

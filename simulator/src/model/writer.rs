@@ -1,4 +1,4 @@
-//! Writes a reply in the form asked for. Each reply has one chance to err, whatever its form.
+//! Writes a reply in the form asked for.
 
 use rand::RngExt;
 use rand::seq::{IndexedRandom, IteratorRandom};
@@ -6,9 +6,10 @@ use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 
 use super::form::Form;
+use super::mistakes::Mistakes;
 use super::prose;
 use super::reading::Reading;
-use super::working::{Merit, Step, Working};
+use super::working::{Merit, Working};
 use crate::call::{Call, short_hash};
 use crate::settings::{Judge, Settings};
 
@@ -25,7 +26,7 @@ pub fn write(call: &Call, settings: &Settings, length: usize, rng: &mut ChaCha8R
         reading,
         outlook: short_hash(&[&settings.seed.to_le_bytes(), call.model.as_bytes()]).to_le_bytes(),
         judge: settings.judge,
-        errs: rng.random::<f64>() < settings.error_rate_of(&call.model),
+        mistakes: Mistakes::new(settings.model_version(), settings.error_rate_of(&call.model), rng),
         rng,
     };
     let text = writer.in_form(form);
@@ -41,7 +42,7 @@ struct Writer<'a> {
     reading: Reading<'a>,
     outlook: [u8; 8],
     judge: Judge,
-    errs: bool,
+    mistakes: Mistakes,
     rng: &'a mut ChaCha8Rng,
 }
 
@@ -49,7 +50,7 @@ impl Writer<'_> {
     fn in_form(&mut self, form: Form) -> String {
         match form {
             Form::Worked => self.worked(),
-            Form::AnswerOnly => format!("The final answer is {}", self.answer(&self.working())),
+            Form::AnswerOnly => format!("The final answer is {}", self.unworked_answer()),
             Form::NextStep => self.next_step(),
             Form::Program => self.program(),
             Form::NumberedList => self.numbered_list(),
@@ -82,35 +83,43 @@ impl Writer<'_> {
         Working::of(&self.reading, &self.outlook)
     }
 
-    /// Wrong if this reply errs, or if it builds on work with a mistake in it.
-    fn answer(&mut self, working: &Working) -> String {
-        if self.errs || working.merit(self.reading.work()) == Merit::Flawed {
+    /// Wrong if one of this reply's steps `slipped`, or if it builds on work with a mistake in it.
+    fn answer(&mut self, working: &Working, slipped: bool) -> String {
+        if slipped || working.merit(self.reading.work()) == Merit::Flawed {
             working.wrong_answer(self.rng)
         } else {
             working.answer.clone()
         }
     }
 
+    fn unworked_answer(&mut self) -> String {
+        let working = self.working();
+        let given = working.steps_shown(self.reading.work());
+        let slipped = self.mistakes.in_unwritten_steps(working.steps.len(), given, self.rng);
+        self.answer(&working, slipped)
+    }
+
     fn worked(&mut self) -> String {
         let working = self.working();
-        let slip = self.errs.then(|| self.rng.random_range(0..working.steps.len()));
-        let step =
-            |(index, step): (usize, &Step)| if slip == Some(index) { step.slipped() } else { step.right() };
-        let steps = lines(working.steps.iter().enumerate().map(step));
+        let given = working.steps_shown(self.reading.work());
+        let slips = self.mistakes.in_written_steps(working.steps.len(), given, self.rng);
+        let steps = lines(working.steps.iter().zip(&slips).map(|(step, &slipped)| step.written(slipped)));
         let marker = if self.reading.instruction.contains("###") { "###" } else { "The final answer is" };
-        format!("{}\n{steps}\n{marker} {}", prose::opening(self.rng).trim_end(), self.answer(&working))
+        format!("{}\n{steps}\n{marker} {}", prose::opening(self.rng).trim_end(), self.answer(&working, slips.contains(&true)))
     }
 
     fn next_step(&mut self) -> String {
         let working = self.working();
         let (taken, last) = (self.reading.steps_taken(), working.steps.len() - 1);
         let step = &working.steps[taken.min(last)];
-        let text = prose::opening(self.rng) + &if self.errs { step.slipped() } else { step.right() };
-        if taken < last { text } else { format!("{text}\n### {}", self.answer(&working)) }
+        let quality = self.reading.direction().map(|text| self.mistakes.quality(self.reading.question, text));
+        let slipped = self.mistakes.in_step(working.steps.len(), quality, self.rng);
+        let text = prose::opening(self.rng) + &step.written(slipped);
+        if taken < last { text } else { format!("{text}\n### {}", self.answer(&working, slipped)) }
     }
 
     fn program(&mut self) -> String {
-        let answer = self.answer(&self.working());
+        let answer = self.unworked_answer();
         // A JSON number, string or list of numbers is also a Python one.
         let literal = answer.parse().ok().filter(|value: &Value| value.is_number() || value.is_array());
         format!("```python\nans = {}\n```", literal.unwrap_or_else(|| json!(answer)))
@@ -130,7 +139,8 @@ impl Writer<'_> {
 
     fn index(&mut self, first: usize, last: usize) -> usize {
         let (working, work) = (self.working(), self.reading.work());
-        if self.reading.block("phases").is_some() && !self.errs {
+        let errs = self.mistakes.in_judgement(self.rng);
+        if self.reading.block("phases").is_some() && !errs {
             let done = self.reading.steps_taken() * (last - first + 1) / working.steps.len();
             return (first + done).min(last);
         }
@@ -138,12 +148,16 @@ impl Writer<'_> {
         match self.judge {
             Judge::First if self.reading.block("phases").is_none() => first,
             Judge::Quality if candidate(first).is_some() => {
-                let merit = |number| (number, working.merit(candidate(number).unwrap_or(work)));
+                let merit = |number| {
+                    let text = candidate(number).unwrap_or(work);
+                    // Floats that are not negative sort as their bits do.
+                    (number, (working.merit(text), self.mistakes.quality(self.reading.question, text).to_bits()))
+                };
                 let merits: Vec<_> = (first..=last).map(merit).collect();
                 let best = merits.iter().map(|&(_, merit)| merit).max();
                 let (good, bad): (Vec<_>, Vec<_>) =
                     merits.into_iter().partition(|&(_, merit)| Some(merit) == best);
-                let among = if self.errs && !bad.is_empty() { bad } else { good };
+                let among = if errs && !bad.is_empty() { bad } else { good };
                 among.choose(self.rng).map_or(first, |&(number, _)| number)
             }
             _ => self.rng.random_range(first..=last),
@@ -174,7 +188,7 @@ impl Writer<'_> {
     }
 
     fn opinion(&mut self, truth: bool) -> bool {
-        if self.judge == Judge::Coin { self.rng.random() } else { truth != self.errs }
+        if self.judge == Judge::Coin { self.rng.random() } else { truth != self.mistakes.in_judgement(self.rng) }
     }
 }
 
