@@ -5,7 +5,7 @@ set -euo pipefail
 usage() {
   cat >&2 <<'TEXT'
 usage: tests/services.sh COMMAND
-  install [TOOL...]             install what is missing of: rabbitmq redis prometheus chromium
+  install [TOOL...]             install what is missing of: rabbitmq redis prometheus chromium firefox
                                 bubblewrap python3 (the default), shellcheck, luacheck, venv, node
   path                          print the folder that holds the programs installed without root
   start-rabbitmq DIR [LINE...]  start a broker and print its URL; each LINE goes into rabbitmq.conf
@@ -50,6 +50,7 @@ is_installed() {
     redis) have redis-server && have redis-cli ;;
     prometheus) have prometheus && have promtool ;;
     chromium) have chromium || have chromium-browser || have google-chrome ;;
+    firefox) have firefox-esr || have firefox ;;
     bubblewrap) have bwrap ;;
     python3 | shellcheck | luacheck) have "$1" ;;
     venv) python3 -c 'import ensurepip, venv' 2>/dev/null ;;
@@ -64,6 +65,7 @@ debian_packages() {
     venv) echo python3-venv ;;
     node) echo nodejs npm ;;
     luacheck) echo lua-check ;;
+    firefox) echo firefox-esr ;;
     *) echo "$1" ;;
   esac
 }
@@ -106,7 +108,7 @@ missing_of() {
 }
 
 install() {
-  (($#)) || set -- rabbitmq redis prometheus chromium bubblewrap python3
+  (($#)) || set -- rabbitmq redis prometheus chromium firefox bubblewrap python3
   local missing tool packages=() as_root=(env) verb=create
   missing=$(missing_of "$@") || exit
   [[ -n $missing ]] || return 0

@@ -7,16 +7,21 @@ use serde_json::json;
 
 use super::Site;
 use super::archive::{AWKWARD, Written};
-use super::browser::Browser;
+use super::browser::{Browser, in_both_browsers};
 
-#[test]
-#[ignore = "needs Chromium"]
-fn a_reader_gets_from_the_sweeps_to_one_duel() {
+in_both_browsers!(
+    a_reader_gets_from_the_sweeps_to_one_duel,
+    instances_are_filtered_paged_and_compared,
+    a_running_sweep_updates_in_place,
+    awkward_text_stays_text_on_every_page_and_fits_a_phone,
+    a_browser_signs_in_once_and_reaches_the_page_that_it_asked_for,
+);
+
+fn a_reader_gets_from_the_sweeps_to_one_duel(mut browser: Browser) {
     let site = Site::start(None);
     let mut sweep = Written::start(&site.state(), "march", 120, "");
     sweep.add(0..120);
     sweep.finish();
-    let mut browser = Browser::start();
 
     browser.open(&site.url);
     browser.follow(".sweeps a");
@@ -43,17 +48,14 @@ fn a_reader_gets_from_the_sweeps_to_one_duel() {
 
     browser.follow(".others a");
     assert_eq!(browser.text("#outcome"), "correct");
-    assert_eq!(browser.complaints, [""; 0]);
-    assert!(browser.requests.iter().all(|url| url.starts_with(&site.url)), "{:?}", browser.requests);
+    assert_eq!(browser.complaints(), [""; 0]);
+    assert!(browser.requests().iter().all(|url| url.starts_with(&site.url)), "{:?}", browser.requests());
 }
 
-#[test]
-#[ignore = "needs Chromium"]
-fn instances_are_filtered_paged_and_compared() {
+fn instances_are_filtered_paged_and_compared(mut browser: Browser) {
     let site = Site::start(None);
     let sweep = Written::start(&site.state(), "march", 120, "");
     sweep.add(0..120);
-    let mut browser = Browser::start();
 
     browser.open(&format!("{}/sweeps/march/instances", site.url));
     browser.fill("[name=outcome]", "not_correct");
@@ -81,20 +83,17 @@ fn instances_are_filtered_paged_and_compared() {
     assert_eq!(browser.text(".pager span"), "1–50 of 70");
     browser.follow("#only_a");
     assert_eq!(browser.texts("tbody .outcome"), ["correct", "wrong"].repeat(10));
-    assert_eq!(browser.complaints, [""; 0]);
+    assert_eq!(browser.complaints(), [""; 0]);
 }
 
-#[test]
-#[ignore = "needs Chromium"]
-fn a_running_sweep_updates_in_place() {
+fn a_running_sweep_updates_in_place(mut browser: Browser) {
     let site = Site::start(None);
     let mut sweep = Written::start(&site.state(), "march", 120, "");
     sweep.add(0..12);
-    let mut browser = Browser::start();
     browser.open(&format!("{}/sweeps/march", site.url));
     assert_eq!(browser.text("#spent"), "$0.24");
     browser.evaluate(
-        "window.opened = document.querySelector('#sums-by-task'); opened.open = true; scrollTo(0, 5)",
+        "window.opened = document.querySelector('#sums-by-task'), opened.open = true, scrollTo(0, 5)",
     );
     browser.on("h2 a", "focus({preventScroll: true})");
 
@@ -114,18 +113,15 @@ fn a_running_sweep_updates_in_place() {
 
     sweep.die();
     browser.wait_for("!!document.querySelector('.badge.interrupted') && !document.querySelector('#live')");
-    assert_eq!(browser.complaints, [""; 0]);
+    assert_eq!(browser.complaints(), [""; 0]);
     drop(site);
     browser.wait_for("!document.querySelector('#stale').hidden");
 }
 
-#[test]
-#[ignore = "needs Chromium"]
-fn awkward_text_stays_text_on_every_page_and_fits_a_phone() {
+fn awkward_text_stays_text_on_every_page_and_fits_a_phone(mut browser: Browser) {
     let site = Site::start(None);
     let sweep = Written::start(&site.state(), AWKWARD, 12, AWKWARD);
     sweep.add(0..12);
-    let mut browser = Browser::start();
     browser.resize(360, 640);
     browser.open(&site.url);
     let shown = evalmill_base::text::printable(AWKWARD);
@@ -137,7 +133,7 @@ fn awkward_text_stays_text_on_every_page_and_fits_a_phone() {
         assert_eq!(browser.texts("#planted, .alone").len(), 0, "{link}");
         assert_eq!(browser.on("html", "scrollWidth"), browser.on("html", "clientWidth"), "{link}");
     }
-    assert_eq!(browser.complaints, [""; 0]);
+    assert_eq!(browser.complaints(), [""; 0]);
 
     let backgrounds = ["light", "dark"].map(|scheme| {
         browser.prefer(scheme);
@@ -146,12 +142,9 @@ fn awkward_text_stays_text_on_every_page_and_fits_a_phone() {
     assert_ne!(backgrounds[0], backgrounds[1]);
 }
 
-#[test]
-#[ignore = "needs Chromium"]
-fn a_browser_signs_in_once_and_reaches_the_page_that_it_asked_for() {
+fn a_browser_signs_in_once_and_reaches_the_page_that_it_asked_for(mut browser: Browser) {
     let site = Site::start(Some("open sesame & more"));
     let sweep = Written::start(&site.state(), "march", 12, "");
-    let mut browser = Browser::start();
     let url = format!("{}/sweeps/march?from=chat", site.url);
     browser.open(&url);
     browser.fill("input", "open barley");
@@ -163,5 +156,5 @@ fn a_browser_signs_in_once_and_reaches_the_page_that_it_asked_for() {
     assert_eq!(browser.evaluate("[location.href, document.cookie]"), json!([url, ""]));
     sweep.add(0..12);
     browser.wait_for("document.querySelector('#done').textContent === '24'");
-    assert!(browser.requests.iter().all(|url| !url.contains("sesame")));
+    assert!(browser.requests().iter().all(|url| !url.contains("sesame")));
 }

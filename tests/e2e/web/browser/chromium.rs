@@ -4,12 +4,11 @@ use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::MetadataExt;
 use std::process::{Child, ChildStdin, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
-use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-const PATIENCE: Duration = Duration::from_secs(120);
+use super::{Driver, PATIENCE};
 
 /// Chromium reads descriptor 3 and writes 4.
 const LAUNCH: &str = r#"for name in chromium chromium-browser google-chrome; do
@@ -19,20 +18,18 @@ done; echo "Chromium is not installed" >&2"#;
 const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
     --disable-component-update --disable-sync --no-proxy-server --remote-debugging-pipe";
 
-pub struct Browser {
+pub struct Chromium {
     process: Child,
     commands: ChildStdin,
     messages: Receiver<Value>,
     session: Option<String>,
     sent: u64,
     /// Script errors, refusals under the content security policy, and requests that failed.
-    pub complaints: Vec<String>,
-    /// The address of every request.
-    pub requests: Vec<String>,
+    complaints: Vec<String>,
     _profile: TempDir,
 }
 
-impl Browser {
+impl Chromium {
     pub fn start() -> Self {
         let profile = TempDir::new().unwrap();
         let is_root = profile.path().metadata().unwrap().uid() == 0;
@@ -51,15 +48,13 @@ impl Browser {
             replies.for_each(|reply| drop(sender.send(serde_json::from_slice(&reply).unwrap())))
         });
         let commands = process.stdin.take().unwrap();
-        let (complaints, requests) = Default::default();
         let mut browser = Self {
             process,
             commands,
             messages,
             session: None,
             sent: 0,
-            complaints,
-            requests,
+            complaints: Vec::new(),
             _profile: profile,
         };
 
@@ -67,80 +62,10 @@ impl Browser {
             browser.ask("Target.createTarget", json!({"url": "about:blank"}))["result"]["targetId"].take();
         let attached = browser.ask("Target.attachToTarget", json!({"targetId": tab, "flatten": true}));
         browser.session = attached["result"]["sessionId"].as_str().map(Into::into);
-        for domain in ["Log", "Runtime", "Network"] {
+        for domain in ["Log", "Runtime"] {
             browser.ask(&format!("{domain}.enable"), json!({}));
         }
-        browser.resize(1200, 600);
         browser
-    }
-
-    pub fn open(&mut self, url: &str) {
-        self.leave_by(|browser| browser.ask("Page.navigate", json!({"url": url})));
-    }
-
-    /// Clicks a link or a button that leads to another page.
-    pub fn follow(&mut self, selector: &str) {
-        self.leave_by(|browser| browser.on(selector, "click()"));
-    }
-
-    pub fn fill(&mut self, selector: &str, value: &str) {
-        self.on(selector, &format!("value = {}", json!(value)));
-    }
-
-    /// Evaluates `ELEMENT.member` for the first element that matches.
-    pub fn on(&mut self, selector: &str, member: &str) -> Value {
-        self.evaluate(&format!("document.querySelector({}).{member}", json!(selector)))
-    }
-
-    pub fn text(&mut self, selector: &str) -> String {
-        self.on(selector, "textContent").as_str().unwrap().trim().into()
-    }
-
-    pub fn texts(&mut self, selector: &str) -> Vec<String> {
-        let all = format!(
-            "[...document.querySelectorAll({})].map(node => node.textContent.trim())",
-            json!(selector)
-        );
-        serde_json::from_value(self.evaluate(&all)).unwrap()
-    }
-
-    pub fn evaluate(&mut self, expression: &str) -> Value {
-        self.try_evaluate(expression).unwrap_or_else(|reply| panic!("{expression}: {reply}"))
-    }
-
-    pub fn wait_for(&mut self, condition: &str) {
-        let deadline = Instant::now() + PATIENCE;
-        while self.try_evaluate(condition) != Ok(json!(true)) {
-            assert!(Instant::now() < deadline, "never true: {condition}\n{}", self.text("body"));
-            std::thread::sleep(Duration::from_millis(25));
-        }
-    }
-
-    pub fn resize(&mut self, width: u32, height: u32) {
-        let screen = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
-        self.ask("Emulation.setDeviceMetricsOverride", screen);
-    }
-
-    pub fn prefer(&mut self, scheme: &str) {
-        self.ask(
-            "Emulation.setEmulatedMedia",
-            json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]}),
-        );
-    }
-
-    fn leave_by(&mut self, action: impl FnOnce(&mut Self) -> Value) {
-        self.evaluate("window.left = true");
-        action(self);
-        self.wait_for("!window.left && document.readyState === 'complete'");
-    }
-
-    fn try_evaluate(&mut self, expression: &str) -> Result<Value, Value> {
-        let mut reply =
-            self.ask("Runtime.evaluate", json!({"expression": expression, "returnByValue": true}));
-        match reply["error"].is_null() && reply["result"]["exceptionDetails"].is_null() {
-            true => Ok(reply["result"]["result"]["value"].take()),
-            false => Err(reply),
-        }
     }
 
     fn ask(&mut self, method: &str, params: Value) -> Value {
@@ -159,16 +84,44 @@ impl Browser {
                 Some("Log.entryAdded") if event["entry"]["level"] == "error" => {
                     self.complaints.push(event.to_string())
                 }
-                Some("Network.requestWillBeSent") => {
-                    self.requests.extend(event["request"]["url"].as_str().map(Into::into))
-                }
                 _ => {}
             }
         }
     }
 }
 
-impl Drop for Browser {
+impl Driver for Chromium {
+    fn navigate(&mut self, url: &str) {
+        self.ask("Page.navigate", json!({"url": url}));
+    }
+
+    fn try_evaluate(&mut self, expression: &str) -> Result<Value, Value> {
+        let mut reply =
+            self.ask("Runtime.evaluate", json!({"expression": expression, "returnByValue": true}));
+        match reply["error"].is_null() && reply["result"]["exceptionDetails"].is_null() {
+            true => Ok(reply["result"]["result"]["value"].take()),
+            false => Err(reply),
+        }
+    }
+
+    fn resize(&mut self, width: u32, height: u32) {
+        let screen = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        self.ask("Emulation.setDeviceMetricsOverride", screen);
+    }
+
+    fn prefer(&mut self, scheme: &str) {
+        self.ask(
+            "Emulation.setEmulatedMedia",
+            json!({"features": [{"name": "prefers-color-scheme", "value": scheme}]}),
+        );
+    }
+
+    fn complaints(&mut self) -> Vec<String> {
+        self.complaints.clone()
+    }
+}
+
+impl Drop for Chromium {
     /// Its other processes end when they see this one gone.
     fn drop(&mut self) {
         let _ = self.process.kill();
