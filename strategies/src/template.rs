@@ -27,6 +27,8 @@ impl Template {
         environment.set_syntax(syntax.expect("the default delimiters are valid"));
         environment.set_auto_escape_callback(|_| AutoEscape::None);
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
+        // Without it, a release build does not say which value is undefined.
+        environment.set_debug(true);
         environment.set_fuel(Some(FUEL));
         environment.add_template_owned(name.to_owned(), source).map_err(|error| {
             let remedy = "correct it; wrap text with literal {{, {% or {# in {% raw %} and {% endraw %}";

@@ -84,7 +84,7 @@ impl Row<'_> {
 }
 
 fn unknown(name: &str) -> BadRow {
-    let scorers = ["number", "choice", "word", "sequence", "exact"];
+    let scorers = ["number", "choice", "word", "sequence", "exact", "math"];
     let remedy = match nearest(name, BENCHMARKS.into_iter().chain(scorers)) {
         Some(nearest) => format!("did you mean `{nearest}`?"),
         None => format!("name a benchmark ({}) or a scorer ({})", BENCHMARKS.join(", "), scorers.join(", ")),

@@ -1,5 +1,7 @@
 //! Finds the cell that a user means.
 
+use std::collections::HashSet;
+
 use evalmill_base::problem::Problem;
 use serde_json::Value;
 
@@ -17,14 +19,13 @@ pub fn pick_cell<'a>(cells: &'a [Cell], words: &str) -> Result<&'a Cell, Problem
     let best = fits.iter().map(|(fit, _)| *fit).max();
     fits.retain(|(fit, _)| Some(*fit) == best);
     let mut found: Vec<&Cell> = fits.into_iter().map(|(_, cell)| cell).collect();
-    // `cot` means plain `cot` rather than `cot shots=8`, but it does not choose between two models.
-    let spelled_out = |cell: &&Cell| {
+    // `cot` means plain `cot` rather than `cot shots=8`, but it does not choose between models or benchmarks.
+    let spelled_out = |cell: &Cell| {
         split(&cell.info.strategy_name().to_lowercase()).iter().all(|word| wanted.contains(word))
     };
-    let place = |cell: &Cell| (cell.info.model_name().to_owned(), cell.info.benchmark.clone());
-    if found.iter().any(spelled_out) && found.iter().all(|cell| place(cell) == place(found[0])) {
-        found.retain(spelled_out);
-    }
+    let place = |cell: &'a Cell| (cell.info.model_name(), cell.info.benchmark.as_str());
+    let named: HashSet<_> = found.iter().filter(|cell| spelled_out(cell)).map(|cell| place(cell)).collect();
+    found.retain(|cell| spelled_out(cell) || !named.contains(&place(cell)));
     match found[..] {
         [cell] => Ok(cell),
         [] => Err(Problem::new(

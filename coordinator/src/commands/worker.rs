@@ -25,12 +25,15 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
+    let (tables, warning) = args.providers.as_deref().map(read_providers).transpose()?.unwrap_or_default();
+    if let Some(warning) = warning {
+        tracing::warn!("{warning}");
+    }
     if !settings.is_cluster()? {
         let remedy =
             "set EVALMILL_AMQP_URL and EVALMILL_REDIS_URL; on one machine `evalmill run` needs no worker";
         return Err(Problem::new("a worker needs RabbitMQ and Redis, and neither is set", remedy).into());
     }
-    let tables = args.providers.as_deref().map(read_providers).transpose()?.unwrap_or_default();
     let (keyring, lacking) = Keyring::of_all(&tables);
     // A worker may hold only some of the keys, but one that can serve nothing that it was given is a mistake.
     if let Some((_, problem)) =

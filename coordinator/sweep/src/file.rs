@@ -190,14 +190,21 @@ impl Source {
     }
 }
 
-/// The `[providers]` tables of any TOML file.
-pub fn read_providers(path: &Path) -> Result<BTreeMap<String, ProviderTable>, Problem> {
+/// Reads the `[providers]` tables of any TOML file for a worker, with a warning if the file sets a budget.
+pub fn read_providers(path: &Path) -> Result<(BTreeMap<String, ProviderTable>, Option<String>), Problem> {
     #[derive(Deserialize)]
     struct AnyFile {
         #[serde(default)]
         providers: BTreeMap<String, ProviderTable>,
+        budget_usd: Option<Spanned<toml::Value>>,
     }
-    Ok(Source::read(path)?.parse::<AnyFile>()?.providers)
+    let source = Source::read(path)?;
+    let AnyFile { providers, budget_usd } = source.parse()?;
+    let warning = budget_usd.map(|budget| {
+        let place = source.place(budget.span());
+        format!("{place}: `budget_usd` caps nothing on a worker; a budget is set in the file that `evalmill run` reads")
+    });
+    Ok((providers, warning))
 }
 
 pub fn read_text(path: &Path, most_bytes: u64) -> Result<String, Problem> {

@@ -103,7 +103,7 @@ fn a_bad_override_is_refused_when_the_method_is_built() {
             "`format_note`?",
         ),
         ("cot", "cot.jinja", "Solve {question}", "never uses `question`", "{{ question }}"),
-        ("cot", "cot.jinja", "{{ question }} {{ examples[0].answer }}", "undefined", "docs/prompts.md"),
+        ("cot", "cot.jinja", "{{ question }} {{ examples[0].answer }}", "`examples[0]` is undefined", "docs/prompts.md"),
         ("cot", "cot.jinja", "{{ question }}{% include 'other' %}", "not found", "docs/prompts.md"),
         ("cot", "closing.jinja", " ", "empty prompt", "correct"),
         ("arca", "arca-directions.jinja", "{{ steps[-1] }}", "undefined", "correct"),

@@ -214,6 +214,7 @@ fn a_cell_is_picked_by_its_id_or_its_words() {
         plain("self-discover"),
         plain("iself-discover"),
         info("sim/a", "ctot", "aqua"),
+        CellInfo { strategy_label: Some("ctot-without-reserve".into()), ..plain("ctot") },
     ];
     let cells = Sample::of(&infos).cells;
     let pick = |words: &str| {
@@ -226,6 +227,7 @@ fn a_cell_is_picked_by_its_id_or_its_words() {
         assert_eq!(pick(words), Ok(cell), "{words}");
     }
     let ambiguous = pick("ctot").unwrap_err();
+    assert_eq!(ambiguous.cause, "`ctot` matches 2 cells", "a whole name leaves out the longer ones");
     assert!(ambiguous.remedy.contains(&id) && ambiguous.remedy.contains("aqua"));
     assert!(
         ["shots=1", "arca", ""].iter().all(|words| pick(words).unwrap_err().cause.starts_with("no cell"))
