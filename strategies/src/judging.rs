@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use evalmill_answers::Question;
+use evalmill_base::notes::{Basis, Decision, Fate};
 use futures::future::try_join_all;
 use minijinja::{Value, context};
 use rand::RngExt;
@@ -10,7 +11,7 @@ use rand::seq::IndexedRandom;
 
 use crate::answer::{distinct, least_broken};
 use crate::params::Params;
-use crate::selectors::{Cost, Judge, Kind, Pair, Selector};
+use crate::selectors::{Cost, Judge, Kind, Outcome, Pair, Selector};
 use crate::setup::Setup;
 use crate::template::{Template, ask_parsed, or_fallback};
 use crate::{Context, Counter, Duel, Fault, Notes, Reply, Request, Role, Selection, SpecError, Step, parse};
@@ -81,7 +82,7 @@ impl Chooser {
         let mut judge = ModelJudge::new(ctx, self.prompt.as_ref(), step, situation, candidates);
         let outcome = self.selector.select(candidates.len(), &mut judge, &mut rng).await?;
         let chosen = *outcome.best.choose(&mut rng).expect("a selector keeps at least one candidate");
-        judge.record(outcome.scores, chosen, outcome.capped);
+        judge.record_choice(self.selector.kind, outcome, chosen);
         Ok(chosen)
     }
 
@@ -123,6 +124,9 @@ pub struct ModelJudge<'a> {
     candidates: &'a [String],
     duels: Vec<Duel>,
     times_asked: BTreeMap<Pair, u32>,
+    /// `Beaten` for a candidate that has not left.
+    fates: Vec<Fate>,
+    pick_was_unreadable: bool,
 }
 
 impl<'a> ModelJudge<'a> {
@@ -133,10 +137,35 @@ impl<'a> ModelJudge<'a> {
         situation: Situation<'a>,
         candidates: &'a [String],
     ) -> Self {
-        Self { ctx, prompt, step, situation, candidates, duels: Vec::new(), times_asked: BTreeMap::new() }
+        let (duels, times_asked, pick_was_unreadable) = Default::default();
+        let fates = vec![Fate::Beaten; candidates.len()];
+        Self { ctx, prompt, step, situation, candidates, duels, times_asked, fates, pick_was_unreadable }
     }
 
-    pub fn record(self, scores: Vec<Option<f64>>, chosen: usize, capped: bool) {
+    /// Notes a selection of one candidate, which was drawn from the outcome's best.
+    fn record_choice(mut self, kind: Kind, outcome: Outcome, chosen: usize) {
+        outcome.best.iter().for_each(|&best| self.fates[best] = Fate::Tied);
+        self.fates[chosen] = Fate::Chosen;
+        let basis = match kind.basis() {
+            _ if self.candidates.len() == 1 => Basis::OnlyCandidate,
+            _ if self.pick_was_unreadable => Basis::UnreadablePick,
+            basis => basis,
+        };
+        self.record(basis, outcome.scores, chosen, outcome.capped);
+    }
+
+    /// Notes a knockout that several candidates survive.
+    pub fn record_beam(mut self, kept: &[usize]) {
+        kept.iter().for_each(|&index| self.fates[index] = Fate::Kept);
+        let scores = self.fates.iter().map(|&fate| Some((fate == Fate::Kept).into())).collect();
+        self.record(Basis::BeamKnockout, scores, kept[0], false);
+    }
+
+    fn rounds(&self) -> u32 {
+        self.duels.last().map_or(0, |duel| duel.round + 1)
+    }
+
+    fn record(self, basis: Basis, scores: Vec<Option<f64>>, chosen: usize, capped: bool) {
         self.ctx.note(|notes| {
             notes.count(Counter::Selections);
             if capped {
@@ -151,6 +180,7 @@ impl<'a> ModelJudge<'a> {
                 scores,
                 chosen,
                 capped,
+                decision: Some(Decision { basis, fates: self.fates, votes: Vec::new() }),
             });
         });
     }
@@ -193,7 +223,7 @@ impl<'a> ModelJudge<'a> {
 
 impl Judge for ModelJudge<'_> {
     async fn compare(&mut self, pairs: &[Pair]) -> Result<Vec<usize>, Fault> {
-        let round = self.duels.last().map_or(0, |duel| duel.round + 1);
+        let round = self.rounds();
         let repeats: Vec<u32> = pairs
             .iter()
             .map(|pair| *self.times_asked.entry(*pair).and_modify(|times| *times += 1).or_default())
@@ -214,7 +244,12 @@ impl Judge for ModelJudge<'_> {
         };
         let read = |reply: &_| parse::pick(reply, 1..=self.candidates.len());
         let picked = ask_parsed(self.ctx, self.step.then("pick"), request, read).await?;
+        self.pick_was_unreadable = picked.is_none();
         Ok(or_fallback(self.ctx, picked, 1) - 1)
+    }
+
+    fn note_exit(&mut self, candidate: usize, on_tie: bool) {
+        self.fates[candidate] = Fate::Out { after_round: self.rounds(), on_tie };
     }
 }
 

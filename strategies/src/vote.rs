@@ -1,6 +1,7 @@
 //! A plurality vote over answers. A tie goes to the one that was given first.
 
 use evalmill_answers::{AnswerFormat, Question};
+use evalmill_base::notes::{Basis, Decision, Fate};
 
 use crate::answer::Answered;
 use crate::{Context, Selection, Step};
@@ -43,11 +44,19 @@ impl<'a> Ballot<'a> {
         let counts = || self.groups.iter().map(|(_, count)| *count);
         let (most, total) = (counts().max()?, counts().sum::<usize>());
         let chosen = counts().position(|count| count == most)?;
+        let fate = |(index, count)| match (index == chosen, count == most) {
+            (true, _) => Fate::Chosen,
+            (false, true) => Fate::Tied,
+            (false, false) => Fate::Beaten,
+        };
+        let fates = counts().enumerate().map(fate).collect();
+        let votes = counts().map(|count| count as u32).collect();
         let selection = Selection {
             step: ctx.traced(step).to_string(),
             candidates: self.groups.iter().map(|(first, _)| first.answer.clone()).collect(),
             scores: counts().map(|count| Some(count as f64 / total as f64)).collect(),
             chosen,
+            decision: Some(Decision { basis: Basis::Votes, fates, votes }),
             ..Selection::default()
         };
         ctx.note(|notes| notes.selections.push(selection));

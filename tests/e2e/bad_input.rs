@@ -201,7 +201,8 @@ fn a_service_that_cannot_be_reached_is_named_without_its_password() {
     }
     refused(desk.evalmill(&["worker"]), &["a worker needs RabbitMQ and Redis"]);
     desk.write("fleet.toml", "budget_usd = 5");
-    desk.evalmill(&["worker", "--providers", "fleet.toml"]).said("fleet.toml:1: `budget_usd` caps nothing on a worker");
+    desk.evalmill(&["worker", "--providers", "fleet.toml"])
+        .said("fleet.toml:1: `budget_usd` caps nothing on a worker");
 }
 
 #[test]

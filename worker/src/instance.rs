@@ -50,9 +50,7 @@ impl Instances {
             judge: job.cell.judge,
             is_grading: false,
         };
-        let solution;
-        (solution, *notes) = asker.finish(execution, trace).await?;
-        solution.map_err(|fault| Halt::Failed(fault.0))
+        asker.finish_with_notes(execution, trace, notes).await?.map_err(|fault| Halt::Failed(fault.0))
     }
 
     fn strategy(&self, cell: &CellPlan) -> Result<Arc<dyn Strategy>, Halt> {

@@ -4,6 +4,7 @@ use evalmill_base::call::{Draw, Prompt};
 use evalmill_base::ids::{CallKey, CellId, InstanceId};
 use evalmill_base::job::{CallJob, CallRef, Halt, LaneId, Work};
 use evalmill_base::ledger::Purpose;
+use evalmill_base::notes::FailedCall;
 use evalmill_shared::member::{Lane, RunDescriptor};
 use evalmill_strategies::{Ask, Execution, Given, Notes, Progress, Role, Scope, Step};
 
@@ -28,33 +29,50 @@ impl Asker<'_> {
     /// Runs async code to its end. `calls` gains those that were answered, even if it halts.
     pub async fn finish<T>(
         &self,
-        mut execution: Execution<'_, T>,
+        execution: Execution<'_, T>,
         calls: &mut Vec<CallRef>,
     ) -> Result<(T, Notes), Halt> {
+        let mut notes = Notes::default();
+        Ok((self.finish_with_notes(execution, calls, &mut notes).await?, notes))
+    }
+
+    /// Does the same. `notes` becomes the code's own if it ends, and names the call if one fails.
+    pub async fn finish_with_notes<T>(
+        &self,
+        mut execution: Execution<'_, T>,
+        calls: &mut Vec<CallRef>,
+        notes: &mut Notes,
+    ) -> Result<T, Halt> {
         let mut wave = 0;
         loop {
             match execution.advance() {
-                Progress::Wave(asks) => execution.give(self.answer(wave, asks, calls).await?),
-                Progress::Done(value, notes) => return Ok((value, notes)),
+                Progress::Wave(asks) => execution.give(self.answer(wave, asks, calls, notes).await?),
+                Progress::Done(value, taken) => {
+                    *notes = taken;
+                    return Ok(value);
+                }
             }
             wave += 1;
         }
     }
 
     /// Makes all the calls of one wave at once.
-    pub async fn answer(
+    async fn answer(
         &self,
         wave: u32,
         asks: Vec<(Step, Ask)>,
         calls: &mut Vec<CallRef>,
+        notes: &mut Notes,
     ) -> Result<Vec<Given>, Halt> {
-        let (mut named, mut jobs) = (Vec::new(), Vec::new());
+        let (mut named, mut jobs, mut if_failed) = (Vec::new(), Vec::new(), Vec::new());
         for (step, ask) in asks {
             let (role, scope) = match &ask {
                 Ask::Model(request) => (request.role, request.scope),
                 Ask::Program(_) => (Role::Solver, Scope::Instance),
             };
             let (lane, job) = self.job(ask)?;
+            let (Work::Model(Prompt { user: sent, .. }) | Work::Program(sent)) = &job.work;
+            if_failed.push(FailedCall::new(step.to_string(), sent));
             named.push(CallRef { step, key: job.key, wave, role, scope, lane });
             jobs.push((lane, job));
         }
@@ -63,7 +81,10 @@ impl Asker<'_> {
             named.into_iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok()).map(|(call, _)| call),
         );
         // A failure would only come again, so it counts for more than a reason to park.
-        if let Some(Err(failure)) = outcomes.iter().find(|outcome| matches!(outcome, Err(Halt::Failed(_)))) {
+        if let Some((Err(failure), call)) =
+            outcomes.iter().zip(if_failed).find(|(outcome, _)| matches!(outcome, Err(Halt::Failed(_))))
+        {
+            notes.failed_call = Some(call);
             return Err(failure.clone());
         }
         outcomes.into_iter().map(|outcome| outcome.map(Given::from)).collect()

@@ -30,6 +30,11 @@ impl Arithmetic {
         Some(Self { numbers, value, nudged: nudged.map(|(value, _)| value).unwrap_or_default() })
     }
 
+    /// The exact value, as a whole number or a fraction.
+    pub fn value(&self) -> String {
+        self.value.to_string()
+    }
+
     pub fn equals(&self, number: u32) -> bool {
         self.value == whole(number)
     }

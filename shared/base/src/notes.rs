@@ -14,6 +14,30 @@ pub struct Notes {
     pub phases: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub selections: Vec<Selection>,
+    /// The call that failed the instance, which has no reply and so is not among its calls.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failed_call: Option<FailedCall>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FailedCall {
+    pub step: String,
+    /// The prompt's last message, or the program. A long one has lost its middle.
+    pub sent: String,
+}
+
+impl FailedCall {
+    /// A call may fail for its size, and its report must still fit in a message.
+    const MOST_BYTES: usize = 32 << 10;
+
+    pub fn new(step: String, sent: &str) -> Self {
+        if sent.len() <= Self::MOST_BYTES {
+            return Self { step, sent: sent.into() };
+        }
+        let head = sent.floor_char_boundary(Self::MOST_BYTES / 2);
+        let tail = sent.ceil_char_boundary(sent.len() - Self::MOST_BYTES / 2);
+        Self { step, sent: format!("{}\n[{} bytes left out]\n{}", &sent[..head], tail - head, &sent[tail..]) }
+    }
 }
 
 impl Notes {
@@ -63,6 +87,65 @@ pub struct Selection {
     pub scores: Vec<Option<f64>>,
     pub chosen: usize,
     pub capped: bool,
+    /// Absent from traces that were stored before decisions were recorded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decision: Option<Decision>,
+}
+
+/// What a selection decided about each candidate, and on what evidence.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Decision {
+    pub basis: Basis,
+    /// One for each of [`Selection::candidates`].
+    pub fates: Vec<Fate>,
+    /// Each candidate's votes, where the basis is a vote.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub votes: Vec<u32>,
+}
+
+/// The evidence on which a selection was decided.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Basis {
+    OnlyCandidate,
+    /// Wins in the last round alone. A tie is drawn by the seed.
+    LastRound,
+    /// The share of wins over all rounds.
+    AllRounds,
+    /// Matches whose losers leave.
+    Knockout,
+    /// Matches whose losers are held in reserve, for a beam with room to fill.
+    BeamKnockout,
+    /// How many others a candidate beat more often than not. A tie is drawn by the seed.
+    PairsWon,
+    /// The judge's pick from one list.
+    Pick,
+    /// The judge's pick could not be read, so the first candidate was taken.
+    UnreadablePick,
+    /// A draw by the seed among all.
+    Draw,
+    /// A tie goes to the answer that was given first.
+    Votes,
+    /// The judge's score of each candidate alone. A tie goes to the earlier.
+    Scores,
+}
+
+/// What became of one candidate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fate {
+    Chosen,
+    /// One of several that a search goes on with.
+    Kept,
+    /// As good as one that was chosen or kept, and lost the tie-break.
+    Tied,
+    /// Left after this round, counted from 1. With `on_tie`, it was level with one that stayed.
+    Out {
+        after_round: u32,
+        on_tie: bool,
+    },
+    /// Stayed to the end, and did worse.
+    Beaten,
 }
 
 /// One comparison; `first`, `second` and `winner` index [`Selection::candidates`].

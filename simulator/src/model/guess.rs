@@ -30,7 +30,8 @@ impl Shape {
     fn asked(reading: &Reading) -> Self {
         let asks = |wording: &str| reading.instruction.contains(wording);
         // With no format note in English, only the question shows that it has options.
-        let has_options = !asks("Give the answer as") && ["\n(A) ", "\n(B) "].iter().all(|it| reading.question.contains(it));
+        let has_options = !asks("Give the answer as")
+            && ["\n(A) ", "\n(B) "].iter().all(|it| reading.question.contains(it));
         if let Some((_, rest)) = reading.instruction.rsplit_once("one of these words:") {
             let words = rest.lines().next().unwrap_or_default().trim_end().trim_end_matches('.');
             Self::OneOf(words.split(',').map(|word| word.trim().to_owned()).collect())

@@ -121,7 +121,9 @@ fn the_direction_that_the_judge_prefers_leads_to_fewer_mistakes() {
     };
     let mut directions: Vec<_> = (0..8).map(|number| format!("Try way {number}.")).collect();
     let all = directions.clone();
-    directions.sort_by_cached_key(|one| all.iter().filter(|other| *other != one && prefers_first(one, other)).count());
+    directions.sort_by_cached_key(|one| {
+        all.iter().filter(|other| *other != one && prefers_first(one, other)).count()
+    });
     let (worst, best) = (&directions[0], &directions[7]);
     assert!(prefers_first(best, worst) && !prefers_first(worst, best));
     let [badly, well] = [worst, best].map(|text| solved_in_calls(3, |_| format!("Direction: {text}"), ""));

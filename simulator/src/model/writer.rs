@@ -105,7 +105,11 @@ impl Writer<'_> {
         let slips = self.mistakes.in_written_steps(working.steps.len(), given, self.rng);
         let steps = lines(working.steps.iter().zip(&slips).map(|(step, &slipped)| step.written(slipped)));
         let marker = if self.reading.instruction.contains("###") { "###" } else { "The final answer is" };
-        format!("{}\n{steps}\n{marker} {}", prose::opening(self.rng).trim_end(), self.answer(&working, slips.contains(&true)))
+        format!(
+            "{}\n{steps}\n{marker} {}",
+            prose::opening(self.rng).trim_end(),
+            self.answer(&working, slips.contains(&true))
+        )
     }
 
     fn next_step(&mut self) -> String {
@@ -151,7 +155,10 @@ impl Writer<'_> {
                 let merit = |number| {
                     let text = candidate(number).unwrap_or(work);
                     // Floats that are not negative sort as their bits do.
-                    (number, (working.merit(text), self.mistakes.quality(self.reading.question, text).to_bits()))
+                    (
+                        number,
+                        (working.merit(text), self.mistakes.quality(self.reading.question, text).to_bits()),
+                    )
                 };
                 let merits: Vec<_> = (first..=last).map(merit).collect();
                 let best = merits.iter().map(|&(_, merit)| merit).max();
@@ -188,7 +195,11 @@ impl Writer<'_> {
     }
 
     fn opinion(&mut self, truth: bool) -> bool {
-        if self.judge == Judge::Coin { self.rng.random() } else { truth != self.mistakes.in_judgement(self.rng) }
+        if self.judge == Judge::Coin {
+            self.rng.random()
+        } else {
+            truth != self.mistakes.in_judgement(self.rng)
+        }
     }
 }
 

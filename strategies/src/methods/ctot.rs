@@ -98,8 +98,7 @@ impl Ctot {
         let everyone = (0..pool.len()).collect();
         let standing =
             knockout::play(self.rule, everyone, self.search.beam, &mut judge, &mut ctx.rng(&step)).await?;
-        let kept = (0..pool.len()).map(|index| Some(standing.winners.contains(&index).into()));
-        judge.record(kept.collect(), standing.winners[0], false);
+        judge.record_beam(&standing.winners);
         let states = |indices: Vec<usize>| indices.into_iter().map(|index| pool[index].clone()).collect();
         Ok((states(standing.winners), states(standing.losers)))
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use evalmill_answers::Question;
+use evalmill_base::notes::{Basis, Decision, Fate};
 use futures::future::try_join_all;
 use minijinja::context;
 
@@ -85,11 +86,19 @@ impl Stot {
         let totals: Vec<usize> = scores.chunks(self.scorings).map(|scores| scores.iter().sum()).collect();
         let mut order: Vec<usize> = (0..states.len()).collect();
         order.sort_by_key(|&index| std::cmp::Reverse(totals[index]));
+        let kept = &order[..self.search.beam.min(order.len())];
+        let fate = |index| match kept.last() {
+            _ if kept.contains(&index) => Fate::Kept,
+            Some(&last) if totals[last] == totals[index] => Fate::Tied,
+            _ => Fate::Beaten,
+        };
+        let fates = (0..states.len()).map(fate).collect();
         let selection = Selection {
             step: level.to_string(),
             candidates: states.iter().map(State::text).collect(),
             scores: totals.iter().map(|&total| Some(total as f64 / (RIGHT * self.scorings) as f64)).collect(),
             chosen: order[0],
+            decision: Some(Decision { basis: Basis::Scores, fates, votes: Vec::new() }),
             ..Selection::default()
         };
         ctx.note(|notes| notes.selections.push(selection));

@@ -34,7 +34,7 @@ pub async fn select(
         };
         // Yan's rule drops everybody when all win exactly half.
         if pool.iter().any(survives) {
-            pool.retain(survives);
+            pool.extract_if(.., |candidate| !survives(candidate)).for_each(|out| judge.note_exit(out, false));
         }
     }
     let capped = pool.len() > selector.pool_size;
@@ -43,7 +43,9 @@ pub async fn select(
     }
     if capped {
         pool.sort_by(|&a, &b| scores[b].unwrap_or(0.0).total_cmp(&scores[a].unwrap_or(0.0)));
-        pool.truncate(selector.pool_size);
+        for out in pool.split_off(selector.pool_size) {
+            judge.note_exit(out, pool.iter().any(|&stays| scores[stays] == scores[out]));
+        }
     }
     let last = count_round(judge, &ordered_pairs(&pool), &pool, &mut scores).await?;
     Ok(Outcome { best: last.leaders(&pool), scores, capped })

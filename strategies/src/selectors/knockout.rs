@@ -74,6 +74,7 @@ pub async fn play(
             let winner = usize::from(wins[1] > wins[0]);
             pool.insert(0, sides[winner]);
             losers.push(sides[1 - winner]);
+            judge.note_exit(sides[1 - winner], wins[0] == wins[1]);
         }
     }
     Ok(Standing { winners: pool, losers })

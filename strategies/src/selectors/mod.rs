@@ -7,6 +7,7 @@ mod ring;
 pub mod synthetic;
 mod tally;
 
+use evalmill_base::notes::Basis;
 use rand::Rng;
 
 use self::tally::Tally;
@@ -21,6 +22,9 @@ pub trait Judge: Send {
 
     /// The best of all candidates, seen in one list.
     fn pick(&mut self) -> impl Future<Output = Result<usize, Fault>> + Send;
+
+    /// Hears that a candidate leaves after the latest round. With `on_tie`, it was level with one that stays.
+    fn note_exit(&mut self, _candidate: usize, _on_tie: bool) {}
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +50,18 @@ impl Kind {
         ("listwise", Self::Listwise),
         ("uniform", Self::Uniform),
     ];
+
+    /// The evidence on which it decides among several candidates.
+    pub fn basis(self) -> Basis {
+        match self {
+            Self::Borda | Self::BordaRegular | Self::RoundRobin => Basis::LastRound,
+            Self::Ring => Basis::AllRounds,
+            Self::Knockout => Basis::Knockout,
+            Self::Dts => Basis::PairsWon,
+            Self::Listwise => Basis::Pick,
+            Self::Uniform => Basis::Draw,
+        }
+    }
 }
 
 /// A selector with its settings. Each kind reads only its own.

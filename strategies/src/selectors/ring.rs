@@ -29,7 +29,9 @@ pub async fn select(
         }
         tally.play(judge, &pairs).await?;
         ring.sort_by(|&a, &b| score(&tally, b).total_cmp(&score(&tally, a)));
-        ring.truncate(survivors(ring.len()));
+        for out in ring.split_off(survivors(ring.len())) {
+            judge.note_exit(out, ring.iter().any(|&stays| score(&tally, stays) == score(&tally, out)));
+        }
         width = 1;
     }
     let scores = (0..count).map(|candidate| Some(score(&tally, candidate))).collect();

@@ -1,3 +1,4 @@
+use evalmill_base::notes::{Basis, Fate};
 use evalmill_strategies::*;
 use serde_json::json;
 
@@ -81,6 +82,26 @@ fn a_tie_goes_to_the_seed_and_not_to_the_first() {
     let chosen =
         |seed| play_task(&built, task_for(&built), seed, except("duel", say("1"))).notes.selections[0].chosen;
     assert!((0..12).map(chosen).collect::<std::collections::BTreeSet<_>>().len() > 2);
+}
+
+#[test]
+fn a_selection_records_its_basis_and_the_fate_of_each_candidate() {
+    let decided = |selector: &str, reply: &'static str| {
+        let built = method("arca", json!({"selector": selector, "directions": 4}));
+        let kind = if selector == "listwise" { "pick" } else { "duel" };
+        let decision = play(&built, except(kind, say(reply))).notes.selections[0].decision.clone().unwrap();
+        let count = |wanted: fn(&Fate) -> bool| decision.fates.iter().filter(|fate| wanted(fate)).count();
+        assert_eq!(count(|fate| *fate == Fate::Chosen), 1);
+        (decision.basis, count(|fate| *fate == Fate::Tied), count(|fate| matches!(fate, Fate::Out { .. })))
+    };
+    assert_eq!(decided("borda", "1"), (Basis::LastRound, 2, 1));
+    assert_eq!(decided("round-robin", "1"), (Basis::LastRound, 3, 0));
+    assert_eq!(decided("knockout", "1"), (Basis::Knockout, 0, 3));
+    assert_eq!(decided("ring", "1"), (Basis::AllRounds, 0, 3));
+    assert_eq!(decided("uniform", "1"), (Basis::Draw, 3, 0));
+    assert_eq!(decided("listwise", "2"), (Basis::Pick, 0, 0));
+    assert_eq!(decided("listwise", "Hm."), (Basis::UnreadablePick, 0, 0));
+    assert!(matches!(decided("dts", "1"), (Basis::PairsWon, _, 0)));
 }
 
 #[test]

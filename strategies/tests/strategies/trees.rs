@@ -1,3 +1,4 @@
+use evalmill_base::notes::Fate;
 use evalmill_strategies::*;
 use serde_json::json;
 
@@ -25,6 +26,10 @@ fn stot_keeps_the_best_scored_states_and_votes_over_those_that_finish() {
     assert_eq!(trace.call("level 2/thought 1").tagged("steps"), "Step 1: Go b");
     assert_eq!(trace.call("level 2/thought 4").tagged("steps"), "Step 1: Go c");
     assert_eq!(trace.notes.selections[0].scores, [Some(0.0), Some(1.0), Some(1.0)]);
+    assert_eq!(
+        trace.notes.selections[0].decision.as_ref().unwrap().fates,
+        [Fate::Beaten, Fate::Kept, Fate::Kept]
+    );
     assert_eq!(trace.call("level 1/score 1").request().role, Role::Judge);
     assert_eq!(trace.answer.as_deref(), Some("18"));
 }
@@ -52,6 +57,8 @@ fn ctot_knocks_the_pool_down_to_the_beam() {
     let kinds: String = trace.calls.iter().map(|call| &call.kind()[..1]).collect();
     assert_eq!(kinds, "t".repeat(3 + 9) + &"d".repeat(9 - 3));
     let knockout = &trace.notes.selections[0];
+    let fates = &knockout.decision.as_ref().unwrap().fates;
+    assert_eq!((fates.iter().filter(|fate| **fate == Fate::Kept).count(), fates[8]), (3, Fate::Kept));
     assert_eq!(knockout.scores.iter().filter(|score| **score == Some(1.0)).count(), 3);
     assert_eq!(
         (knockout.candidates[8].as_str(), knockout.scores[8]),

@@ -12,6 +12,7 @@ use evalmill_base::ids::{CallKey, CellId, ContentHash, MemberId, SweepId};
 use evalmill_base::job::Content;
 use evalmill_base::ledger::{Account, Charge, Purpose, Statement};
 use evalmill_base::money::{Usage, Usd};
+use evalmill_base::notes::{Basis, Decision, Fate};
 use evalmill_strategies::{Duel, Notes, Selection, Solution, Step};
 
 /// Markup, a template, a metric's label, an address and a terminal's escape, all at once.
@@ -131,6 +132,11 @@ impl Written {
             scores: vec![Some(0.0), Some(1.0), Some(0.5)],
             chosen: 1,
             capped: false,
+            decision: Some(Decision {
+                basis: Basis::LastRound,
+                fates: vec![Fate::Out { after_round: 1, on_tie: false }, Fate::Chosen, Fate::Beaten],
+                votes: Vec::new(),
+            }),
         };
         let arca = [
             "phases",

@@ -47,7 +47,15 @@ impl Firefox {
         std::fs::write(profile.path().join("user.js"), PREFERENCES).unwrap();
         let mut launch = Command::new("sh");
         // System access lets a test size the page below the narrowest window, and read the console.
-        launch.args(["-c", LAUNCH, "sh", "--headless", "--no-remote", "--marionette", "--remote-allow-system-access"]);
+        launch.args([
+            "-c",
+            LAUNCH,
+            "sh",
+            "--headless",
+            "--no-remote",
+            "--marionette",
+            "--remote-allow-system-access",
+        ]);
         launch.arg("--profile").arg(profile.path()).env("HOME", profile.path()).stdin(Stdio::null());
         let mut process = Killed(launch.spawn().unwrap());
         let deadline = Instant::now() + PATIENCE;
@@ -56,14 +64,20 @@ impl Firefox {
             if let Ok(port) = written.unwrap_or_default().trim().parse() {
                 break port;
             }
-            assert!(Instant::now() < deadline && process.0.try_wait().unwrap().is_none(), "Firefox did not start");
+            assert!(
+                Instant::now() < deadline && process.0.try_wait().unwrap().is_none(),
+                "Firefox did not start"
+            );
             std::thread::sleep(Duration::from_millis(25));
         };
         let connection = TcpStream::connect(("127.0.0.1", port)).unwrap();
         connection.set_read_timeout(Some(PATIENCE)).unwrap();
-        let mut firefox = Self { connection: BufReader::new(connection), _process: process, _profile: profile };
+        let mut firefox =
+            Self { connection: BufReader::new(connection), _process: process, _profile: profile };
         firefox.receive();
-        firefox.ask("WebDriver:NewSession", json!({"timeouts": {"script": null}})).unwrap();
+        firefox
+            .ask("WebDriver:NewSession", json!({"timeouts": {"script": PATIENCE.as_secs() * 1000}}))
+            .unwrap();
         firefox
     }
 
@@ -106,7 +120,9 @@ impl Driver for Firefox {
     }
 
     fn prefer(&mut self, scheme: &str) {
-        self.in_window(&format!("gBrowser.selectedBrowser.browsingContext.prefersColorSchemeOverride = '{scheme}'"));
+        self.in_window(&format!(
+            "gBrowser.selectedBrowser.browsingContext.prefersColorSchemeOverride = '{scheme}'"
+        ));
     }
 
     fn complaints(&mut self) -> Vec<String> {
