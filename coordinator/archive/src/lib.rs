@@ -3,6 +3,7 @@
 mod books;
 mod columns;
 mod lock;
+mod matches;
 mod migrations;
 mod queries;
 mod records;
@@ -16,6 +17,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use evalmill_base::problem::Problem;
 pub use lock::RunLock;
+pub use matches::{ArenaInfo, MatchLabels, MatchOutcome, MatchResult};
 use migrations::FORMAT;
 pub use queries::{Failure, Filter, NOT_CORRECT};
 pub use records::*;

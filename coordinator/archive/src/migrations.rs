@@ -7,7 +7,11 @@ use crate::Archive;
 /// Each script leads from the format before it to its own. A new archive takes them all.
 const SCRIPTS: [&str; 2] = [
     include_str!("format-1.sql"),
-    concat!(include_str!("format-2.sql"), include_str!("server/format-2.sql")),
+    concat!(
+        include_str!("format-2.sql"),
+        include_str!("format-2-arenas.sql"),
+        include_str!("server/format-2.sql")
+    ),
 ];
 pub const FORMAT: i64 = SCRIPTS.len() as i64;
 

@@ -264,7 +264,9 @@ impl Archive {
 
     /// Deletes all that is left of a sweep after [`Self::delete_results`].
     pub fn delete_sweep(&self, sweep: SweepId) -> Result<()> {
-        for table in ["cells", "ledgers", "spend", "served", "batches", "allowances"] {
+        for table in
+            ["cells", "ledgers", "spend", "served", "batches", "matches", "match_replies", "allowances"]
+        {
             self.connection.execute(&format!("DELETE FROM {table} WHERE sweep = ?"), [sweep])?;
         }
         self.connection.execute(
