@@ -1,8 +1,8 @@
-//! Items sent as they are, system prompts, revisions of a model and versions of the prompts.
+//! Conversations, items sent as they are, system prompts, revisions of a model and versions of the prompts.
 
 use serde_json::{Value, json};
 
-use crate::harness::{Desk, Provider, Scripted};
+use crate::harness::{Cluster, Desk, Provider, Scripted, total};
 
 fn cell_id(summary: &Value) -> &str {
     summary["cells"][0]["id"].as_str().unwrap()
@@ -49,4 +49,80 @@ fn a_sweep_keeps_the_wording_of_the_prompts_that_it_began_with() {
     assert!(other.0 != began.0 && other.1 > began.1, "a new sweep has the latest wording");
     assert_eq!(run("prompt_version = 2"), other, "the file moves a sweep on");
     write("prompt_version = 99").evalmill(&["plan", "sweep.toml"]).exited(2).said("has no version 99");
+}
+
+const CHATS: &str = "[[benchmarks]]\nname = 'chats'\npath = 'chats.jsonl'\nturns = 'turns'\nscorer = 'none'\nsystem = 'Be kind.'\n\
+                     [[benchmarks]]\nname = 'resumed'\npath = 'resumed.jsonl'\ninput = 'messages'\nscorer = 'number'\n";
+
+/// A model that says how many messages it was sent.
+fn counting_model() -> Scripted {
+    Scripted::start(|request, _| {
+        Scripted::reply(format!("I count {}", request["messages"].as_array().unwrap().len()), "stop")
+    })
+}
+
+fn write_chats(desk: &Desk, provider: &Scripted, top: &str) {
+    desk.write("chats.jsonl", "{\"turns\": [\"One?\", \"Two?\", \"Three?\"]}\n{\"turns\": [\"Alone?\"]}\n");
+    let messages = [("user", "Hello."), ("assistant", "Hello!"), ("user", "How many?")];
+    let messages = messages.map(|(role, content)| json!({ "role": role, "content": content }));
+    desk.write("resumed.jsonl", json!({ "messages": messages, "answer": 4 }).to_string());
+    desk.write("sweep.toml", provider.sweep(top, "", "system = 'Be brief.'", CHATS));
+}
+
+fn each_turn_is_sent_after_the_reply_before(desk: &Desk, provider: &Scripted) {
+    let summary = desk.run(&[], 0);
+    assert_eq!(
+        [total(&summary, "answered"), total(&summary, "correct"), total(&summary, "calls")],
+        [2, 1, 5]
+    );
+    let as_lines = |request: &Value| {
+        let messages = request["messages"].as_array().unwrap().iter();
+        messages
+            .map(|message| format!("{}: {}", message["role"], message["content"]).replace('"', ""))
+            .collect()
+    };
+    let longest: Vec<String> = provider.requests().iter().map(as_lines).max_by_key(Vec::len).unwrap();
+    let replies =
+        ["user: One?", "assistant: I count 2", "user: Two?", "assistant: I count 4", "user: Three?"];
+    assert_eq!(longest, [&["system: Be brief.\\n\\nBe kind."], &replies[..]].concat());
+
+    assert_eq!(desk.run(&[], 0)["cells"], summary["cells"]);
+    assert_eq!(provider.requests().len(), 5, "running it again makes no call");
+    let shown = desk.evalmill(&["show", "sweep", "chats", "0", "--brief"]).exited(0).stdout;
+    let conversation =
+        "system:\n  | Be kind.\nquestion:\n  | One?\nreply:\n  | I count 2\nturn 2:\n  | Two?\n";
+    assert!(shown.contains(conversation) && shown.ends_with("handed in:\n  | I count 6\n"), "{shown}");
+    let shown = desk.evalmill(&["show", "sweep", "resumed", "0"]).exited(0).stdout;
+    assert!(shown.contains("user:\n  | Hello.\nassistant:\n  | Hello!\nprompt:\n  | How many?\n"), "{shown}");
+}
+
+#[test]
+fn a_multi_turn_sweep_runs_embedded() {
+    let (desk, provider) = (Desk::new(), counting_model());
+    write_chats(&desk, &provider, "");
+    each_turn_is_sent_after_the_reply_before(&desk, &provider);
+}
+
+#[test]
+#[ignore = "needs RabbitMQ and Redis"]
+fn a_multi_turn_sweep_runs_on_a_cluster() {
+    let (cluster, provider) = (Cluster::start(), counting_model());
+    let desk = Desk::new().on(&cluster);
+    write_chats(&desk, &provider, "");
+    let _workers = desk.workers(2, &[]);
+    each_turn_is_sent_after_the_reply_before(&desk, &provider);
+}
+
+#[test]
+fn plan_names_a_method_that_cannot_take_a_conversation() {
+    let (desk, provider) = (Desk::new(), counting_model());
+    write_chats(&desk, &provider, "strategies = ['cot']");
+    let refusal =
+        "sweep.toml:1: `cot` cannot take a conversation with several turns, and `chats` has such items";
+    desk.evalmill(&["plan", "sweep.toml"]).exited(2).said(refusal).said("use plain, chain");
+    desk.write("chats.jsonl", "{\"turns\": [\"Alone?\"]}").evalmill(&["plan", "sweep.toml"]).exited(0);
+    desk.write("sweep.toml", provider.sweep("strategies = ['arca']", "", "", CHATS));
+    desk.evalmill(&["plan", "sweep.toml"])
+        .exited(2)
+        .said("`arca` cannot take a conversation with earlier messages");
 }

@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Write};
 
 use crate::exit::Exit;
 use crate::settings::Settings;
-use evalmill_archive::{Archive, Cell, InstanceResult, Sweep, Word};
+use evalmill_archive::{Archive, Cell, InstanceResult, Sweep, Trace, Word};
 use evalmill_base::text::{counted, one_line, printable};
 use evalmill_report::columns::{self, Align};
 use evalmill_report::{pick_cell, shown};
@@ -37,7 +37,7 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     let out = &mut BufWriter::new(io::stdout().lock());
     write_result(out, &sweep, cell, &result)?;
     writeln!(out)?;
-    write_text(out, "question", &trace.question.text)?;
+    write_item(out, &trace)?;
     if !trace.notes.phases.is_empty() {
         let phases: Vec<_> =
             trace.notes.phases.iter().zip(0..).map(|(text, index)| format!("{index}. {text}")).collect();
@@ -59,8 +59,28 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
         writeln!(out)?;
         write_text(out, "handed in", &trace.solution.text)?;
     }
+    if let Some(error) = result.error.as_ref().filter(|error| error.contains('\n')) {
+        writeln!(out)?;
+        write_text(out, "error", error)?;
+    }
     out.flush()?;
     Ok(Exit::Finished)
+}
+
+/// Writes the item's conversation, with the model's reply to each turn but the last.
+fn write_item(out: &mut impl Write, trace: &Trace) -> io::Result<()> {
+    let conversation = &trace.conversation;
+    for (label, text) in outline::opening(conversation.system.as_deref(), &conversation.history) {
+        write_text(out, label, text)?;
+    }
+    write_text(out, "question", &trace.question.text)?;
+    for (index, turn) in conversation.turns.iter().enumerate() {
+        if let Some(reply) = trace.solution.earlier_replies.get(index) {
+            write_text(out, "reply", reply)?;
+        }
+        write_text(out, &format!("turn {}", index + 2), turn)?;
+    }
+    Ok(())
 }
 
 fn write_result(out: &mut impl Write, sweep: &Sweep, cell: &Cell, result: &InstanceResult) -> io::Result<()> {
@@ -76,7 +96,7 @@ fn write_result(out: &mut impl Write, sweep: &Sweep, cell: &Cell, result: &Insta
         ("task", result.task.clone()),
         ("run", (info.runs > 1).then(|| result.run.to_string())),
         ("outcome", Some(result.outcome().word().into())),
-        ("error", result.error.clone()),
+        ("error", result.error.as_ref().and_then(|error| error.lines().next()).map(String::from)),
         ("answer", result.answer.clone()),
         ("target", Some(result.target.clone())),
         ("rule", result.rule.clone()),

@@ -1,6 +1,7 @@
 //! One instance's trace, arranged for reading. The page and `evalmill show` both follow it.
 
 use anyhow::Result;
+use evalmill_base::conversation::{Message, Part, Speaker};
 use evalmill_base::job::Content;
 use evalmill_base::problem::Problem;
 use evalmill_strategies::{Duel, Finish, ProgramOutcome, Scope, Selection};
@@ -168,10 +169,9 @@ impl<'a> Call<'a> {
     pub fn texts(&self) -> Texts<'a> {
         match &self.traced.content {
             Content::Model { prompt, reply } => Texts {
-                sent: [("system", prompt.system.as_deref()), ("prompt", Some(&prompt.user))]
-                    .into_iter()
-                    .chain([("reasoning", Some(&*reply.reasoning).filter(|text| !text.is_empty()))])
-                    .filter_map(|(label, text)| Some((label, text?)))
+                sent: opening(prompt.system.as_deref(), &prompt.history)
+                    .chain([("prompt", &*prompt.user)])
+                    .chain(Some(("reasoning", &*reply.reasoning)).filter(|(_, text)| !text.is_empty()))
                     .collect(),
                 reply: &reply.text,
             },
@@ -181,6 +181,18 @@ impl<'a> Call<'a> {
             } => Texts { sent: vec![("program", source)], reply },
         }
     }
+}
+
+/// Lists a system prompt and the messages after it, each with its label.
+pub fn opening<'a>(
+    system: Option<&'a str>,
+    history: &'a [Message],
+) -> impl Iterator<Item = (&'static str, &'a str)> {
+    let parts = history.iter().flat_map(|message| {
+        let label = if message.role == Speaker::User { "user" } else { "assistant" };
+        message.parts.iter().map(move |Part::Text(text)| (label, text.as_str()))
+    });
+    system.map(|text| ("system", text)).into_iter().chain(parts)
 }
 
 pub struct Texts<'a> {

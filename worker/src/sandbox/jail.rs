@@ -5,6 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::process::Stdio;
 
+use evalmill_base::problem::Problem;
 use serde::Deserialize;
 use tokio::process::Command;
 
@@ -30,18 +31,43 @@ const ISOLATION: &[&str] = &[
     "0",
 ];
 
-/// The interpreter behind `python3`, which is often a shim or a link in a virtual environment.
+/// Names the interpreter whose packages Python code may import: `EVALMILL_PYTHON`, or else `python3` on PATH.
+pub fn interpreter() -> PathBuf {
+    std::env::var_os("EVALMILL_PYTHON")
+        .filter(|name| !name.is_empty())
+        .map_or("python3".into(), PathBuf::from)
+}
+
+/// The interpreter behind the name that this machine has for Python, which is often a shim or a link in a virtual environment.
 #[derive(Debug, Deserialize)]
-pub(super) struct Python {
+pub struct Python {
     pub executable: PathBuf,
     libraries: Vec<PathBuf>,
     packages: Vec<String>,
 }
 
 impl Python {
-    pub(super) async fn locate() -> io::Result<Self> {
+    pub async fn locate() -> Result<Self, Problem> {
+        Self::ask_where().await.map_err(|error| {
+            let cause = format!("cannot run Python: {} does not start: {error}", interpreter().display());
+            Problem::new(
+                cause,
+                "install Python 3 (`apt install python3`) on PATH, or name it in EVALMILL_PYTHON",
+            )
+        })
+    }
+
+    /// Gives the command that runs a script with the user's own rights, but with nothing of the environment.
+    pub fn unsandboxed(&self, script: &str) -> Command {
+        let mut command = Command::new(&self.executable);
+        command.env_clear().env("PYTHONPATH", self.packages.join(":")).envs(ENVIRONMENT.iter().copied());
+        command.current_dir("/").args(["-S", "-B", "-c", script]).process_group(0).kill_on_drop(true);
+        command
+    }
+
+    async fn ask_where() -> io::Result<Self> {
         let arguments = ["-I", "-c", include_str!("locate.py")];
-        let output = Command::new("python3").args(arguments).stdin(Stdio::null()).output().await?;
+        let output = Command::new(interpreter()).args(arguments).stdin(Stdio::null()).output().await?;
         if !output.status.success() {
             return Err(io::Error::other(super::last_line(&output.stderr)));
         }
@@ -59,8 +85,15 @@ impl Python {
     }
 }
 
-/// The command reads the seccomp filter from its standard input.
+/// Gives the command that runs one program within these bounds.
 pub(super) fn command(python: &Python, bounds: &Bounds) -> Command {
+    let mut command = script(python, include_str!("runner.py"));
+    command.args([bounds.cpu.as_secs(), bounds.memory_bytes].map(|limit| limit.to_string()));
+    command
+}
+
+/// Gives the command that runs a script in the sandbox. It reads the seccomp filter from its standard input.
+pub(super) fn script(python: &Python, script: &str) -> Command {
     let mut command = Command::new("bwrap");
     // PATH is for finding bubblewrap, and goes no further.
     command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
@@ -73,8 +106,7 @@ pub(super) fn command(python: &Python, bounds: &Bounds) -> Command {
         command.arg("--ro-bind-try").arg(&path).arg(&path);
     }
     command.args(["--remount-ro", "/", "--chdir", "/", "--"]);
-    command.arg(&python.executable).args(["-S", "-B", "-c", include_str!("runner.py")]);
-    command.args([bounds.cpu.as_secs(), bounds.memory_bytes].map(|limit| limit.to_string()));
+    command.arg(&python.executable).args(["-S", "-B", "-c", script]);
     // In a group of its own, so that Ctrl-C at the terminal lets it finish like any other call in flight.
     command.process_group(0).kill_on_drop(true);
     command

@@ -17,7 +17,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::sync::Semaphore;
 
-use self::jail::Python;
+pub use self::jail::{Python, interpreter};
 
 const MOST_SOURCE_BYTES: usize = 1 << 20;
 const MOST_PRINTED_BYTES: usize = 1 << 20;
@@ -51,16 +51,12 @@ pub struct Sandbox {
 impl Sandbox {
     /// Proves that programs can be run here, by running one.
     pub async fn detect() -> Result<Self, Problem> {
-        let refusal =
-            |cause: String, remedy| Problem::new(format!("cannot run `pot` programs: {cause}"), remedy);
+        let refusal = |cause: String, remedy| Problem::new(format!("cannot run Python: {cause}"), remedy);
         let filter = syscalls::filter().filter(|_| cfg!(target_os = "linux")).ok_or_else(|| {
-            let cause = "their sandbox needs Linux on x86-64 or AArch64".into();
+            let cause = "its sandbox needs Linux on x86-64 or AArch64".into();
             refusal(cause, "run this sweep, or a worker for it, on such a machine or in a virtual one")
         })?;
-        let python = Python::locate().await.map_err(|error| {
-            let remedy = "install Python 3 (`apt install python3`) and put it on PATH";
-            refusal(format!("python3 does not start: {error}"), remedy)
-        })?;
+        let python = Python::locate().await?;
         let cores = Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get));
         let sandbox = Self { python, filter, bounds: BOUNDS, cores };
         let fault = match sandbox.run("ans = 6 * 7").await {
@@ -74,6 +70,12 @@ impl Sandbox {
         };
         let remedy = "let this user create user namespaces, which bubblewrap needs; docs/sandbox.md says how";
         Err(refusal(format!("the sandbox does not work here: {fault}"), remedy))
+    }
+
+    /// Gives the command that runs a script in the sandbox, and what it must be sent on its standard input. The
+    /// script sets its own limits.
+    pub fn script(&self, script: &str) -> (tokio::process::Command, &[u8]) {
+        (jail::script(&self.python, script), &self.filter)
     }
 
     /// Whatever the program does is an outcome. An error is the machine's, and must not be stored as a result.
