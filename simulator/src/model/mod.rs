@@ -5,6 +5,7 @@ mod form;
 mod game24;
 mod guess;
 mod mistakes;
+mod open;
 mod prose;
 mod reading;
 mod sudoku;

@@ -39,6 +39,27 @@ fn count(replies: Vec<String>, ending: &str) -> usize {
 }
 
 #[test]
+fn a_judge_prefers_the_open_answer_with_fewer_poor_points() {
+    let said = |rate: f64, prompt: &str| reply(&call(prompt, 0), &erring(rate)).text.unwrap();
+    let [good, poor] = [0.0, 1.0].map(|rate| said(rate, "How do I keep bees?"));
+    let verdict = |first: &str, second: &str| {
+        said(
+            0.0,
+            &format!("Assistant 1:\n~~~~~\n{first}\n~~~~~\n\nAssistant 2:\n~~~~~\n{second}\n~~~~~\n\nWhich?"),
+        )
+        .pop()
+    };
+    assert_eq!(
+        [verdict(&good, &poor), verdict(&poor, &good), verdict(&good, &good)],
+        ['1', '2', '3'].map(Some)
+    );
+    let grade = |response: &str| {
+        said(0.0, &format!("Response:\n~~~~~\n{response}\n~~~~~\nEnd with `GRADE: N`, from 1 to 5."))
+    };
+    assert!(grade(&good).ends_with("GRADE: 5") && grade(&poor).ends_with("GRADE: 1"));
+}
+
+#[test]
 fn solves_the_1362_solvable_games_of_24_and_can_miss_each() {
     let mut solved = 0;
     for code in 0..13usize.pow(4) {

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::form::Form;
 use super::mistakes::Mistakes;
-use super::prose;
 use super::reading::Reading;
-use super::working::{Merit, Working};
+use super::working::{Merit, Puzzle, Working};
+use super::{open, prose};
 use crate::call::{Call, short_hash};
 use crate::settings::{Judge, Settings};
 
@@ -22,14 +22,22 @@ pub fn write(call: &Call, settings: &Settings, length: usize, rng: &mut ChaCha8R
     }
     let reading = Reading::of(&call.prompt);
     let form = Form::asked(&reading);
+    let (error_rate, knows_open_prompts) =
+        (settings.error_rate_of(&call.model), settings.model_version() > 1);
+    if knows_open_prompts && let Some(review) = open::review(&reading, settings.judge, error_rate, rng) {
+        return review;
+    }
     let mut writer = Writer {
         reading,
         outlook: short_hash(&[&settings.seed.to_le_bytes(), call.model.as_bytes()]).to_le_bytes(),
         judge: settings.judge,
-        mistakes: Mistakes::new(settings.model_version(), settings.error_rate_of(&call.model), rng),
+        mistakes: Mistakes::new(settings.model_version(), error_rate, rng),
         rng,
     };
-    let text = writer.in_form(form);
+    let text = match knows_open_prompts && form == Form::Worked && writer.is_open() {
+        true => open::answer(error_rate, writer.rng),
+        false => writer.in_form(form),
+    };
     match (form, length.saturating_sub(text.len())) {
         (Form::Worked | Form::NextStep | Form::Verdict | Form::Grade, missing @ 2..) => {
             format!("{}\n{text}", prose::filler(missing - 1, rng))
@@ -77,6 +85,14 @@ impl Writer<'_> {
                 format!("GRADE: {}", if self.opinion(self.agrees()) { "correct" } else { "incorrect" })
             }
         }
+    }
+
+    /// Says whether the prompt stands bare, with no form of answer asked for, no options and nothing to count.
+    fn is_open(&self) -> bool {
+        let message = self.reading.message.to_lowercase();
+        !message.contains(|letter: char| letter.is_ascii_digit())
+            && !["</", "answer", "###", "(a)", "how many"].iter().any(|sign| message.contains(sign))
+            && matches!(self.working().puzzle, Puzzle::Other(_))
     }
 
     fn working(&self) -> Working {
