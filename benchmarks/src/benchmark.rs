@@ -1,9 +1,10 @@
 //! A loaded benchmark: its items in the order that they run, and the material for their prompts.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::OnceLock;
 
+use evalmill_answers::Language;
 use evalmill_base::problem::Problem;
 use evalmill_strategies::{Needs, Task};
 
@@ -12,15 +13,16 @@ use crate::data::DataSource;
 use crate::draw::{self, Dice};
 use crate::entry::BenchmarkEntry;
 use crate::items::{Item, Items, Row};
+use crate::paths::TASK;
+use crate::shuffle::shuffle_options;
 use crate::worked::essence;
 use crate::{builtin, ids_file, own};
 
 pub struct Benchmark {
-    label: String,
+    /// With the keys of its declaration, where it is a declared built-in.
+    entry: BenchmarkEntry,
     kind: Option<&'static str>,
     seed: u64,
-    /// The system prompt of every item, which goes before an item's own.
-    system: Option<String>,
     contents: Contents,
     order: Vec<Row>,
     /// The distinct questions of each task.
@@ -52,27 +54,27 @@ pub async fn load(
 ) -> Result<Benchmark, Problem> {
     let loaded = async {
         let built_in = if entry.path.is_none() { Some(builtin::find(&entry.name)?) } else { None };
+        let entry = built_in.map_or_else(|| entry.clone(), |built_in| built_in.declare(entry));
         entry.check_keys()?;
-        let mut contents = match built_in {
-            Some(built_in) => built_in.load(entry, source, seed, needs.worked > 0).await?,
-            None => own::load(entry, sweep_dir, needs.worked > 0)?,
+        let mut contents = match built_in.filter(|_| entry.path.is_none()) {
+            Some(built_in) => built_in.load(&entry, source, seed, needs.worked > 0).await?,
+            None => own::load(&entry, sweep_dir, source, needs.worked > 0).await?,
         };
+        for task in contents.items.tasks().map(Some).chain([contents.items.task(0)]) {
+            language(&entry, task)?;
+        }
         let kind = built_in.map(|built_in| built_in.name);
-        let order = arrange(entry, sweep_dir, seed, kind, &mut contents)?;
+        let order = arrange(&entry, sweep_dir, seed, kind, &mut contents)?;
         let (pools, pool_hash, examples_hash) = Default::default();
-        Ok(Benchmark {
-            label: entry.label().into(),
-            kind,
-            seed,
-            system: entry.system.as_deref().map(str::trim).filter(|text| !text.is_empty()).map(String::from),
-            contents,
-            order,
-            pools,
-            pool_hash,
-            examples_hash,
-        })
+        Ok(Benchmark { entry, kind, seed, contents, order, pools, pool_hash, examples_hash })
     };
     loaded.await.map_err(|problem: Problem| problem.at(format_args!("benchmark `{}`", entry.label())))
+}
+
+fn language(entry: &BenchmarkEntry, task: Option<&str>) -> Result<Option<Language>, Problem> {
+    let code = entry.language.as_deref().map(|code| if code == TASK { task.unwrap_or(code) } else { code });
+    let unknown = |error| Problem::new(format!("{error}"), "correct `language`, or leave it out");
+    code.map(str::parse).transpose().map_err(unknown)
 }
 
 fn arrange(
@@ -101,7 +103,12 @@ fn arrange(
 
 impl Benchmark {
     pub fn label(&self) -> &str {
-        &self.label
+        self.entry.label()
+    }
+
+    /// Gives the entry that it was loaded from, with the keys that a built-in benchmark's declaration adds.
+    pub fn entry(&self) -> &BenchmarkEntry {
+        &self.entry
     }
 
     /// The name of a built-in benchmark, or `None` for the user's own.
@@ -124,18 +131,23 @@ impl Benchmark {
     }
 
     /// Builds the item at `position` as one of its runs sees it.
-    pub fn item_in_run(&self, position: usize, _run: u32) -> Item<'_> {
+    pub fn item_in_run(&self, position: usize, run: u32) -> Item<'_> {
         let mut item = self.contents.items.item(self.order[position]);
-        if let Some(system) = &self.system {
+        if self.entry.shuffles_options() {
+            shuffle_options(&mut item, self.seed, run);
+        }
+        item.question.language = language(&self.entry, item.task).expect("`load` checked every task");
+        item.question.extract.clone_from(&self.entry.extract);
+        if let Some(system) = self.system() {
             let both = item.conversation.system.take().map(|own| format!("{system}\n\n{own}"));
-            item.conversation.system = Some(both.unwrap_or_else(|| system.clone()));
+            item.conversation.system = Some(both.unwrap_or_else(|| system.into()));
         }
         item
     }
 
     /// Says what any of the items to run holds besides its question.
     pub fn conversation_parts(&self) -> ConversationParts {
-        let mut parts = ConversationParts { system: self.system.is_some(), history: false, most_turns: 1 };
+        let mut parts = ConversationParts { system: self.system().is_some(), history: false, most_turns: 1 };
         for conversation in self.order.iter().map(|&row| self.contents.items.conversation(row)) {
             parts.system |= conversation.system.is_some();
             parts.history |= !conversation.history.is_empty();
@@ -198,13 +210,28 @@ impl Benchmark {
         self.contents.files.clone()
     }
 
+    /// Gives the commit that each `OWNER/NAME@REVISION` on the Hub stood for.
+    pub fn commits(&self) -> &BTreeMap<String, String> {
+        &self.contents.commits
+    }
+
+    /// Counts the bad rows that `skip_bad_rows` left out.
+    pub fn skipped_rows(&self) -> usize {
+        self.contents.skipped_rows
+    }
+
     /// What the user should know that does not stop a sweep.
     pub fn warnings(&self) -> Vec<String> {
         self.contents
             .warnings
             .iter()
-            .map(|warning| format!("benchmark `{}`: {warning}", self.label))
+            .map(|warning| format!("benchmark `{}`: {warning}", self.label()))
             .collect()
+    }
+
+    /// Gives the system prompt of every item, which goes before an item's own.
+    fn system(&self) -> Option<&str> {
+        self.entry.system.as_deref().map(str::trim).filter(|text| !text.is_empty())
     }
 
     fn questions(

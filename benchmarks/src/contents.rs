@@ -1,5 +1,7 @@
 //! What a loader gathers from a benchmark's files.
 
+use std::collections::BTreeMap;
+
 use crate::items::Items;
 use crate::worked::Examples;
 
@@ -9,5 +11,9 @@ pub(crate) struct Contents {
     pub examples: Examples,
     /// The name and SHA-256 of each file that was read.
     pub files: Vec<(String, String)>,
+    /// The commit that each `OWNER/NAME@REVISION` on the Hub stood for.
+    pub commits: BTreeMap<String, String>,
+    /// How many bad rows `skip_bad_rows` left out.
+    pub skipped_rows: usize,
     pub warnings: Vec<String>,
 }

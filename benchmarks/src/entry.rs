@@ -3,11 +3,14 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use evalmill_answers::Pattern;
 use evalmill_base::problem::Problem;
 use serde::de::{self, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::paths::TASK;
 use crate::score::Scorer;
+use crate::table::same_name;
 
 /// Keys that are not set are not serialized, so that a hash of an entry outlives the arrival of new keys.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -30,6 +33,15 @@ pub struct BenchmarkEntry {
     /// The system prompt of every item.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub system: Option<String>,
+    /// How often each item is run, in place of the sweep's `runs`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runs: Option<u32>,
+    /// The code of the questions' language, or `{task}` where each task is named by one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub language: Option<String>,
+    /// Takes the answer from the first group of its last match, in place of the built-in rules.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extract: Option<Pattern>,
 
     /// MATH: only these subjects.
     #[serde(default, deserialize_with = "names", skip_serializing_if = "Vec::is_empty")]
@@ -49,7 +61,16 @@ pub struct BenchmarkEntry {
 
     /// The user's own questions.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub path: Option<PathBuf>,
+    pub path: Option<Paths>,
+    /// The names of the columns of a file that has no header.
+    #[serde(default, deserialize_with = "names", skip_serializing_if = "Vec::is_empty")]
+    pub columns: Vec<String>,
+    /// The sheet of a workbook.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sheet: Option<String>,
+    /// Leaves out and counts the rows that cannot be used, in place of refusing the file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skip_bad_rows: Option<bool>,
     /// The column of questions: texts, or lists of messages.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<String>,
@@ -73,6 +94,9 @@ pub struct BenchmarkEntry {
     pub options: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub target_is: Option<TargetIs>,
+    /// Shuffles each item's options by seed, item and run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shuffle_options: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub scorer: Option<Scorer>,
     /// The closed set of answers, for the `word` scorer.
@@ -83,7 +107,7 @@ pub struct BenchmarkEntry {
     pub judge: Option<String>,
     /// A file of worked examples, with the columns of `path`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub examples: Option<PathBuf>,
+    pub examples: Option<Paths>,
     /// The column of `examples` that holds the reasoning.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub solution: Option<String>,
@@ -97,7 +121,26 @@ pub struct BenchmarkEntry {
     pub quoted: Option<bool>,
 }
 
-/// How a gold answer names its option.
+/// One path or a list of them: files, folders, globs or data sets on the Hub.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Paths(pub Vec<String>);
+
+impl Serialize for Paths {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.0[..] {
+            [only] => only.serialize(serializer),
+            several => several.serialize(serializer),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Paths {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        names(deserializer).map(Self)
+    }
+}
+
+/// How a gold answer names its option, or that it is a list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TargetIs {
     #[serde(rename = "letter")]
@@ -108,6 +151,9 @@ pub enum TargetIs {
     IndexFrom0,
     #[serde(rename = "index-from-1")]
     IndexFrom1,
+    /// Text that spells a JSON list of golds.
+    #[serde(rename = "list")]
+    List,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -137,6 +183,22 @@ impl BenchmarkEntry {
         false
     }
 
+    /// Finds the gold's own column among several of options, as in a file of right and wrong answers.
+    pub(crate) fn gold_among_options(&self) -> Option<usize> {
+        let target = self.target.as_deref().unwrap_or("answer");
+        self.options.iter().position(|name| same_name(name, target)).filter(|_| self.options.len() > 1)
+    }
+
+    /// Says whether options are shuffled, which they are by default where the gold is always in one place.
+    pub fn shuffles_options(&self) -> bool {
+        self.shuffle_options.unwrap_or_else(|| self.gold_among_options().is_some())
+    }
+
+    /// Says whether each row's task comes from the name of its file.
+    pub(crate) fn has_task_in_path(&self) -> bool {
+        self.path.iter().flat_map(|paths| &paths.0).any(|path| path.contains(TASK))
+    }
+
     /// Refuses keys that would have no effect.
     pub(crate) fn check_keys(&self) -> Result<(), Problem> {
         if self.label().trim().is_empty() {
@@ -150,7 +212,8 @@ impl BenchmarkEntry {
         let math = (built_in("math"), "the built-in `math`");
         let generated = (self.generate.is_some(), "`sudoku` with `generate`");
         let judged = (self.scorer == Some(Scorer::Model), "your own questions with `scorer = \"model\"`");
-        let chosen = self.scorer == Some(Scorer::Choice) || !self.options.is_empty();
+        let chosen =
+            matches!(self.scorer, Some(Scorer::Choice | Scorer::Choices)) || !self.options.is_empty();
         let numeric = matches!(self.scorer, Some(Scorer::Number | Scorer::Math));
         let keys = [
             ("subjects", !self.subjects.is_empty(), math),
@@ -159,6 +222,15 @@ impl BenchmarkEntry {
             ("generate", self.generate.is_some(), (built_in("sudoku"), "the built-in `sudoku`")),
             ("blanks", self.blanks.is_some(), generated),
             ("input", self.input.is_some(), own),
+            ("columns", !self.columns.is_empty(), own),
+            ("sheet", self.sheet.is_some(), own),
+            ("skip_bad_rows", self.skip_bad_rows.is_some(), own),
+            (
+                "shuffle_options",
+                self.shuffle_options.is_some(),
+                (!self.options.is_empty(), "questions with `options`"),
+            ),
+            ("task", self.task.is_some(), (!self.has_task_in_path(), "a `path` with no `{task}`")),
             ("turns", self.turns.is_some(), own),
             ("template", self.template.is_some(), own),
             ("target", self.target.is_some(), own),
@@ -172,7 +244,12 @@ impl BenchmarkEntry {
             ("words", !self.words.is_empty(), (self.scorer == Some(Scorer::Word), "the `word` scorer")),
             ("judge", self.judge.is_some(), judged),
             ("solution", self.solution.is_some(), (self.examples.is_some(), "a file of `examples`")),
-            ("target_is", self.target_is.is_some(), (chosen, "your own questions with options")),
+            ("target_is", self.target_is.is_some(), own),
+            (
+                "target_is",
+                self.target_is.is_some_and(|it| it != TargetIs::List),
+                (chosen, "questions with options"),
+            ),
             ("decimal_mark", self.decimal_mark.is_some(), (numeric, "the `number` and `math` scorers")),
         ];
         match keys.into_iter().find(|&(_, set, (applies, _))| set && !applies) {

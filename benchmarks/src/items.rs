@@ -11,6 +11,9 @@ use crate::score::Scorer;
 /// Text is kept in blocks of this size, so that growing never copies it.
 const BLOCK_BYTES: usize = 1 << 20;
 
+/// Ends a list of golds. A single gold is trimmed, so it never ends so, even if it spells a list.
+const SEVERAL: char = ' ';
+
 /// One item of a benchmark, with all that its scorer may know.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Item<'a> {
@@ -19,7 +22,7 @@ pub struct Item<'a> {
     /// The user message that the model answers first, and the format of its last answer.
     pub question: Question,
     pub conversation: Conversation,
-    /// The gold answer or reference. It is empty where the item has none.
+    /// The gold answer or reference. It is empty where the item has none, and a JSON list where it has several.
     pub target: &'a str,
     pub scorer: Scorer,
     /// The whole row as a JSON object. It is empty unless the scorer reads rows.
@@ -27,6 +30,20 @@ pub struct Item<'a> {
 }
 
 impl Item<'_> {
+    /// Lists the answers that are right.
+    pub fn golds(&self) -> Vec<String> {
+        let several = self.target.ends_with(SEVERAL).then(|| serde_json::from_str(self.target).ok());
+        several.flatten().unwrap_or_else(|| vec![self.target.into()])
+    }
+
+    /// Words the gold, or the golds, for a judge.
+    pub fn reference(&self) -> String {
+        match &self.golds()[..] {
+            [only] => only.clone(),
+            several => format!("Any one of these:\n- {}", several.join("\n- ")),
+        }
+    }
+
     /// Hashes all that the model is shown. A stored result with another hash answers another item.
     pub fn question_hash(&self) -> ContentHash {
         // Format 1 hashed the question alone, and its results must stay valid.
@@ -89,7 +106,9 @@ struct Part {
 impl Items {
     pub fn push(&mut self, mut item: NewItem<'_>) {
         let options = match &mut item.format {
-            AnswerFormat::Choice { options } => serde_json::Value::from(std::mem::take(options)).to_string(),
+            AnswerFormat::Choice { options } | AnswerFormat::Choices { options } => {
+                serde_json::Value::from(std::mem::take(options)).to_string()
+            }
             _ => String::new(),
         };
         let conversation = match item.conversation.is_empty() {
@@ -135,6 +154,15 @@ impl Items {
         self.field(row, Field::Text)
     }
 
+    pub fn target(&self, row: Row) -> &str {
+        self.field(row, Field::Target)
+    }
+
+    /// Gives the options as a JSON list, or nothing.
+    pub fn options(&self, row: Row) -> &str {
+        self.field(row, Field::Options)
+    }
+
     /// Gives all that the model is shown, in a form that serves only to compare items.
     pub fn shown(&self, row: Row) -> (&str, &str) {
         (self.text(row), self.field(row, Field::Conversation))
@@ -162,7 +190,7 @@ impl Items {
 
     pub fn item(&self, row: Row) -> Item<'_> {
         let (mut format, scorer) = self.shapes[self.record(row).shape as usize].clone();
-        if let AnswerFormat::Choice { options } = &mut format {
+        if let AnswerFormat::Choice { options } | AnswerFormat::Choices { options } = &mut format {
             *options = serde_json::from_str(self.field(row, Field::Options)).expect("`push` stored a list");
         }
         Item {
@@ -209,4 +237,9 @@ impl Items {
 pub(crate) fn with_options(question: &str, options: &[String]) -> String {
     let lines = options.iter().zip('A'..='Z').map(|(option, letter)| format!("\n({letter}) {option}"));
     std::iter::once(question.to_owned()).chain(lines).collect()
+}
+
+/// Writes golds as an item's `target`, from which [`Item::golds`] reads them back.
+pub(crate) fn target_of(golds: &[String]) -> String {
+    if golds.len() > 1 { format!("{}{SEVERAL}", serde_json::json!(golds)) } else { golds.concat() }
 }

@@ -10,16 +10,19 @@ mod ids_file;
 mod items;
 mod limits;
 mod own;
+mod paths;
 pub mod score;
+mod shuffle;
 mod table;
 mod wording;
 mod worked;
 
 pub use benchmark::{Benchmark, ConversationParts, load};
 pub use builtin::{BUILT_IN, BuiltIn, BuiltInTask, find as find_built_in};
-pub use data::{DataFile, DataSource, FileState};
-pub use entry::{BenchmarkEntry, DecimalMark, TargetIs};
+pub use data::{DataFile, DataSource, FileState, Hub};
+pub use entry::{BenchmarkEntry, DecimalMark, Paths, TargetIs};
 pub use items::Item;
+pub use paths::{files_at, is_remote};
 
 #[cfg(test)]
 mod tests;

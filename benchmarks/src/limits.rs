@@ -5,6 +5,8 @@ use indicatif::BinaryBytes;
 
 /// Also the most text that the questions of a compressed file or a template may come to.
 pub(crate) const MOST_FILE_BYTES: usize = 2 << 30;
+/// A workbook's texts are held in memory while it is read.
+pub(crate) const MOST_WORKBOOK_BYTES: usize = 512 << 20;
 pub(crate) const MOST_ROWS: usize = 10_000_000;
 /// A row with all its columns, used or not.
 pub(crate) const MOST_ROW_BYTES: usize = 16 << 20;

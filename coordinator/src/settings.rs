@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use evalmill_base::problem::Problem;
-use evalmill_benchmarks::DataSource;
+use evalmill_benchmarks::{DataSource, Hub};
 use evalmill_shared::store::CacheLimits;
 use serde::Deserialize;
 
@@ -56,7 +56,8 @@ impl Settings {
 
     /// Says where benchmark files are kept and fetched from.
     pub fn data_source(&self) -> DataSource {
-        DataSource { dir: self.data_dir.clone(), mirror: self.data_mirror.clone() }
+        let (dir, mirror) = (self.data_dir.clone(), self.data_mirror.clone());
+        DataSource { dir, mirror, hub: Hub::from_env(), ..DataSource::default() }
     }
 
     /// Says how long, and up to what size, Redis keeps replies.

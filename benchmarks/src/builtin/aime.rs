@@ -4,7 +4,7 @@ use evalmill_base::problem::Problem;
 use serde::Deserialize;
 
 use super::loader::{Loader, Part};
-use super::{BuiltIn, BuiltInTask, Request};
+use super::{BuiltIn, BuiltInTask, Definition, Request};
 
 pub(super) const AIME: BuiltIn = BuiltIn {
     name: "aime",
@@ -12,8 +12,10 @@ pub(super) const AIME: BuiltIn = BuiltIn {
     licence: "problems copyright MAA",
     items: 30,
     tasks: &[BuiltInTask::default("2024", 30), BuiltInTask::optional("2025", 30)],
-    files: |request| request.tasks.iter().flat_map(|year| files(year)).map(|&name| name.into()).collect(),
-    read,
+    definition: Definition::Program {
+        files: |request| request.tasks.iter().flat_map(|year| files(year)).map(|&name| name.into()).collect(),
+        read,
+    },
 };
 
 fn files(year: &str) -> &'static [&'static str] {

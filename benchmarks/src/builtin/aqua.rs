@@ -4,7 +4,7 @@ use evalmill_base::problem::Problem;
 use serde::Deserialize;
 
 use super::loader::{Loader, Part};
-use super::{BuiltIn, Request};
+use super::{BuiltIn, Definition, Request};
 use crate::items::with_options;
 
 /// JSON lines, despite its name.
@@ -16,8 +16,7 @@ pub(super) const AQUA: BuiltIn = BuiltIn {
     licence: "Apache-2.0",
     items: 254,
     tasks: &[],
-    files: |_| vec![TEST.into()],
-    read,
+    definition: Definition::Program { files: |_| vec![TEST.into()], read },
 };
 
 #[derive(Deserialize)]

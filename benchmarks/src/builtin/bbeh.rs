@@ -1,7 +1,7 @@
 //! BIG-Bench Extra Hard (Kazemi et al.).
 
 use super::bbh::read_task;
-use super::{BuiltIn, BuiltInTask};
+use super::{BuiltIn, BuiltInTask, Definition};
 
 pub(super) const BBEH: BuiltIn = BuiltIn {
     name: "bbeh",
@@ -9,8 +9,10 @@ pub(super) const BBEH: BuiltIn = BuiltIn {
     licence: "CC-BY-4.0",
     items: 200,
     tasks: &[BuiltInTask::default("multistep_arithmetic", 200), BuiltInTask::optional("mini", 460)],
-    files: |request| request.tasks.iter().map(|task| file(task).into()).collect(),
-    read: |request, loader| request.tasks.iter().try_for_each(|task| read_task(loader, task, file(task))),
+    definition: Definition::Program {
+        files: |request| request.tasks.iter().map(|task| file(task).into()).collect(),
+        read: |request, loader| request.tasks.iter().try_for_each(|task| read_task(loader, task, file(task))),
+    },
 };
 
 fn file(task: &str) -> &'static str {

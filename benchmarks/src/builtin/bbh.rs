@@ -5,7 +5,7 @@ use evalmill_strategies::WorkedExample;
 use serde::Deserialize;
 
 use super::loader::{Loader, Part};
-use super::{BuiltIn, BuiltInTask, Request};
+use super::{BuiltIn, BuiltInTask, Definition, Request};
 
 pub(super) const BBH: BuiltIn = BuiltIn {
     name: "bbh",
@@ -41,8 +41,7 @@ pub(super) const BBH: BuiltIn = BuiltIn {
         BuiltInTask::default("web_of_lies", 250),
         BuiltInTask::default("word_sorting", 250),
     ],
-    files,
-    read,
+    definition: Definition::Program { files, read },
 };
 
 fn files(request: &Request) -> Vec<String> {

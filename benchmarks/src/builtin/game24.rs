@@ -4,7 +4,7 @@ use evalmill_base::problem::Problem;
 use serde::Deserialize;
 
 use super::loader::{Loader, Part};
-use super::{BuiltIn, BuiltInTask, FULL, Request};
+use super::{BuiltIn, BuiltInTask, Definition, FULL, Request};
 
 /// The hard puzzles that Tree of Thoughts (Yao et al.) ran, ranked by how long people take.
 const RANKED: &str = "ranks-901-1000";
@@ -16,8 +16,10 @@ pub(super) const GAME24: BuiltIn = BuiltIn {
     licence: "generated; the ranks are MIT",
     items: 1362,
     tasks: &[BuiltInTask::default(FULL, 1362), BuiltInTask::optional(RANKED, 100)],
-    files: |request| if request.has(RANKED) { vec![RANKING.into()] } else { Vec::new() },
-    read,
+    definition: Definition::Program {
+        files: |request| if request.has(RANKED) { vec![RANKING.into()] } else { Vec::new() },
+        read,
+    },
 };
 
 fn read(request: &Request, loader: &mut Loader) -> Result<(), Problem> {

@@ -5,7 +5,7 @@ use evalmill_strategies::WorkedExample;
 use serde::Deserialize;
 
 use super::loader::{Loader, Part};
-use super::{BuiltIn, Request};
+use super::{BuiltIn, Definition, Request};
 
 const TEST: &str = "gsm8k/test.jsonl";
 const TRAIN: &str = "gsm8k/train.jsonl";
@@ -16,8 +16,12 @@ pub(super) const GSM8K: BuiltIn = BuiltIn {
     licence: "MIT",
     items: 1319,
     tasks: &[],
-    files: |request| [TEST].into_iter().chain(request.worked.then_some(TRAIN)).map(String::from).collect(),
-    read,
+    definition: Definition::Program {
+        files: |request| {
+            [TEST].into_iter().chain(request.worked.then_some(TRAIN)).map(String::from).collect()
+        },
+        read,
+    },
 };
 
 #[derive(Deserialize)]

@@ -78,19 +78,7 @@ impl<'a> Loader<'a> {
     pub fn open(&mut self, name: &str) -> Result<TextFile, Problem> {
         let file = TextFile::new(self.source.folder()?.join(name))?;
         let sha256 = file.sha256()?;
-        let published = DataFile::all().find(|pinned| pinned.name == name).is_none_or(|pinned| match pinned
-            .checksum
-            .strip_prefix("sha256:")
-        {
-            Some(pinned) => pinned == sha256,
-            None => pinned.is_at(&file.path).unwrap_or(false),
-        });
-        if !published {
-            let path = file.path.display();
-            self.contents
-                .warnings
-                .push(format!("{path} differs from the published file, and is used as it is"));
-        }
+        self.contents.warnings.extend(self.source.warning(name));
         self.contents.files.push((name.into(), sha256));
         self.current.clone_from(&file.path);
         Ok(file)

@@ -7,7 +7,7 @@ use evalmill_strategies::WorkedExample;
 use serde::Deserialize;
 
 use super::loader::{Loader, Part};
-use super::{BuiltIn, BuiltInTask, FULL, Request};
+use super::{BuiltIn, BuiltInTask, Definition, FULL, Request};
 use crate::data::{sha256_of, unreadable};
 use crate::entry::BenchmarkEntry;
 use crate::wording::{choices, quote};
@@ -30,10 +30,12 @@ pub(super) const MATH: BuiltIn = BuiltIn {
     licence: "MIT",
     items: 5000,
     tasks: &[BuiltInTask::default(FULL, 5000), BuiltInTask::optional(MATH_500, 500)],
-    files: |request| {
-        [file(request)].into_iter().chain(request.worked.then_some(TRAIN)).map(String::from).collect()
+    definition: Definition::Program {
+        files: |request| {
+            [file(request)].into_iter().chain(request.worked.then_some(TRAIN)).map(String::from).collect()
+        },
+        read,
     },
-    read,
 };
 
 fn file(request: &Request) -> &'static str {

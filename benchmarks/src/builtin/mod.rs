@@ -4,6 +4,7 @@ mod aime;
 mod aqua;
 mod bbeh;
 mod bbh;
+mod declared;
 mod game24;
 mod gsm8k;
 mod loader;
@@ -19,7 +20,7 @@ use crate::entry::BenchmarkEntry;
 use crate::wording::{choices, quote};
 use loader::Loader;
 
-pub static BUILT_IN: [BuiltIn; 9] = [
+pub static BUILT_IN: &[BuiltIn] = &[
     gsm8k::GSM8K,
     aqua::AQUA,
     bbeh::BBEH,
@@ -29,6 +30,9 @@ pub static BUILT_IN: [BuiltIn; 9] = [
     bbh::BBH,
     t4d::T4D,
     math::MATH,
+    declared::MMLU_PRO,
+    declared::GPQA,
+    declared::MGSM,
 ];
 
 /// The task that holds every item, in a benchmark whose other tasks are subsets.
@@ -41,9 +45,18 @@ pub struct BuiltIn {
     /// How many items it has when `tasks` is not set.
     pub items: usize,
     pub tasks: &'static [BuiltInTask],
-    /// The names of the files that `read` will ask for.
-    files: fn(&Request) -> Vec<String>,
-    read: fn(&Request, &mut Loader) -> Result<(), Problem>,
+    definition: Definition,
+}
+
+enum Definition {
+    /// A `[[benchmarks]]` table, such as a user would write.
+    Declaration(&'static str),
+    /// Code, for a benchmark that is generated or whose files no declaration can describe.
+    Program {
+        /// Names the files that `read` will ask for.
+        files: fn(&Request) -> Vec<String>,
+        read: fn(&Request, &mut Loader) -> Result<(), Problem>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, serde::Serialize)]
@@ -81,7 +94,7 @@ impl Request<'_> {
 
 pub fn find(name: &str) -> Result<&'static BuiltIn, Problem> {
     BUILT_IN.iter().find(|built_in| built_in.name == name).ok_or_else(|| {
-        let names = choices(name, "built-in ones", &BUILT_IN.each_ref().map(|built_in| built_in.name));
+        let names = choices(name, "built-in ones", &Vec::from_iter(BUILT_IN.iter().map(|it| it.name)));
         Problem::new(
             format!("no built-in benchmark is named {}", quote(name)),
             format!("{names}; your own questions need a `path`"),
@@ -95,6 +108,20 @@ impl BuiltIn {
         DataFile::all().filter(|file| file.name.split('/').next() == Some(self.name)).collect()
     }
 
+    /// Gives the text of its declaration, if it has one.
+    pub fn declaration(&self) -> Option<&'static str> {
+        match self.definition {
+            Definition::Declaration(text) => Some(text),
+            Definition::Program { .. } => None,
+        }
+    }
+
+    /// Fills the keys that an entry leaves out with those of the declaration.
+    pub fn declare(&self, entry: &BenchmarkEntry) -> BenchmarkEntry {
+        self.declaration().map_or_else(|| entry.clone(), |text| declared::overlay(text, entry))
+    }
+
+    /// Runs the code of a benchmark that has no declaration.
     pub(crate) async fn load(
         &self,
         entry: &BenchmarkEntry,
@@ -102,12 +129,15 @@ impl BuiltIn {
         seed: u64,
         worked: bool,
     ) -> Result<Contents, Problem> {
+        let Definition::Program { files, read } = self.definition else {
+            unreachable!("a declaration has a path")
+        };
         math::check_filters(entry)?;
         let request = Request { entry, tasks: self.chosen_tasks(entry)?, seed, worked };
-        let files: Vec<_> = (self.files)(&request).iter().map(|name| DataFile::named(name)).collect();
+        let files: Vec<_> = files(&request).iter().map(|name| DataFile::named(name)).collect();
         source.fetch(&files).await?;
         let mut loader = Loader::new(self.name, source);
-        (self.read)(&request, &mut loader)?;
+        read(&request, &mut loader)?;
         loader.finish()
     }
 

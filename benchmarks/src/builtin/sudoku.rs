@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use evalmill_base::problem::Problem;
 
 use super::loader::{Loader, Part};
-use super::{BuiltIn, BuiltInTask, Request};
+use super::{BuiltIn, BuiltInTask, Definition, Request};
 use crate::draw::Dice;
 
 pub(super) const GENERATED_SIZES: [&str; 7] = ["3x3", "4x4", "5x5", "6x6", "7x7", "8x8", "9x9"];
@@ -24,10 +24,12 @@ pub(super) const SUDOKU: BuiltIn = BuiltIn {
         BuiltInTask::default("4x4", 10),
         BuiltInTask::default("5x5", 10),
     ],
-    files: |request| {
-        request.tasks.iter().filter(|_| request.entry.generate.is_none()).map(|task| file(task)).collect()
+    definition: Definition::Program {
+        files: |request| {
+            request.tasks.iter().filter(|_| request.entry.generate.is_none()).map(|task| file(task)).collect()
+        },
+        read,
     },
-    read,
 };
 
 fn file(task: &str) -> String {

@@ -6,7 +6,7 @@ use evalmill_base::problem::Problem;
 use serde::Deserialize;
 
 use super::loader::{Loader, Part};
-use super::{BuiltIn, Request};
+use super::{BuiltIn, Definition, Request};
 use crate::draw::Dice;
 
 const PUBLISHED: &str = "t4d/data-00000-of-00001.arrow";
@@ -20,8 +20,10 @@ pub(super) const T4D: BuiltIn = BuiltIn {
     licence: "CC-BY-NC-4.0 (non-commercial)",
     items: 564,
     tasks: &[],
-    files: |request| vec![if request.entry.from_tomi == Some(true) { TOMI } else { PUBLISHED }.into()],
-    read,
+    definition: Definition::Program {
+        files: |request| vec![if request.entry.from_tomi == Some(true) { TOMI } else { PUBLISHED }.into()],
+        read,
+    },
 };
 
 #[derive(Debug, PartialEq, Deserialize)]

@@ -110,11 +110,18 @@ async fn download(
             return Err(Failure::Lasting("the server sent far more than the file holds".into()));
         }
     }
-    if !file.is_at(partial.path()).map_err(Failure::Disk)? {
+    if file.is_pinned() && !file.is_at(partial.path()).map_err(Failure::Disk)? {
         return Err(Failure::Lasting("what the server sent does not have the pinned checksum".into()));
     }
     partial.as_file().sync_all().map_err(Failure::Disk)?;
     partial.persist(path).map(drop).map_err(|failed| Failure::Disk(failed.error))
+}
+
+/// Copies a file so that it gets its name only once it is whole.
+pub(super) fn copy(from: &Path, to: &Path) -> std::io::Result<()> {
+    let mut partial = partial_beside(to)?;
+    std::io::copy(&mut std::fs::File::open(from)?, &mut partial)?;
+    partial.persist(to).map(drop).map_err(|failed| failed.error)
 }
 
 fn partial_beside(path: &Path) -> std::io::Result<NamedTempFile> {

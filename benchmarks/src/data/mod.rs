@@ -1,21 +1,27 @@
 //! The folder of benchmark files, and how files get there.
 
 mod download;
+pub(crate) mod hub;
 mod pinned;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use evalmill_base::problem::Problem;
 
+pub use hub::Hub;
 pub use pinned::DataFile;
 pub(crate) use pinned::sha256_of;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default)]
 pub struct DataSource {
     /// `None` is the user's cache folder.
     pub dir: Option<PathBuf>,
     /// A server that is laid out as the data folder is, in place of the public sources.
     pub mirror: Option<String>,
+    pub hub: Hub,
+    /// The commit that each `OWNER/NAME@REVISION` on the Hub stood for when the sweep began.
+    pub commits: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -26,6 +32,8 @@ pub enum FileState {
     Verified,
     /// It has other bytes, and is used as it is.
     Changed,
+    /// It is here, and has no pinned checksum to be checked against.
+    Unpinned,
     /// The same data in another layout is used in its place.
     StandIn,
 }
@@ -46,6 +54,7 @@ impl DataSource {
         Ok(match self.present(file)? {
             None => FileState::Missing,
             Some(name) if name != file.name => FileState::StandIn,
+            Some(_) if !file.is_pinned() => FileState::Unpinned,
             Some(_) => match file.is_at(&path).map_err(|error| unreadable(&path, &error))? {
                 true => FileState::Verified,
                 false => FileState::Changed,
@@ -61,10 +70,38 @@ impl DataSource {
                 missing.push(file);
             }
         }
-        if !missing.is_empty() {
-            download::all(&missing, &self.folder()?, self.mirror.as_deref()).await?;
+        let (on_hub, plain): (Vec<_>, Vec<_>) =
+            missing.iter().partition(|file: &&DataFile| self.mirror.is_none() && file.on_hub().is_some());
+        if !plain.is_empty() {
+            download::all(&plain, &self.folder()?, self.mirror.as_deref()).await?;
+        }
+        for file in on_hub {
+            self.copy_from_hub(file).await?;
         }
         Ok(missing.len())
+    }
+
+    async fn copy_from_hub(&self, file: DataFile) -> Result<(), Problem> {
+        let (dataset, name) = file.on_hub().expect("it was chosen as one");
+        let path = self.folder()?.join(file.name);
+        let fetch =
+            move |client: &hub::Client| client.file(&dataset, &client.snapshot(&dataset)?.commit, name);
+        let cached = self.hub.with_client(fetch).await.map_err(|problem| Problem {
+            remedy: format!("{}; or save {} as {}", problem.remedy, file.url(), path.display()),
+            ..problem
+        })?;
+        download::copy(&cached, &path).map_err(|error| {
+            let remedy = "set EVALMILL_DATA_DIR to a folder that you may write to";
+            Problem::new(format!("{} is missing and cannot be written: {error}", path.display()), remedy)
+        })
+    }
+
+    /// Warns of a file in the data folder that differs from the published one.
+    pub(crate) fn warning(&self, name: &str) -> Option<String> {
+        let file = DataFile::all().find(|file| file.name == name)?;
+        let path = self.folder().ok()?.join(name);
+        (self.state(file) == Ok(FileState::Changed))
+            .then(|| format!("{} differs from the published file, and is used as it is", path.display()))
     }
 
     /// The name under which `file`, or its stand-in, is in the folder.

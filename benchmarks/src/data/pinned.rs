@@ -1,4 +1,4 @@
-//! The public source of each benchmark file, pinned to a commit and a checksum.
+//! The public source of each benchmark file, pinned to a commit and a checksum where these are known.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -6,16 +6,19 @@ use std::path::Path;
 
 use sha2::{Digest, Sha256};
 
+use super::hub;
+
 const SOURCES: &str = include_str!("sources.tsv");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DataFile {
     /// Its path in the data folder, and on a mirror.
     pub name: &'static str,
+    /// A repository on GitHub, a data set as `hf://datasets/OWNER/NAME`, or the address of a folder.
     pub repository: &'static str,
     commit: &'static str,
     path: &'static str,
-    /// `sha256:` or `git-blob:`, then hex digits.
+    /// `sha256:` or `git-blob:`, then hex digits; or `none`.
     pub checksum: &'static str,
 }
 
@@ -33,7 +36,27 @@ impl DataFile {
     }
 
     pub fn url(&self) -> String {
-        format!("https://raw.githubusercontent.com/{}/{}/{}", self.repository, self.commit, self.path)
+        let Self { repository, commit, path, .. } = self;
+        match repository.strip_prefix(hub::SCHEME) {
+            Some(dataset) => format!("https://huggingface.co/{dataset}/resolve/{commit}/{path}"),
+            None if repository.starts_with("https://") => format!("{repository}/{path}"),
+            None => format!("https://raw.githubusercontent.com/{repository}/{commit}/{path}"),
+        }
+    }
+
+    /// Says whether its source gives it only to those who have accepted its terms.
+    pub fn is_gated(&self) -> bool {
+        self.name.starts_with("gpqa/")
+    }
+
+    pub(crate) fn is_pinned(&self) -> bool {
+        self.checksum != "none"
+    }
+
+    /// Gives its data set and its name there, if it comes from the Hub.
+    pub(crate) fn on_hub(&self) -> Option<(hub::Dataset, &'static str)> {
+        let id = self.repository.strip_prefix("hf://datasets/")?.into();
+        Some((hub::Dataset { id, revision: self.commit.into() }, self.path))
     }
 
     /// What may lie in the data folder in its place: the same data in another layout.
@@ -41,6 +64,8 @@ impl DataFile {
         match self.name {
             "t4d/data-00000-of-00001.arrow" => Some("t4d/t4d.jsonl"),
             "math/train.jsonl" => Some("math/train"),
+            "mmlu-pro/test.parquet" => Some("mmlu-pro/test.jsonl"),
+            "mmlu-pro/validation.parquet" => Some("mmlu-pro/validation.jsonl"),
             _ => None,
         }
     }

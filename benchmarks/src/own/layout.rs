@@ -1,16 +1,17 @@
 //! From the cells of a row to a question and its gold answer.
 
-use evalmill_answers::{AnswerFormat, Question, math};
+use evalmill_answers::{AnswerFormat, Question};
 use evalmill_base::conversation::Conversation;
 use evalmill_base::problem::Problem;
 
+use super::gold::{GoldReader, Options, references};
 use super::number::Numbers;
 use super::template::Template;
 use super::{choice, conversation};
 use crate::entry::BenchmarkEntry;
 use crate::items::with_options;
-use crate::limits::{self, MOST_NAME_BYTES, MOST_QUESTION_BYTES, MOST_TARGET_BYTES};
-use crate::score::{Scorer, check_target, describe};
+use crate::limits::{self, MOST_NAME_BYTES, MOST_QUESTION_BYTES};
+use crate::score::Scorer;
 use crate::table::{Cell, Column, Record, Role};
 use crate::wording::{list, quote};
 
@@ -32,7 +33,8 @@ pub(super) struct OwnRow<'a> {
     pub id: Option<&'a str>,
     pub task: Option<&'a str>,
     pub question: Question,
-    pub target: String,
+    /// Any of them is right.
+    pub golds: Vec<String>,
     pub solution: String,
     pub conversation: Conversation,
     pub fields: &'a str,
@@ -41,8 +43,8 @@ pub(super) struct OwnRow<'a> {
 impl OwnRow<'_> {
     /// Counts the text that it keeps in memory.
     pub fn bytes(&self) -> usize {
-        let texts = [&*self.question.text, &self.target, &self.solution, self.fields];
-        texts.map(str::len).iter().sum::<usize>() + conversation::bytes(&self.conversation)
+        let texts = self.golds.iter().chain([&self.question.text, &self.solution]);
+        texts.map(String::len).sum::<usize>() + self.fields.len() + conversation::bytes(&self.conversation)
     }
 }
 
@@ -54,6 +56,7 @@ impl<'a> Layout<'a> {
             let role = match (key, &template) {
                 ("target", _) => Role::Gold,
                 ("template", Some(template)) => Role::Shown(template.parts(name)),
+                ("options", _) if entry.options.len() > 1 => Role::OneOption,
                 ("input" | "turns" | "options", _) => Role::Shown(vec![Vec::new()]),
                 _ => Role::Other,
             };
@@ -83,6 +86,10 @@ impl<'a> Layout<'a> {
             false => entry.target.iter().for_each(|name| add("target", name, false)),
         }
         entry.options.iter().for_each(|name| add("options", name, true));
+        // With `choices.text`, the labels lie beside the texts.
+        if let [only] = &entry.options[..] {
+            add("labels", only.strip_suffix(".text").unwrap_or(only), false);
+        }
         entry.task.iter().for_each(|name| add("task", name, purpose == Purpose::Questions));
         match purpose {
             Purpose::Questions => entry.id.iter().for_each(|name| add("id", name, true)),
@@ -93,13 +100,8 @@ impl<'a> Layout<'a> {
         Ok(Self { entry, scorer: scorer(entry)?, columns, template })
     }
 
-    /// What is learnt about a file's gold answers while it is read.
-    pub fn golds(&self) -> Numbers {
-        Numbers::new(self.entry.decimal_mark)
-    }
-
-    pub fn row<'r>(&'r self, record: &'r Record<'r>, golds: &mut Numbers) -> Result<OwnRow<'r>, Problem> {
-        let cells = |key| self.columns.iter().zip(record.cells).filter(move |(column, _)| column.key == key);
+    pub fn row<'r>(&'r self, record: &'r Record, numbers: &mut Numbers) -> Result<OwnRow<'r>, Problem> {
+        let cells = |key| self.cells(record, key);
         let text = |key, what, most_bytes| {
             let cell = cells(key).next().map(|(column, cell)| filled(column, cell, what, most_bytes));
             cell.transpose().map(|text| text.filter(|text| !text.is_empty()))
@@ -108,57 +110,68 @@ impl<'a> Layout<'a> {
         let (id, task) = (text("id", "the id", MOST_NAME_BYTES)?, text("task", "the task", MOST_NAME_BYTES)?);
         let solution = text("solution", "the solution", MOST_QUESTION_BYTES)?.unwrap_or_default().into();
         let fields = record.whole.as_str();
-        let options = match self.entry.options.is_empty() {
-            true => None,
-            false => Some(choice::options(cells("options"))?),
-        };
+        let options = self.options(record)?;
         if let Some(options) = &options {
-            question = with_options(&question, options);
+            question = with_options(&question, &options.texts);
         }
         if question.len() + conversation::bytes(&conversation) > MOST_QUESTION_BYTES {
             return Err(limits::too_large("the question", MOST_QUESTION_BYTES));
         }
-        if !self.entry.needs_target() {
-            let target = cells("target").next().map(|(column, cell)| reference(column, cell)).transpose()?;
-            let format = options.map_or(AnswerFormat::Open, |options| AnswerFormat::Choice { options });
-            let (question, target) = (Question::new(question, format), target.unwrap_or_default());
-            return Ok(OwnRow { id, task, question, target, solution, conversation, fields });
-        }
-        let (column, cell) = cells("target").next().expect("a scorer that needs a gold has its column");
-        let words = if self.scorer == Scorer::Sequence { spaced(cell) } else { None };
-        let cell = match cell {
-            Cell::List(cells) if cells.len() == 1 => &cells[0],
-            cell => words.as_ref().unwrap_or(cell),
+        let (format, golds) = match cells("target").next() {
+            Some((column, cell)) if self.entry.needs_target() => {
+                let reader = GoldReader { entry: self.entry, scorer: self.scorer, column, record, options };
+                reader.read(conversation.turns.last().unwrap_or(&question), cell, numbers)?
+            }
+            target => (
+                options.map_or(AnswerFormat::Open, |options| AnswerFormat::Choice { options: options.texts }),
+                target.map(|(column, cell)| references(column, cell)).transpose()?.unwrap_or_default(),
+            ),
         };
-        let mut target: String = filled(column, cell, "the gold answer", MOST_TARGET_BYTES)?.into();
+        Ok(OwnRow {
+            id,
+            task,
+            question: Question::new(question, format),
+            golds,
+            solution,
+            conversation,
+            fields,
+        })
+    }
 
-        let format = match options {
-            Some(options) => AnswerFormat::Choice { options },
-            None => self.format(conversation.turns.last().unwrap_or(&question), &target)?,
+    /// Lists a row's cells that one key of the sweep file names.
+    fn cells<'r>(
+        &'r self,
+        record: &'r Record,
+        key: &'r str,
+    ) -> impl Iterator<Item = (&'r Column, &'r Cell)> + Clone {
+        self.columns.iter().zip(&record.cells).filter(move |(column, _)| column.key == key)
+    }
+
+    fn options(&self, record: &Record) -> Result<Option<Options>, Problem> {
+        let (texts, labelled) = match self.cells(record, "input").next() {
+            _ if !self.entry.options.is_empty() => (
+                choice::options(self.cells(record, "options"))?,
+                self.cells(record, "labels").next().map(|it| it.1),
+            ),
+            // As in {"stem": "...", "choices": [...]}.
+            Some((column, cell))
+                if matches!(self.scorer, Scorer::Choice | Scorer::Choices)
+                    && cell.field("choices").is_some() =>
+            {
+                let listed = cell.field("choices");
+                (choice::options(listed.map(|cell| (column, cell)).into_iter())?, listed)
+            }
+            _ => return Ok(None),
         };
-        match &format {
-            AnswerFormat::Choice { options } => {
-                target = choice::letter(&target, options, self.entry.target_is)?
-            }
-            AnswerFormat::Math if target.contains("\\boxed") || target.contains("\\fbox") => {
-                target = math::last_box(&target).unwrap_or(&target).into()
-            }
-            AnswerFormat::Number | AnswerFormat::Math => target = golds.read(cell, self.scorer, record)?,
-            _ => {}
-        }
-        let question = Question::new(question, format);
-        check_target(self.scorer, &question, &target).map_err(|cause| {
-            Problem::new(
-                cause,
-                format!("correct the row, or choose another `scorer` than `{}`", self.scorer.name()),
-            )
-        })?;
-        Ok(OwnRow { id, task, question, target, solution, conversation, fields })
+        let before =
+            |count| self.cells(record, "options").take(count).map(|(_, cell)| cell.members().len()).sum();
+        let labels = labelled.map(choice::labels).unwrap_or_default();
+        Ok(Some(Options { texts, labels, gold: self.entry.gold_among_options().map(before) }))
     }
 
     /// Reads the user message that the model answers first, and what stands around it.
     fn conversation(&self, record: &Record) -> Result<(String, Conversation), Problem> {
-        let cells = |key| self.columns.iter().zip(record.cells).filter(move |(column, _)| column.key == key);
+        let cells = |key| self.cells(record, key);
         let turns = cells("turns").next().map(|(_, cell)| conversation::turns(&cell.unpacked()));
         let mut turns = turns.transpose()?.unwrap_or_default();
         let (question, around) = match (&self.template, cells("input").next()) {
@@ -168,7 +181,8 @@ impl<'a> Layout<'a> {
             (None, Some((column, cell))) => match cell.unpacked() {
                 list if conversation::holds_messages(&list) => conversation::from_messages(&list)?,
                 _ => (
-                    filled(column, cell, "the question", MOST_QUESTION_BYTES)?.into(),
+                    filled(column, cell.field("stem").unwrap_or(cell), "the question", MOST_QUESTION_BYTES)?
+                        .into(),
                     Conversation::default(),
                 ),
             },
@@ -179,37 +193,12 @@ impl<'a> Layout<'a> {
         };
         Ok((question, Conversation { turns, ..around }))
     }
-
-    fn format(&self, question: &str, target: &str) -> Result<AnswerFormat, Problem> {
-        let like = |benchmark, text, cause: &str, remedy: &str| {
-            describe(benchmark, None, text, target)
-                .map(|(format, _)| format)
-                .ok_or_else(|| Problem::new(cause, remedy))
-        };
-        Ok(match self.scorer {
-            Scorer::Number => AnswerFormat::Number,
-            Scorer::Word => AnswerFormat::Word { allowed: self.entry.words.clone() },
-            Scorer::Sequence => AnswerFormat::Sequence,
-            Scorer::Exact | Scorer::Bbeh => AnswerFormat::Text,
-            Scorer::Math => AnswerFormat::Math,
-            Scorer::Model | Scorer::None => AnswerFormat::Open,
-            Scorer::Choice => {
-                let remedy = "name their columns in `options`, or list them in the question, one a line, as `(A) text`";
-                like("aqua", question, "the question has no options", remedy)?
-            }
-            Scorer::Game24 => {
-                like("game24", target, "the gold is no puzzle", "give its four numbers, as `4 5 6 10`")?
-            }
-            Scorer::Sudoku => {
-                like("sudoku", target, "the gold is no puzzle", "give its grid, as `[[1, *], [*, *]]`")?
-            }
-        })
-    }
 }
 
 fn scorer(entry: &BenchmarkEntry) -> Result<Scorer, Problem> {
     match (entry.scorer, entry.options.is_empty()) {
         (None | Some(Scorer::Choice), false) => Ok(Scorer::Choice),
+        (Some(other), false) if other == Scorer::Choices || !entry.needs_target() => Ok(other),
         (Some(other), false) => Err(Problem::new(
             format!("`options` does not go with the `{}` scorer", other.name()),
             "set `scorer = \"choice\"`, or remove `options`",
@@ -226,8 +215,13 @@ fn scorer(entry: &BenchmarkEntry) -> Result<Scorer, Problem> {
     }
 }
 
-/// The text of a cell, which may be empty only in a column that is not required.
-fn filled<'a>(column: &Column, cell: &'a Cell, what: &str, most_bytes: usize) -> Result<&'a str, Problem> {
+/// Gives the text of a cell, which may be empty only in a column that is not required.
+pub(super) fn filled<'a>(
+    column: &Column,
+    cell: &'a Cell,
+    what: &str,
+    most_bytes: usize,
+) -> Result<&'a str, Problem> {
     let name = &column.name;
     match cell.scalar() {
         None => Err(Problem::new(
@@ -241,20 +235,4 @@ fn filled<'a>(column: &Column, cell: &'a Cell, what: &str, most_bytes: usize) ->
         Some(text) if text.len() > most_bytes => Err(limits::too_large(what, most_bytes)),
         Some(text) => Ok(text),
     }
-}
-
-/// Reads an optional reference. A list, such as one reference for each turn, is kept as a JSON list.
-fn reference(column: &Column, cell: &Cell) -> Result<String, Problem> {
-    let text = |cell| filled(column, cell, "the reference", MOST_QUESTION_BYTES);
-    Ok(match cell.members().iter().map(text).collect::<Result<Vec<_>, _>>()?[..] {
-        [] => String::new(),
-        [only] => only.into(),
-        ref several => serde_json::json!(several).to_string(),
-    })
-}
-
-/// Joins a list of words into one text.
-fn spaced(cell: &Cell) -> Option<Cell> {
-    let Cell::List(cells) = cell else { return None };
-    Some(Cell::text(&cells.iter().map(Cell::scalar).collect::<Option<Vec<_>>>()?.join(" ")))
 }

@@ -8,7 +8,9 @@ mod row;
 mod scorer;
 pub mod scorers;
 
-use evalmill_answers::{AnswerFormat, Question, grid_rows, math, option_letter, plain_number};
+use evalmill_answers::{
+    AnswerFormat, Question, grid_rows, math, option_letter, option_letters, plain_number,
+};
 
 use crate::wording::quote;
 
@@ -46,7 +48,7 @@ pub fn score(scorer: Scorer, question: &Question, target: &str, reply: &str, cut
             return Score { verdict: Verdict::NeedsGrader, answer: Some(found.answer), rule: found.rule };
         }
         Scorer::Number => AnswerFormat::Number.same(answer, target),
-        Scorer::Choice => question.format.same(answer, target),
+        Scorer::Choice | Scorer::Choices => question.format.same(answer, target),
         Scorer::Exact if matches!(question.format, AnswerFormat::Choice { .. }) => {
             // The gold is no single option, so only its own words can give it.
             let free = Question::new("", AnswerFormat::Text);
@@ -54,7 +56,9 @@ pub fn score(scorer: Scorer, question: &Question, target: &str, reply: &str, cut
             question.format.same(answer, target)
                 || written.is_some_and(|it| free.format.same(&it.answer, target))
         }
-        Scorer::Word | Scorer::Exact => AnswerFormat::Text.same(answer, target),
+        Scorer::Word | Scorer::Exact => {
+            AnswerFormat::Text.same(answer, target) || gives_gold_with_filler(question, target, reply, answer)
+        }
         Scorer::Sequence => AnswerFormat::Sequence.same(answer, target),
         Scorer::Math => math::equivalent(answer, target),
         Scorer::Game24 => puzzles::makes_24(answer, &question.format),
@@ -66,6 +70,25 @@ pub fn score(scorer: Scorer, question: &Question, target: &str, reply: &str, cut
         answer: Some(found.answer),
         rule: found.rule,
     }
+}
+
+/// Scores a reply against each of several golds, and keeps the best verdict.
+pub fn score_any(scorer: Scorer, question: &Question, golds: &[String], reply: &str, cut_off: bool) -> Score {
+    let against = |gold: &str| score(scorer, question, gold, reply, cut_off);
+    let first = against(golds.first().map_or("", String::as_str));
+    let others = golds.iter().skip(1).filter(|_| first.verdict == Verdict::Wrong);
+    others.map(|gold| against(gold)).find(|found| found.verdict == Verdict::Correct).unwrap_or(first)
+}
+
+/// A gold may open with a word that extraction drops as filler, as `therefore sign` does. A reply gives such a gold
+/// if it holds all of it, and its answer is what extraction leaves of it.
+fn gives_gold_with_filler(question: &Question, gold: &str, reply: &str, answer: &str) -> bool {
+    let lower = gold.to_lowercase();
+    lower.ends_with(&format!(" {}", answer.to_lowercase()))
+        && reply.to_lowercase().contains(&lower)
+        && question
+            .stated_answer(&format!("The final answer is {gold}"))
+            .is_some_and(|own| question.format.same(&own.answer, answer))
 }
 
 /// Whether a gold answer can be scored at all. The error says why not.
@@ -85,6 +108,10 @@ pub fn check_target(scorer: Scorer, question: &Question, target: &str) -> Result
         (Scorer::Choice, AnswerFormat::Choice { options }) if option_letter(target, options).is_some() => {
             return Ok(());
         }
+        (Scorer::Choices, AnswerFormat::Choices { options }) if option_letters(target, options).is_some() => {
+            return Ok(());
+        }
+        (Scorer::Choices, _) => "is not a set of options, such as `AC`".into(),
         (Scorer::Choice, _) => "is not the letter or the text of exactly one option".into(),
         (Scorer::Word, AnswerFormat::Word { allowed }) if !allowed.is_empty() => {
             if allowed.iter().any(|word| question.format.same(word, target)) {

@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 pub enum Scorer {
     Number,
     Choice,
+    /// Exactly the gold's set of options is wanted.
+    Choices,
     Word,
     Sequence,
     Exact,
@@ -25,9 +27,10 @@ pub enum Scorer {
 }
 
 impl Scorer {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::Number,
         Self::Choice,
+        Self::Choices,
         Self::Word,
         Self::Sequence,
         Self::Exact,
@@ -43,6 +46,7 @@ impl Scorer {
         match self {
             Self::Number => "number",
             Self::Choice => "choice",
+            Self::Choices => "choices",
             Self::Word => "word",
             Self::Sequence => "sequence",
             Self::Exact => "exact",

@@ -37,6 +37,24 @@ impl Cell {
         }
     }
 
+    /// Converts a value that a typed format was read into.
+    pub fn of(value: &serde_json::Value) -> Self {
+        use serde_json::Value;
+        match value {
+            Value::Null => Self::Empty,
+            Value::String(text) => Self::text(text),
+            Value::Bool(flag) => Self::Text(flag.to_string()),
+            Value::Number(number) => match number.as_f64().filter(|_| number.is_f64()) {
+                Some(float) => Self::number(&float.to_string()),
+                None => Self::Number(number.to_string()),
+            },
+            Value::Array(values) => Self::List(values.iter().map(Self::of).collect()),
+            Value::Object(fields) => {
+                Self::Map(fields.iter().map(|(name, value)| (name.clone(), Self::of(value))).collect())
+            }
+        }
+    }
+
     /// Looks up a field of an object.
     pub fn field(&self, name: &str) -> Option<&Self> {
         let Self::Map(fields) = self else { return None };

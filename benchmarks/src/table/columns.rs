@@ -19,6 +19,8 @@ pub(crate) struct Column {
 pub(crate) enum Role {
     /// The model sees these parts of the column, each a path of fields. An empty path is all of it.
     Shown(Vec<Vec<String>>),
+    /// One of several columns of options. It may be the gold's own, since the model is not told so.
+    OneOption,
     Gold,
     Other,
 }
@@ -71,9 +73,13 @@ fn refuse_shown_gold(columns: &[Column], found: &[Option<Found>]) -> Result<(), 
         return Ok(());
     };
     let shows_gold = |(column, found): &(&Column, &Found)| {
-        let Role::Shown(parts) = &column.role else { return false };
+        let shows = |part: &[String]| overlap(&[&found.nested[..], part].concat(), &gold.nested);
         found.index == gold.index
-            && parts.iter().any(|part| overlap(&[&found.nested[..], part].concat(), &gold.nested))
+            && match &column.role {
+                Role::Shown(parts) => parts.iter().any(|part| shows(part)),
+                Role::OneOption => !same_name(&column.name, &target.name) && shows(&[]),
+                Role::Gold | Role::Other => false,
+            }
     };
     match present.find(shows_gold) {
         Some((column, _)) => Err(Problem::new(
@@ -123,7 +129,7 @@ impl Found {
 
 /// An exact match wins over one that differs in case, spaces, `_` or `-`.
 fn position<S: AsRef<str>>(name: &str, header: &[S]) -> Result<Option<usize>, Problem> {
-    let tests: [fn(&str, &str) -> bool; 2] = [|a, b| a == b, |a, b| plain(a).eq(plain(b))];
+    let tests: [fn(&str, &str) -> bool; 2] = [|a, b| a == b, same_name];
     for same in tests {
         let mut matches = (0..header.len()).filter(|&index| same(header[index].as_ref(), name));
         match (matches.next(), matches.next()) {
@@ -140,7 +146,24 @@ fn position<S: AsRef<str>>(name: &str, header: &[S]) -> Result<Option<usize>, Pr
     Ok(None)
 }
 
+/// Compares names whatever their case, spaces, `_` and `-`.
+pub(crate) fn same_name(one: &str, other: &str) -> bool {
+    plain(one).eq(plain(other))
+}
+
 fn plain(name: &str) -> impl Iterator<Item = char> {
     let kept = |c: &char| !c.is_whitespace() && !matches!(c, '_' | '-' | '"' | '\u{feff}' | '\u{200b}');
     name.chars().filter(kept).flat_map(char::to_lowercase)
+}
+
+/// Takes the wanted columns from a row, given a way to read the field at an index.
+pub(super) fn pick(
+    found: &[Option<Found>],
+    field: impl Fn(usize) -> Result<Cell, Problem>,
+) -> Result<Vec<Cell>, Problem> {
+    let cell = |found: &Option<Found>| match found {
+        Some(found) => found.within(field(found.index)?),
+        None => Ok(Cell::Empty),
+    };
+    found.iter().map(cell).collect()
 }

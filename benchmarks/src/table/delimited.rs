@@ -5,44 +5,58 @@ use std::io::Read;
 use csv::ByteRecord;
 use evalmill_base::problem::Problem;
 
-use super::columns::find_all;
+use super::columns::pick;
 use super::quotes::Checked;
 use super::text::utf8;
-use super::{Cell, Record, Sink, Spot, Table, TextFile};
+use super::{Cell, MOST_ROWS_ABOVE_HEADER, Record, Sink, Spot, Table, TextFile};
 
-/// A title, notes or Excel's `sep=;` may stand above the header.
-const MOST_ROWS_ABOVE_HEADER: usize = 20;
-
-/// `usual` is the delimiter that the file's name suggests.
+/// Reads every row. `usual` is the delimiter that the file's name suggests.
 pub(super) fn read(table: &Table, usual: u8, sink: Sink) -> Result<(), Problem> {
-    let Header { mut rows, spot, names, .. } = find_header(table, usual)?;
-    let found = find_all(table.columns, &names).map_err(|problem| problem.at(table.file.at(spot)))?;
+    let Header { mut rows, spot, names, .. } = match table.header {
+        [] => find_header(table, usual)?,
+        _ => stated_header(table, usual)?,
+    };
+    let found = table.find_in_header(&names, spot)?;
     let named = names.iter().rposition(|name| !name.trim().is_empty()).map_or(0, |last| last + 1);
     let semicolons = rows.delimiter == b';';
-    let mut cells = Vec::new();
     while let Some((spot, fields)) = rows.next_filled()? {
         // Files that were joined repeat their header.
         if fields.iter().map(|field| field.trim_start_matches('\u{feff}')).eq(&names) {
             continue;
         }
-        let place = table.file.at(spot);
         if fields.len() < named || fields[named..].iter().any(|field| !field.trim().is_empty()) {
-            let cause = format!("the row has {} fields, but the header has {named}", fields.len());
+            let header = if table.header.is_empty() { "the header" } else { "`columns`" };
+            let cause = format!("the row has {} fields, but {header} has {named}", fields.len());
             let remedy = "give every row all its fields, and put those that hold a separator or a line break in \
                           quotation marks";
-            return Err(Problem::new(cause, remedy).at(place));
+            sink(spot, Err(Problem::new(cause, remedy)))?;
+            continue;
         }
-        cells.clear();
-        for found in &found {
-            let cell =
-                found.as_ref().map(|found| found.within(Cell::text(fields.get(found.index).unwrap_or(&""))));
-            cells.push(cell.transpose().map_err(|problem| problem.at(place))?.unwrap_or_default());
-        }
+        let cells = pick(&found, |index| Ok(Cell::text(fields.get(index).unwrap_or(&""))));
         let named = names.iter().zip(&fields).map(|(name, field)| (name.trim(), serde_json::json!(field)));
         let whole = if table.whole_rows { super::json_object(named) } else { String::new() };
-        sink(Record { spot, cells: &cells, semicolons, whole })?;
+        sink(spot, cells.map(|cells| Record { spot, cells, semicolons, whole }))?;
     }
     Ok(())
+}
+
+fn delimiters(usual: u8) -> impl Iterator<Item = u8> {
+    [usual].into_iter().chain(b",;\t|".iter().copied().filter(move |&other| other != usual))
+}
+
+/// For a file with no header, the delimiter is the one that splits its first rows into the stated columns.
+fn stated_header<'a>(table: &Table<'a>, usual: u8) -> Result<Header<'a>, Problem> {
+    let fitting_rows = |delimiter| {
+        let Ok(mut rows) = Rows::new(table, delimiter) else { return 0 };
+        let width = || {
+            let (_, fields) = rows.next_filled().ok()??;
+            fields.iter().rposition(|field| !field.trim().is_empty()).map(|last| last + 1)
+        };
+        std::iter::from_fn(width).take(20).filter(|&width| width == table.header.len()).count()
+    };
+    let best = delimiters(usual).min_by_key(|&delimiter| std::cmp::Reverse(fitting_rows(delimiter)));
+    let rows = Rows::new(table, best.unwrap_or(usual))?;
+    Ok(Header { rows, spot: Spot::Line(1), names: table.header.to_vec() })
 }
 
 struct Header<'a> {
@@ -55,10 +69,9 @@ struct Header<'a> {
 /// The header is the first row that holds the table's columns, and the delimiter is the one that makes it so.
 /// Where no row does, the likeliest one is returned, so that the error can list its columns.
 fn find_header<'a>(table: &Table<'a>, usual: u8) -> Result<Header<'a>, Problem> {
-    let required: Vec<_> = table.columns.iter().filter(|column| column.required).collect();
     let mut likeliest: Option<((usize, bool), Header)> = None;
     let mut first_problem = None;
-    for delimiter in [usual].into_iter().chain(b",;\t|".iter().copied().filter(|&other| other != usual)) {
+    for delimiter in delimiters(usual) {
         let mut rows = Rows::new(table, delimiter)?;
         for _ in 0..=MOST_ROWS_ABOVE_HEADER {
             let (spot, names) = match rows.next_filled() {
@@ -69,8 +82,8 @@ fn find_header<'a>(table: &Table<'a>, usual: u8) -> Result<Header<'a>, Problem> 
                     break;
                 }
             };
-            let present = required.iter().filter(|column| column.find(&names) != Ok(None)).count();
-            if present == required.len() {
+            let (present, has_all) = table.likeness(&names);
+            if has_all {
                 return Ok(Header { rows, spot, names });
             }
             let likeness = (present, names.iter().filter(|name| !name.trim().is_empty()).count() > 1);

@@ -1,5 +1,6 @@
 //! JSON lines, and the rows of any JSON file.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::io::Read;
 
@@ -18,7 +19,7 @@ pub(super) const SHAPES: &str = "write one object a line, or one list of objects
 
 /// The first line decides between the two layouts, since either is found under either name.
 pub(super) fn read(table: &Table, named_lines: bool, sink: Sink) -> Result<(), Problem> {
-    let mut rows = Rows { table, sink, header: Vec::new(), found: Vec::new(), cells: Vec::new() };
+    let mut rows = Rows { table, sink, header: Vec::new(), found: Vec::new() };
     let mut lines = Lines::new(table.file)?;
     let mut start = Vec::new();
     table
@@ -31,10 +32,27 @@ pub(super) fn read(table: &Table, named_lines: bool, sink: Sink) -> Result<(), P
         return super::json_document::read(&mut rows);
     }
     while let Some((place, line)) = lines.next_filled()? {
-        let fields = serde_json::from_str(line.trim_start_matches('\u{feff}'));
-        rows.take(place.spot, fields.map_err(|error| Problem::new(fault(&error), SHAPES).at(place))?)?;
+        rows.take(
+            place.spot,
+            serde_json::from_str(&with_finite_spelling(line.trim_start_matches('\u{feff}'))),
+        )?;
     }
     Ok(())
+}
+
+/// Python writes `Infinity`, which JSON lacks. Outside strings it becomes a number that overflows to the same value.
+fn with_finite_spelling(line: &str) -> Cow<'_, str> {
+    if !line.contains("Infinity") {
+        return line.into();
+    }
+    let mut in_string = true;
+    let mut escaped = false;
+    let pieces = line.split('"').map(|piece| {
+        in_string ^= !escaped;
+        escaped = piece.bytes().rev().take_while(|&byte| byte == b'\\').count() % 2 == 1;
+        if in_string { piece.into() } else { piece.replace("Infinity", "1e999") }
+    });
+    pieces.collect::<Vec<String>>().join("\"").into()
 }
 
 fn holds_lines(table: &Table, start: &[u8], named_lines: bool) -> bool {
@@ -65,32 +83,35 @@ pub(super) struct Rows<'a, 'b> {
     /// The keys of the last row, and where the columns are among them.
     header: Vec<String>,
     found: Vec<Option<Found>>,
-    cells: Vec<Cell>,
 }
 
 impl Rows<'_, '_> {
-    pub fn take(&mut self, spot: Spot, Fields(fields): Fields) -> Result<(), Problem> {
+    pub fn take(&mut self, spot: Spot, parsed: serde_json::Result<Fields>) -> Result<(), Problem> {
+        let fields = match parsed {
+            Ok(Fields(fields)) => fields,
+            Err(error) => return (self.sink)(spot, Err(Problem::new(fault(&error), SHAPES))),
+        };
         if fields.iter().all(|(_, value)| matches!(value.get(), "null" | "\"\"")) {
             return Ok(());
         }
-        self.fill_cells(&fields).map_err(|problem| problem.at(self.table.file.at(spot)))?;
         let whole = match self.table.whole_rows {
             true => super::json_object(fields.iter().map(|(name, value)| (name.as_str(), value.get()))),
             false => String::new(),
         };
-        (self.sink)(Record { spot, cells: &self.cells, semicolons: false, whole })
+        let record = self.cells(&fields).map(|cells| Record { spot, cells, semicolons: false, whole });
+        (self.sink)(spot, record)
     }
 
-    fn fill_cells(&mut self, fields: &[(String, &RawValue)]) -> Result<(), Problem> {
+    fn cells(&mut self, fields: &[(String, &RawValue)]) -> Result<Vec<Cell>, Problem> {
         let names = || fields.iter().map(|(name, _)| name);
         if !names().eq(&self.header) {
-            self.header = names().cloned().collect();
-            self.found = super::columns::find_all(self.table.columns, &self.header)?;
+            let header: Vec<_> = names().cloned().collect();
+            (self.found, self.header) = (super::columns::find_all(self.table.columns, &header)?, header);
         }
-        self.cells.clear();
+        let mut cells = Vec::with_capacity(self.found.len());
         for (column, found) in self.table.columns.iter().zip(&self.found) {
             let Some(found) = found else {
-                self.cells.push(Cell::Empty);
+                cells.push(Cell::Empty);
                 continue;
             };
             let (name, value) = &fields[found.index];
@@ -109,9 +130,9 @@ impl Rows<'_, '_> {
                     "mend its `\\u` escapes",
                 )
             })?;
-            self.cells.push(found.within(cell)?);
+            cells.push(found.within(cell)?);
         }
-        Ok(())
+        Ok(cells)
     }
 }
 

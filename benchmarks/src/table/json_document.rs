@@ -38,9 +38,7 @@ pub(super) fn read(rows: &mut Rows) -> Result<(), Problem> {
     match (document.taken, document.passed_over) {
         (Some(_), _) => Ok(()),
         // Taking this row raises the error that lists its columns.
-        (None, Some((spot, row))) => {
-            rows.take(spot, serde_json::from_str(row.get()).expect("it parsed before"))
-        }
+        (None, Some((spot, row))) => rows.take(spot, serde_json::from_str(row.get())),
         (None, None) => Err(Problem::new("the file holds no list of rows", SHAPES).at(file.path.display())),
     }
 }
@@ -100,7 +98,7 @@ impl Document<'_, '_, '_> {
             }
         }
         if element.get() != "null" {
-            self.rows.take(spot, fields.map_err(|error| Problem::new(fault(&error), SHAPES).at(place))?)?;
+            self.rows.take(spot, fields)?;
         }
         Ok(true)
     }

@@ -1,65 +1,62 @@
 //! Parquet. Only the columns in use are read, so that images or embeddings beside them cost nothing.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::fs::File;
 use std::sync::Arc;
 
 use evalmill_base::problem::Problem;
-use parquet::errors::ParquetError;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::Field;
 use parquet::schema::types::Type;
 use serde_json::Value;
 
-use super::columns::find_all;
+use super::columns::{find_all, pick};
 use super::{Cell, Record, Sink, Spot, Table};
+use crate::limits::{self, MOST_FILE_BYTES};
+
+const FORMAT: (&str, &str) = (
+    "Parquet",
+    "check that it is the whole file, compressed with snappy, zstd, gzip or lz4; or export it as JSONL",
+);
+
+pub(super) fn count_rows(table: &Table) -> Result<usize, Problem> {
+    Ok(open(table)?.metadata().file_metadata().num_rows().try_into().unwrap_or(0))
+}
+
+fn open(table: &Table) -> Result<SerializedFileReader<File>, Problem> {
+    let file = table.file.open()?;
+    table.guarded(FORMAT, || SerializedFileReader::new(file))
+}
 
 pub(super) fn read(table: &Table, sink: Sink) -> Result<(), Problem> {
-    let path = table.file.path.display();
-    let reader = guarded(table, {
-        let file = table.file.open()?;
-        || SerializedFileReader::new(file)
-    })?;
+    let (path, reader) = (table.file.path.display(), open(table)?);
     let schema = reader.metadata().file_metadata().schema();
     let header: Vec<_> = schema.get_fields().iter().map(|field| field.name()).collect();
     let found = find_all(table.columns, &header).map_err(|problem| problem.at(&path))?;
 
-    let mut used: Vec<_> = found.iter().flatten().map(|found| found.index).collect();
-    used.extend((0..header.len()).filter(|_| table.whole_rows));
-    used.sort_unstable();
-    used.dedup();
+    let is_used = |&index: &usize| table.whole_rows || found.iter().flatten().any(|it| it.index == index);
+    let used: Vec<_> = (0..header.len()).filter(is_used).collect();
+    let chunks = reader.metadata().row_groups().iter().flat_map(|group| group.columns());
+    let chunks =
+        chunks.filter(|chunk| used.iter().any(|&index| chunk.column_path().parts()[0] == header[index]));
+    if chunks.map(|chunk| i128::from(chunk.uncompressed_size())).sum::<i128>() > MOST_FILE_BYTES as i128 {
+        return Err(limits::too_large("the unpacked file", MOST_FILE_BYTES).at(&path));
+    }
     let fields = used.iter().map(|&index| Arc::clone(&schema.get_fields()[index])).collect();
     let projection = Type::group_type_builder(schema.name()).with_fields(fields);
-    let mut rows = guarded(table, || reader.get_row_iter(Some(projection.build()?)))?;
+    let mut rows = table.guarded(FORMAT, || reader.get_row_iter(Some(projection.build()?)))?;
 
     let mut number = 0;
-    while let Some(row) = guarded(table, || rows.next().transpose())? {
+    while let Some(row) = table.guarded(FORMAT, || rows.next().transpose())? {
         number += 1;
         let (spot, fields) = (Spot::Row(number), row.into_columns());
-        let cells = found.iter().map(|found| match found {
-            Some(found) => found.within(cell(&fields[used.partition_point(|&index| index < found.index)].1)?),
-            None => Ok(Cell::Empty),
-        });
-        let cells =
-            cells.collect::<Result<Vec<_>, _>>().map_err(|problem| problem.at(table.file.at(spot)))?;
-        if cells.iter().any(|cell| *cell != Cell::Empty) {
+        let cells = pick(&found, |index| cell(&fields[used.partition_point(|&other| other < index)].1));
+        if !cells.as_ref().is_ok_and(|cells| cells.iter().all(|cell| *cell == Cell::Empty)) {
             let named = fields.iter().map(|(name, field)| (name.as_str(), json(field)));
             let whole = if table.whole_rows { super::json_object(named) } else { String::new() };
-            sink(Record { spot, cells: &cells, semicolons: false, whole })?;
+            sink(spot, cells.map(|cells| Record { spot, cells, semicolons: false, whole }))?;
         }
     }
     Ok(())
-}
-
-/// The library panics on some damaged files and rare types, where it should return an error.
-fn guarded<T>(table: &Table, step: impl FnOnce() -> Result<T, ParquetError>) -> Result<T, Problem> {
-    let cause = match catch_unwind(AssertUnwindSafe(step)) {
-        Ok(Ok(value)) => return Ok(value),
-        Ok(Err(error)) => error.to_string(),
-        Err(_) => "it is damaged, or a column has a rare type".into(),
-    };
-    let remedy =
-        "check that it is the whole file, compressed with snappy, zstd, gzip or lz4; or export it as JSONL";
-    Err(Problem::new(format!("cannot read it as Parquet: {cause}"), remedy).at(table.file.path.display()))
 }
 
 fn cell(field: &Field) -> Result<Cell, Problem> {

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use evalmill_base::problem::Problem;
+use flate2::read::MultiGzDecoder;
 
 use crate::data::sha256_of;
 use crate::limits::{self, MOST_FILE_BYTES, MOST_ROW_BYTES};
@@ -61,14 +62,27 @@ impl TextFile {
         File::open(&self.path).map_err(|error| self.unreadable(&error))
     }
 
-    /// The text as UTF-8 with `\n` for every line break. It is yet to be checked by [`utf8`].
+    /// Reads the bytes, through gzip where the name ends in `.gz`.
+    pub fn unpacked(&self) -> Result<Box<dyn Read>, Problem> {
+        let file = self.open()?;
+        Ok(match self.is_compressed() {
+            true => Box::new(Capped(MultiGzDecoder::new(file).take(MOST_FILE_BYTES as u64 + 1))),
+            false => Box::new(file),
+        })
+    }
+
+    fn is_compressed(&self) -> bool {
+        self.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
+    }
+
+    /// Reads the text as UTF-8 with `\n` for every line break. It is yet to be checked by [`utf8`].
     pub fn reader(&self) -> Result<impl BufRead + use<>, Problem> {
         let decoded = DecodeReaderBytesBuilder::new()
             .encoding(self.encoding)
             .bom_override(true)
             .utf8_passthru(true)
             .strip_bom(true)
-            .build(self.open()?);
+            .build(self.unpacked()?);
         Ok(BufReader::with_capacity(1 << 16, LineFeeds { text: decoded, follows_return: false }))
     }
 
@@ -83,9 +97,24 @@ impl TextFile {
     pub fn unreadable(&self, error: &io::Error) -> Problem {
         let remedy = match error.kind() {
             io::ErrorKind::NotFound => "check the path, which is relative to the sweep file",
+            io::ErrorKind::FileTooLarge => {
+                return limits::too_large("the unpacked file", MOST_FILE_BYTES).at(self.path.display());
+            }
+            io::ErrorKind::InvalidInput | io::ErrorKind::UnexpectedEof if self.is_compressed() => {
+                "check that it is a whole gzip file; if it is already unpacked, drop `.gz` from its name"
+            }
             _ => "check the file and its permissions",
         };
         Problem::new(format!("cannot read {}: {error}", self.path.display()), remedy)
+    }
+}
+
+/// Fails at its limit, where a plain `Take` would pass for the end of the file.
+struct Capped<R>(io::Take<R>);
+
+impl<R: Read> Read for Capped<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.0.limit() == 0 { Err(io::ErrorKind::FileTooLarge.into()) } else { self.0.read(buffer) }
     }
 }
 

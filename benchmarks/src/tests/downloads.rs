@@ -54,9 +54,12 @@ async fn shared_data_is_downloaded_once_and_training_files_only_on_demand() {
 async fn shared_data_has_every_pinned_checksum() {
     let (sweep, _) = mirrored(published).await;
     // The test data has a part of MATH's training set, in the other layout.
-    let files: Vec<_> =
-        BUILT_IN.iter().flat_map(|it| it.files()).filter(|it| it.name != "math/train.jsonl").collect();
-    assert_eq!(sweep.source.fetch(&files).await, Ok(DataFile::all().count() - 1));
+    let files: Vec<_> = BUILT_IN
+        .iter()
+        .flat_map(|it| it.files())
+        .filter(|it| it.is_pinned() && it.name != "math/train.jsonl")
+        .collect();
+    assert_eq!(sweep.source.fetch(&files).await, Ok(DataFile::all().filter(DataFile::is_pinned).count() - 1));
     assert!(files.iter().all(|&file| sweep.source.state(file) == Ok(FileState::Verified)));
     assert_eq!(sweep.source.fetch(&files).await, Ok(0));
 }

@@ -133,7 +133,7 @@ fn a_fault_is_named_with_its_file_and_line() {
             "{\"question\": \"x\", \"answer\": null}",
             "a.jsonl:1: the gold answer, in column `answer`, is empty",
         ),
-        ("a.jsonl", "{\"question\": \"x\", \"answer\": [1, 2]}", "is a list or an object"),
+        ("a.jsonl", "{\"question\": \"x\", \"answer\": {\"a\": 1}}", "is a list or an object"),
         (
             "a.json",
             "[\n{\"question\": \"x\", \"answer\": 1},\n{\n\"question\": \"y\"\n}]",
@@ -146,7 +146,10 @@ fn a_fault_is_named_with_its_file_and_line() {
             "{\"a\": [{\"question\": 1, \"answer\": 1}], \"b\": [{\"answer\": 2}]}",
             "both `a` and `b` hold rows",
         ),
-        ("a.xlsx", "PK", "a.xlsx: the file's name does not end in .csv"),
+        ("a.xls", "PK", "a.xls: the file's name does not end in .csv"),
+        ("a.xlsx", "PK", "a.xlsx: cannot read it as a workbook"),
+        ("a.arrow", "rows", "a.arrow: cannot read it as Arrow"),
+        ("a.csv.gz", "question,answer\nx,1", "check that it is a whole gzip file"),
     ] {
         assert_says(&sweep.write(name, content).refusal(&keys(name)), expected);
     }
@@ -199,4 +202,31 @@ fn input_past_a_limit_is_refused() {
     assert_says(&sweep.refusal(&keys("long.jsonl")), "long.jsonl:1: the question is over the limit of 4 MiB");
     sweep.write("wide.jsonl", "x".repeat((16 << 20) + 1));
     assert_says(&sweep.refusal(&keys("wide.jsonl")), "wide.jsonl:1: the line is over the limit of 16 MiB");
+}
+
+#[test]
+fn a_file_with_no_header_needs_its_columns_named() {
+    let sweep = Sweep::new();
+    sweep.write("a.csv", "\u{feff}Café, twice?;2;\r\n\"Half\nof 7?\";3,5;\r\n");
+    assert_says(&sweep.refusal(&keys("a.csv")), "If the file has no header, set `columns");
+    assert_reads(&sweep, &(keys("a.csv") + " & columns = ['question', 'answer']"));
+}
+
+#[test]
+fn one_message_lists_all_bad_rows_and_a_key_skips_them() {
+    let sweep = Sweep::new();
+    sweep.write("a.csv", "question,answer\na,1\nb,\nc,\nd,4\ne,lots\nf,\ng,7,8\nh,8\n");
+    let refusal = sweep.refusal(&keys("a.csv"));
+    for expected in [
+        "5 rows cannot be used",
+        "a.csv:3: the gold answer, in column `answer`, is empty (also lines 4, 7)",
+        "a.csv:6: the gold answer `lots`",
+        "a.csv:8: the row has 3 fields",
+        "`skip_bad_rows = true`",
+    ] {
+        assert_says(&refusal, expected);
+    }
+    let benchmark = sweep.load(&(keys("a.csv") + " & skip_bad_rows = true"));
+    assert_eq!((benchmark.len(), benchmark.skipped_rows(), by_id(&benchmark, "7").target), (3, 5, "8"));
+    assert_says(&benchmark.warnings()[0], "5 of 8 rows were skipped");
 }

@@ -1,10 +1,13 @@
 //! Tests of loading, through the crate's public functions.
 
+mod cases;
 mod conversations;
 mod downloads;
 mod formats;
 mod generated;
+mod hub;
 mod own;
+mod paths;
 mod properties;
 mod sampling;
 mod shared_data;
@@ -29,7 +32,11 @@ impl Sweep {
     fn new() -> Self {
         let folder = TempDir::new().unwrap();
         // With this mirror, a download that a test did not expect fails before it connects anywhere.
-        let source = DataSource { dir: Some(folder.path().join("data")), mirror: Some("none".into()) };
+        let source = DataSource {
+            dir: Some(folder.path().join("data")),
+            mirror: Some("none".into()),
+            ..DataSource::default()
+        };
         Self { folder, source, seed: 0, needs: Needs::default() }
     }
 

@@ -21,9 +21,13 @@ fn with_examples(worked: usize) -> Sweep {
 #[ignore = "needs the published benchmark files"]
 fn every_benchmark_and_task_has_its_count_and_golds_that_can_be_scored() {
     let sweep = Sweep::with_shared_data();
-    assert_eq!(BUILT_IN.each_ref().map(|it| it.items), [1319, 254, 200, 1362, 30, 30, 6511, 564, 5000]);
+    let coded: Vec<_> = BUILT_IN.iter().filter(|it| it.declaration().is_none()).collect();
+    assert_eq!(
+        Vec::from_iter(coded.iter().map(|it| it.items)),
+        [1319, 254, 200, 1362, 30, 30, 6511, 564, 5000]
+    );
     let known_broken = ["movie_recommendation/163", "ruin_names/99", "ruin_names/144", "snarks/88", "5x5/3"];
-    for built_in in &BUILT_IN {
+    for built_in in coded {
         let whole = (format!("name = '{}'", built_in.name), built_in.items);
         let tasks =
             built_in.tasks.iter().map(|task| (format!("{} & tasks = '{}'", whole.0, task.name), task.items));

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use evalmill_base::problem::Problem;
-use evalmill_benchmarks::{BUILT_IN, BuiltIn, BuiltInTask, DataSource, FileState, find_built_in};
+use evalmill_benchmarks::{BUILT_IN, BuiltIn, BuiltInTask, DataFile, DataSource, FileState, find_built_in};
 use serde::Serialize;
 
 use crate::exit::Exit;
@@ -32,9 +32,14 @@ enum Action {
         #[arg(long)]
         json: bool,
     },
+    /// Print a built-in benchmark's declaration, to copy into a sweep file and change
+    Show {
+        #[arg(value_name = "BENCHMARK")]
+        name: String,
+    },
     /// Download the files that are missing, worked examples included
     Fetch {
-        /// Which benchmarks [default: all]
+        /// Which benchmarks [default: all but the gated ones]
         #[arg(value_name = "BENCHMARK")]
         names: Vec<String>,
     },
@@ -65,9 +70,14 @@ struct ListedFile {
 }
 
 pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
-    let source = DataSource { dir: settings.data_dir.clone(), mirror: settings.data_mirror.clone() };
+    let source = settings.data_source();
     let text = match args.action {
-        Action::Fetch { names } => fetch(&chosen(&names)?, &source).await?,
+        Action::Show { name } => declaration(&name)?.into(),
+        Action::Fetch { names } => {
+            let mut benchmarks = chosen(&names)?;
+            benchmarks.retain(|it| !names.is_empty() || !it.files().iter().any(DataFile::is_gated));
+            fetch(&benchmarks, &source).await?
+        }
         Action::List { names, files, json } => {
             let listing = Listing::new(&chosen(&names)?, &source)?;
             if json {
@@ -82,6 +92,17 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     };
     write!(std::io::stdout(), "{text}")?;
     Ok(Exit::Finished)
+}
+
+fn declaration(name: &str) -> Result<&'static str, Problem> {
+    find_built_in(name)?.declaration().ok_or_else(|| {
+        let declared: Vec<_> =
+            BUILT_IN.iter().filter(|it| it.declaration().is_some()).map(|it| it.name).collect();
+        Problem::new(
+            format!("`{name}` is read by code, and has no declaration"),
+            format!("these have one: {}", declared.join(", ")),
+        )
+    })
 }
 
 fn chosen(names: &[String]) -> Result<Vec<&'static BuiltIn>, Problem> {
@@ -156,6 +177,7 @@ impl Listing {
                 FileState::Missing => "missing",
                 FileState::Verified => "verified",
                 FileState::Changed => "changed",
+                FileState::Unpinned => "here, not pinned",
                 FileState::StandIn => "other layout",
             };
             vec![file.name.into(), state.into(), file.url.clone()]

@@ -83,6 +83,7 @@ impl Builder<'_> {
             let items = evalmill_benchmarks::load(&entry, self.source.folder(), data, self.file.seed, needs)
                 .await
                 .map_err(at)?;
+            let entry = items.entry().clone();
             if benchmarks.iter().any(|other| other.items.label() == items.label()) {
                 return Err(at(Problem::new(
                     format!("`{}` is listed twice", items.label()),

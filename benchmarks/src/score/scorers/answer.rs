@@ -7,7 +7,7 @@ use evalmill_strategies::{Context, Fault};
 
 use super::{Scored, Scorer};
 use crate::Item;
-use crate::score::{Verdict, score};
+use crate::score::{Verdict, score_any};
 
 /// Says right or wrong, by the rule of equality that each item names.
 pub struct AnswerMatch;
@@ -16,7 +16,7 @@ pub struct AnswerMatch;
 impl Scorer for AnswerMatch {
     async fn score(&self, _: &Context, item: &Item<'_>, solution: &Solution) -> Result<Scored, Fault> {
         let cut_off = solution.finish != Finish::Complete;
-        let found = score(item.scorer, &item.question, item.target, &solution.text, cut_off);
+        let found = score_any(item.scorer, &item.question, &item.golds(), &solution.text, cut_off);
         Ok(Scored {
             status: if found.answer.is_some() {
                 Status::Answered

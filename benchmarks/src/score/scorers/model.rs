@@ -26,7 +26,7 @@ impl Scorer for ModelGrader {
         if read.status != Status::Answered {
             return Ok(read);
         }
-        let prompt = grading_prompt(&item.question, item.target, &solution.text);
+        let prompt = grading_prompt(&item.question, &item.reference(), &solution.text);
         for sample in 0..TRIES {
             let request = Request { prompt: prompt.clone(), sample, role: Role::Judge, ..Request::default() };
             let reply = ctx.complete(Step::nth("grade", sample as usize), request).await;

@@ -1,0 +1,81 @@
+//! The built-in benchmarks that are declarations, in `benchmarks/declarations/`.
+
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{BuiltIn, BuiltInTask, Definition};
+use crate::entry::BenchmarkEntry;
+
+pub(super) const MMLU_PRO: BuiltIn = BuiltIn {
+    name: "mmlu-pro",
+    about: "exam questions with up to ten options, in 14 subjects",
+    licence: "MIT",
+    items: 12_032,
+    tasks: &[
+        BuiltInTask::default("biology", 717),
+        BuiltInTask::default("business", 789),
+        BuiltInTask::default("chemistry", 1132),
+        BuiltInTask::default("computer science", 410),
+        BuiltInTask::default("economics", 844),
+        BuiltInTask::default("engineering", 969),
+        BuiltInTask::default("health", 818),
+        BuiltInTask::default("history", 381),
+        BuiltInTask::default("law", 1101),
+        BuiltInTask::default("math", 1351),
+        BuiltInTask::default("other", 924),
+        BuiltInTask::default("philosophy", 499),
+        BuiltInTask::default("physics", 1299),
+        BuiltInTask::default("psychology", 798),
+    ],
+    definition: Definition::Declaration(include_str!("../../declarations/mmlu-pro.toml")),
+};
+
+pub(super) const GPQA: BuiltIn = BuiltIn {
+    name: "gpqa",
+    about: "graduate-level science with four options",
+    licence: "CC-BY-4.0 (gated)",
+    items: 198,
+    tasks: &[
+        BuiltInTask::default("diamond", 198),
+        BuiltInTask::optional("main", 448),
+        BuiltInTask::optional("extended", 546),
+    ],
+    definition: Definition::Declaration(include_str!("../../declarations/gpqa.toml")),
+};
+
+pub(super) const MGSM: BuiltIn = BuiltIn {
+    name: "mgsm",
+    about: "grade-school word problems in 11 languages",
+    licence: "CC-BY-4.0",
+    items: 2750,
+    tasks: &[
+        BuiltInTask::default("bn", 250),
+        BuiltInTask::default("de", 250),
+        BuiltInTask::default("en", 250),
+        BuiltInTask::default("es", 250),
+        BuiltInTask::default("fr", 250),
+        BuiltInTask::default("ja", 250),
+        BuiltInTask::default("ru", 250),
+        BuiltInTask::default("sw", 250),
+        BuiltInTask::default("te", 250),
+        BuiltInTask::default("th", 250),
+        BuiltInTask::default("zh", 250),
+    ],
+    definition: Definition::Declaration(include_str!("../../declarations/mgsm.toml")),
+};
+
+/// Lays the keys that a user has set over those of a declaration.
+pub(super) fn overlay(declaration: &str, entry: &BenchmarkEntry) -> BenchmarkEntry {
+    #[derive(Deserialize)]
+    struct File {
+        benchmarks: [Map<String, Value>; 1],
+    }
+    let File { benchmarks: [mut keys] } = toml::from_str(declaration).expect("a declaration is one table");
+    let Value::Object(own) = serde_json::json!(entry) else { unreachable!("an entry is a table") };
+    // Either takes the place of the other.
+    if own.contains_key("input") || own.contains_key("template") {
+        keys.retain(|key, _| key != "input" && key != "template");
+    }
+    keys.extend(own);
+    serde_json::from_value(keys.into()).expect("both hold only the keys of an entry")
+}
