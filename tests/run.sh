@@ -26,6 +26,14 @@ shared=${EVALMILL_TEST_SHARED:-../shared}
 tests/services.sh install
 PATH=$PATH:$(tests/services.sh path)
 
+# Other people's tools, which check our statistics and read our tables and exports.
+venv=${CARGO_TARGET_DIR:-$PWD/target}/test-venv
+tests/services.sh install venv latex
+[[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
+"$venv/bin/pip" install --quiet --disable-pip-version-check --requirement tests/requirements.txt
+EVALMILL_TEST_PYTHON=$(cd "$venv" && pwd)/bin/python
+export EVALMILL_TEST_PYTHON
+
 services=$(mktemp -d "${TMPDIR:-/tmp}/evalmill-tests.XXXXXX")
 trap 'tests/services.sh stop "$services"; rm -rf "$services"' EXIT
 trap 'exit 130' INT TERM HUP

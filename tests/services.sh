@@ -6,7 +6,7 @@ usage() {
   cat >&2 <<'TEXT'
 usage: tests/services.sh COMMAND
   install [TOOL...]             install what is missing of: rabbitmq redis prometheus chromium firefox
-                                bubblewrap python3 (the default), shellcheck, luacheck, venv, node
+                                bubblewrap python3 (the default), shellcheck, luacheck, venv, node, latex
   path                          print the folder that holds the programs installed without root
   start-rabbitmq DIR [LINE...]  start a broker and print its URL; each LINE goes into rabbitmq.conf
   start-redis DIR [LINE...]     start a Redis and print its URL; each LINE goes into redis.conf
@@ -54,6 +54,7 @@ is_installed() {
     bubblewrap) have bwrap ;;
     python3 | shellcheck | luacheck) have "$1" ;;
     venv) python3 -c 'import ensurepip, venv' 2>/dev/null ;;
+    latex) have pdflatex && kpsewhich booktabs.sty >/dev/null ;;
     node) have node && have npm ;;
     *) usage ;;
   esac
@@ -65,6 +66,7 @@ debian_packages() {
     venv) echo python3-venv ;;
     node) echo nodejs npm ;;
     luacheck) echo lua-check ;;
+    latex) echo texlive-latex-recommended ;;
     firefox) echo firefox-esr ;;
     *) echo "$1" ;;
   esac
@@ -75,7 +77,7 @@ conda_packages() {
     rabbitmq | redis) echo "$1-server" ;;
     python3 | venv) echo python ;;
     node) echo nodejs ;;
-    chromium | luacheck) ;;
+    chromium | luacheck | latex) ;;
     *) echo "$1" ;;
   esac
 }

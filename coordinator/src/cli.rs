@@ -29,10 +29,12 @@ enum Command {
     Status(commands::status::Args),
     /// Let a sweep's calls in flight land, then stop it
     Pause(commands::pause::Args),
-    /// Print a sweep's accuracy and cost
+    /// Print a sweep's scores and cost
     Report(commands::report::Args),
     /// Test whether two cells differ, item by item
     Compare(commands::compare::Args),
+    /// Show the cells of matching sweeps over time
+    Trend(commands::trend::Args),
     /// Print one row for each instance
     Export(commands::export::Args),
     /// Print one instance's reasoning, call by call
@@ -103,6 +105,7 @@ async fn dispatch(command: Command, settings: &Settings) -> anyhow::Result<Exit>
         Command::Pause(args) => commands::pause::run(args, settings).await,
         Command::Report(args) => commands::report::run(args, settings).await,
         Command::Compare(args) => commands::compare::run(args, settings).await,
+        Command::Trend(args) => commands::trend::run(args, settings).await,
         Command::Export(args) => commands::export::run(args, settings).await,
         Command::Show(args) => commands::show::run(args, settings).await,
         Command::Serve(args) => commands::serve::run(args, settings).await,

@@ -16,6 +16,8 @@ pub enum Exit {
     BadInput = 2,
     Paused = 3,
     SomeFailed = 4,
+    /// `compare --fail-if-worse` showed that A is worse.
+    Worse = 5,
     Interrupted = 130,
 }
 

@@ -10,6 +10,7 @@ const SCRIPTS: [&str; 2] = [
     concat!(
         include_str!("format-2.sql"),
         include_str!("format-2-arenas.sql"),
+        include_str!("format-2-reuse.sql"),
         include_str!("server/format-2.sql")
     ),
 ];

@@ -7,7 +7,7 @@ use evalmill_base::ids::SweepId;
 use rusqlite::{Row, params};
 use serde::Serialize;
 
-use crate::{Archive, CellRow, InstanceResult, ResultRow};
+use crate::{Archive, CellRow, InstanceResult, ResultRow, Sweep};
 
 /// In a [`Filter`], stands for every outcome but `correct`.
 pub const NOT_CORRECT: &str = "not_correct";
@@ -41,6 +41,15 @@ pub struct Failure {
 type Found = Vec<(ResultRow, InstanceResult)>;
 
 impl Archive {
+    /// Lists the sweeps whose names match a shell pattern, with or without the `-sim` of a simulated one.
+    pub fn sweeps_matching(&self, glob: &str) -> Result<Vec<Sweep>> {
+        let mut query = self
+            .connection
+            .prepare("SELECT name FROM sweeps WHERE name GLOB ?1 OR name GLOB ?1 || '-sim'")?;
+        let names = query.query_map([glob], |row| row.get::<_, String>(0))?;
+        names.map(|name| self.sweep_named(&name?)).filter_map(Result::transpose).collect()
+    }
+
     /// Visits all of a cell's results in no set order, those that an edit took out of the sweep too.
     pub fn each_stored_result(
         &self,

@@ -179,6 +179,8 @@ pub struct InstanceResult {
     pub grading_cost: Usd,
     pub seconds: f64,
     pub counters: BTreeMap<Counter, u32>,
+    /// When the oldest of its method's replies that another sweep paid for was made.
+    pub reused_from: Option<Timestamp>,
 }
 
 impl InstanceResult {

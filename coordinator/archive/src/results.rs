@@ -9,7 +9,7 @@ use super::{Archive, CellRow, Effort, InstanceResult, Outcome, Paid, ResultRow, 
 
 const COLUMNS: &str = "cell, position, run, item, task, question_hash, scorer, target, outcome, answer, rule, error, \
                        calls, input_tokens, output_tokens, cost, task_effort, paid_calls, paid_cost, paid_spent, \
-                       batch_saving, grading_cost, seconds, counters, scores";
+                       batch_saving, grading_cost, seconds, counters, scores, reused_from";
 
 /// How many rows a long change writes in one transaction.
 const ROWS_A_TURN: usize = 2_000;
@@ -77,7 +77,7 @@ impl Archive {
     fn write_result(&self, row: Option<ResultRow>, result: &InstanceResult, trace: &Trace) -> Result<()> {
         let InstanceResult { effort, paid, .. } = result;
         static INSERT: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {
-            format!("REPLACE INTO results (row, {COLUMNS}) VALUES ({})", ["?"; 26].join(", "))
+            format!("REPLACE INTO results (row, {COLUMNS}) VALUES ({})", ["?"; 27].join(", "))
         });
         let row = self.connection.prepare_cached(&INSERT)?.insert(params![
             row.map(|row| row.0),
@@ -106,6 +106,7 @@ impl Archive {
             result.seconds,
             (!result.counters.is_empty()).then(|| json(&result.counters)),
             unimplied_scores(result),
+            result.reused_from.as_ref().map(json),
         ])?;
         // The prompts of one instance repeat each other, so a trace shrinks several times over.
         let packed = lz4_flex::compress_prepend_size(&evalmill_base::job::to_json(trace));
@@ -205,6 +206,7 @@ fn read_result(row: &Row<'_>) -> rusqlite::Result<(ResultRow, InstanceResult)> {
         seconds: columns.value()?,
         counters: columns.json::<Option<_>>()?.unwrap_or_default(),
         scores: columns.json::<Option<_>>()?.unwrap_or_else(|| outcome.scores()),
+        reused_from: columns.json()?,
     };
     Ok((id, result))
 }

@@ -1,6 +1,7 @@
 //! A report before it has a format: tables and sentences of plain text, which each format escapes in its own way.
 
-use super::{CellSummary, Summary, sections, shown};
+use super::gaps::{Gaps, MARKS};
+use super::{CellSummary, Estimate, Summary, sections, shown};
 use crate::columns::Align;
 use evalmill_archive::{Outcome, Word};
 use evalmill_base::text::{counted, grouped};
@@ -15,6 +16,8 @@ pub enum Room {
 }
 
 pub struct Document {
+    pub name: String,
+    pub simulated: bool,
     /// The sweep's state and progress.
     pub status: String,
     pub tables: Vec<Table>,
@@ -26,6 +29,8 @@ pub struct Table {
     pub columns: Vec<(String, Align)>,
     pub rows: Vec<Row>,
     pub notes: Vec<String>,
+    /// Whether every format shows the entries' intervals, and not only those with room to spare.
+    pub shows_intervals: bool,
 }
 
 pub struct Row {
@@ -37,9 +42,23 @@ pub struct Row {
 #[derive(Default)]
 pub struct Entry {
     pub text: String,
-    /// Shown beneath the text where there is room.
+    /// A figure's interval.
     pub detail: Option<String>,
     pub best: bool,
+    /// The letters of a figure's [`Gaps`].
+    pub marks: String,
+}
+
+impl Entry {
+    /// Shows a figure with its interval and the marks of its gaps.
+    pub fn of(figure: Option<Estimate>, gaps: Gaps) -> Self {
+        Self {
+            text: figure.map_or(shown::NONE.into(), |figure| figure.shown_mean()),
+            detail: figure.and_then(|figure| figure.shown_interval()),
+            best: false,
+            marks: gaps.letters(),
+        }
+    }
 }
 
 impl From<String> for Entry {
@@ -51,8 +70,18 @@ impl From<String> for Entry {
 impl Document {
     pub fn of(summary: &Summary, room: Room) -> Self {
         let mut tables = sections::all(summary, room);
+        tables.iter_mut().skip(1).for_each(Table::explain_marks);
+        Self::with(summary, tables)
+    }
+
+    /// Holds only the table that a report leads with.
+    pub fn headline(summary: &Summary) -> Self {
+        Self::with(summary, vec![sections::headline::table(summary)])
+    }
+
+    fn with(summary: &Summary, mut tables: Vec<Table>) -> Self {
         tables.retain(|table| !table.rows.is_empty());
-        Self { status: status(summary), tables }
+        Self { name: summary.sweep.clone(), simulated: summary.simulated, status: status(summary), tables }
     }
 }
 
@@ -70,7 +99,8 @@ fn status(summary: &Summary) -> String {
         }
     }
     if summary.runs > 1 {
-        status += &format!(", {} runs", summary.runs);
+        let same = summary.cells.iter().all(|cell| cell.runs.len() == summary.runs as usize);
+        status += &format!(", {}{} runs", if same { "" } else { "up to " }, summary.runs);
     }
     status
 }
@@ -78,6 +108,16 @@ fn status(summary: &Summary) -> String {
 impl Table {
     pub fn new(title: impl Into<String>) -> Self {
         Self { title: title.into(), ..Self::default() }
+    }
+
+    /// Adds a note that says what the letters beside its figures mean.
+    pub fn explain_marks(&mut self) {
+        let used =
+            |letter| self.rows.iter().flat_map(|row| &row.entries).any(|entry| entry.marks.contains(letter));
+        let marks = MARKS.iter().filter(|mark| used(mark.letter));
+        let meanings = marks.map(|mark| format!("{}: {}.", mark.letter, mark.meaning));
+        let note = meanings.reduce(|all, next| format!("{all} {next}"));
+        self.notes.extend(note);
     }
 
     pub fn push(&mut self, entries: impl IntoIterator<Item = impl Into<Entry>>) {
@@ -92,7 +132,7 @@ pub struct CellTable<'a> {
 }
 
 impl<'a> CellTable<'a> {
-    /// Rows are grouped by benchmark and model or, where one method meets several models, by benchmark and method.
+    /// Starts the table with rows grouped by benchmark and model or, where one method meets several models, by benchmark and method.
     pub fn new(title: &str, summary: &'a Summary, keep: impl Fn(&CellSummary) -> bool) -> Self {
         let by_model = summary.methods().len() == 1 && summary.models().len() > 1;
         let names = |cell: &'a CellSummary| match by_model {
@@ -120,24 +160,24 @@ impl<'a> CellTable<'a> {
     }
 
     pub fn column(&mut self, name: &str, entry: impl Fn(&CellSummary) -> String) {
-        self.aligned(name, Align::Right, entry);
+        self.entries(name, Align::Right, |cell| entry(cell).into());
     }
 
-    pub fn aligned(&mut self, name: &str, align: Align, entry: impl Fn(&CellSummary) -> String) {
+    pub fn entries(&mut self, name: &str, align: Align, entry: impl Fn(&CellSummary) -> Entry) {
         self.table.columns.push((name.into(), align));
         for (row, cell) in self.table.rows.iter_mut().zip(&self.cells) {
-            row.entries.push(entry(cell).into());
+            row.entries.push(entry(cell));
         }
     }
 
-    /// A column that is left out where no cell has a value.
+    /// Adds a column, unless no cell has a value.
     pub fn optional(&mut self, name: &str, entry: impl Fn(&CellSummary) -> Option<String>) {
         if self.cells.iter().any(|cell| entry(cell).is_some()) {
             self.column(name, |cell| entry(cell).unwrap_or(shown::NONE.into()));
         }
     }
 
-    /// A column that is left out where it would be all zeros.
+    /// Adds a column, unless it would be all zeros.
     pub fn count(&mut self, name: &str, count: impl Fn(&CellSummary) -> u64) {
         if self.cells.iter().any(|cell| count(cell) > 0) {
             self.column(name, |cell| grouped(count(cell)));
@@ -158,7 +198,25 @@ impl Summary {
         distinct(self.cells.iter().map(|cell| cell.benchmark.as_str()))
     }
 
-    /// As few words as tell a cell from the others of its benchmark.
+    pub fn cells_of<'a>(&'a self, benchmark: &str) -> impl Iterator<Item = &'a CellSummary> {
+        self.cells.iter().filter(move |cell| cell.benchmark == benchmark)
+    }
+
+    /// Names the metric that stands for a benchmark, once one of its cells has a score.
+    pub fn main_metric(&self, benchmark: &str) -> Option<&str> {
+        self.cells_of(benchmark).find_map(|cell| cell.main_metric.as_deref())
+    }
+
+    /// Says what [`Self::short_name`] names.
+    pub fn short_name_heading(&self) -> &'static str {
+        match (self.methods().len() > 1, self.models().len() > 1) {
+            (true, true) => "method, model",
+            (false, true) => "model",
+            (_, false) => "method",
+        }
+    }
+
+    /// Gives as few words as tell a cell from the others of its benchmark.
     pub fn short_name(&self, cell: &CellSummary) -> String {
         let varies =
             |name: fn(&CellSummary) -> &str| self.cells.iter().any(|other| name(other) != name(cell));
@@ -170,7 +228,7 @@ impl Summary {
     }
 }
 
-/// In the order of first appearance.
+/// Lists the different values, in the order of their first appearance.
 pub fn distinct<T: Ord + Copy>(values: impl Iterator<Item = T>) -> Vec<T> {
     let mut seen = std::collections::BTreeSet::new();
     values.filter(|value| seen.insert(*value)).collect()

@@ -6,26 +6,34 @@ use super::{Summary, shown};
 use crate::columns::Align;
 use evalmill_base::text::{grouped, one_line};
 
+/// Writes a sweep's whole report: the leading table, the totals, the plots and the other tables.
 pub fn html(summary: &Summary) -> String {
     let document = Document::of(summary, Room::Page);
-    let (name, status) = (escaped(&summary.sweep), escaped(&document.status));
-    let (tag, banner) = match summary.simulated {
+    let mut sections: Vec<String> = document.tables.iter().map(section).collect();
+    sections.insert(sections.len().min(1), figures(summary) + &plots(summary));
+    page(&document, &sections.concat())
+}
+
+/// Writes a page of a document's tables alone.
+pub fn html_tables(document: &Document) -> String {
+    page(document, &document.tables.iter().map(section).collect::<String>())
+}
+
+pub(crate) fn page(document: &Document, body: &str) -> String {
+    let (name, status) = (escaped(&document.name), escaped(&document.status));
+    let (tag, banner) = match document.simulated {
         true => (" (SIMULATED)", format!("<p class=\"simulated\">{SIMULATED}</p>")),
         false => ("", String::new()),
     };
-    let mut sections: Vec<String> = document.tables.iter().map(section).collect();
-    sections.insert(sections.len().min(1), plots(summary));
     format!(
         "<!doctype html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
          <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
          <title>{name}{tag} · evalmill</title>\n<style>\n{}{}</style>\n</head>\n<body>\n<main>\n\
          <header><p class=\"brand\">evalmill report</p><h1>{name}</h1><p class=\"status\">{status}</p>{banner}</header>\n\
-         {}\n{}</main>\n</body>\n</html>\n",
+         {body}</main>\n</body>\n</html>\n",
         include_str!("report.css"),
         plot::STYLE,
-        figures(summary),
-        sections.concat(),
     )
 }
 
@@ -58,7 +66,7 @@ fn figures(summary: &Summary) -> String {
 
 fn plots(summary: &Summary) -> String {
     let figure = |benchmark: &str, axis| {
-        let svg = plot::accuracy_against(summary, benchmark, axis)?;
+        let svg = plot::score_against(summary, benchmark, axis)?;
         let against = if axis == Axis::Cost { "by cost" } else { "by tokens" };
         Some(format!(
             "<figure><figcaption>{} <span>{against}</span></figcaption>{svg}</figure>\n",
@@ -71,13 +79,13 @@ fn plots(summary: &Summary) -> String {
         return figures;
     }
     format!(
-        "<section><h2>Accuracy against cost</h2><div class=\"plots\">\n{figures}</div><p class=\"note\">Bars are 95% \
+        "<section><h2>Score against cost</h2><div class=\"plots\">\n{figures}</div><p class=\"note\">Bars are 95% \
          intervals. The dashed line is the Pareto front: each hollow point is matched by a cell that costs no more.</p>\
          </section>\n"
     )
 }
 
-fn section(table: &Table) -> String {
+pub(crate) fn section(table: &Table) -> String {
     let class = |align: Align| if align == Align::Right { " class=\"number\"" } else { "" };
     let mut page =
         format!("<section><h2>{}</h2><div class=\"table\"><table><thead><tr>", escaped(&table.title));
@@ -107,11 +115,13 @@ fn section(table: &Table) -> String {
 fn entry(entry: &Entry) -> String {
     let text =
         if entry.best { format!("<strong>{}</strong>", escaped(&entry.text)) } else { escaped(&entry.text) };
-    text + &entry
-        .detail
-        .as_ref()
-        .map(|detail| format!("<small>{}</small>", escaped(detail)))
-        .unwrap_or_default()
+    let marks = if entry.marks.is_empty() { String::new() } else { format!("<sup>{}</sup>", entry.marks) };
+    text + &marks
+        + &entry
+            .detail
+            .as_ref()
+            .map(|detail| format!("<small>{}</small>", escaped(detail)))
+            .unwrap_or_default()
 }
 
 fn with_code(note: &str) -> String {

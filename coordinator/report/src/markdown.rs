@@ -1,14 +1,13 @@
 //! The report as GitHub's Markdown.
 
-use super::Summary;
-use super::document::{Document, Entry, Room, SIMULATED};
+use super::document::{Document, Entry, SIMULATED};
 use crate::columns::Align;
+use crate::shown;
 use evalmill_base::text::one_line;
 
-pub fn markdown(summary: &Summary) -> String {
-    let document = Document::of(summary, Room::Page);
-    let mut page = format!("# {}\n\nState: {}.\n", escaped(&summary.sweep), escaped(&document.status));
-    if summary.simulated {
+pub fn markdown(document: &Document) -> String {
+    let mut page = format!("# {}\n\nState: {}.\n", escaped(&document.name), escaped(&document.status));
+    if document.simulated {
         page += &format!("\n**{SIMULATED}**\n");
     }
     for table in &document.tables {
@@ -16,7 +15,7 @@ pub fn markdown(summary: &Summary) -> String {
         page += &format!(
             "\n## {}{}\n\n",
             escaped(&table.title),
-            if summary.simulated { " (SIMULATED)" } else { "" }
+            if document.simulated { " (SIMULATED)" } else { "" }
         );
         page += &line(table.columns.iter().map(|(name, _)| escaped(name)));
         page += &line(
@@ -27,7 +26,7 @@ pub fn markdown(summary: &Summary) -> String {
                 let blanks = std::iter::repeat_n(String::new(), table.columns.len() - 1);
                 page += &line([format!("*{}*", escaped(heading.trim()))].into_iter().chain(blanks));
             }
-            page += &line(row.entries.iter().map(entry));
+            page += &line(row.entries.iter().map(|one| entry(one, table.shows_intervals)));
         }
         page.extend(table.notes.iter().map(|note| format!("\n{}\n", escaped(note))));
     }
@@ -38,8 +37,11 @@ fn line(entries: impl Iterator<Item = String>) -> String {
     format!("| {} |\n", entries.collect::<Vec<_>>().join(" | "))
 }
 
-fn entry(entry: &Entry) -> String {
-    if entry.best { format!("**{}**", escaped(&entry.text)) } else { escaped(&entry.text) }
+fn entry(entry: &Entry, with_interval: bool) -> String {
+    let mut text = if entry.best { format!("**{}**", escaped(&entry.text)) } else { escaped(&entry.text) };
+    text += &shown::bracketed(&entry.marks);
+    text.extend(entry.detail.iter().filter(|_| with_interval).map(|ends| format!(" ({ends})")));
+    text
 }
 
 fn escaped(text: &str) -> String {

@@ -1,9 +1,10 @@
-//! Accuracy against cost, as inline SVG.
+//! Scores against cost, as inline SVG.
 
 use unicode_width::UnicodeWidthStr;
 
 use super::html::escaped;
-use super::{CellSummary, Summary, shown};
+use super::{CellSummary, Estimate, Summary, shown};
+use evalmill_base::score::Bounds;
 use evalmill_stats::Interval;
 
 /// The CSS that a page with plots needs. They take its text colour and `color-scheme`, and `--plot-ground`.
@@ -24,41 +25,45 @@ pub enum Axis {
 struct Point<'a> {
     cell: &'a CellSummary,
     cost: f64,
-    accuracy: f64,
+    figure: Estimate,
+    /// The figure's mean, in its own units.
+    score: f64,
     interval: Interval,
 }
 
-/// One benchmark's cells, with their intervals and Pareto front. `None` where no cell has both figures.
-pub fn accuracy_against(summary: &Summary, benchmark: &str, axis: Axis) -> Option<String> {
+/// Plots one benchmark's cells, with their intervals and Pareto front. `None` where no cell has both figures.
+pub fn score_against(summary: &Summary, benchmark: &str, axis: Axis) -> Option<String> {
     let cells = summary.cells.iter().filter(|cell| cell.benchmark == benchmark);
     let mut points: Vec<Point<'_>> = cells.filter_map(|cell| Point::of(cell, axis)).collect();
-    points.sort_by(|a, b| a.cost.total_cmp(&b.cost).then(b.accuracy.total_cmp(&a.accuracy)));
+    points.sort_by(|a, b| a.cost.total_cmp(&b.cost).then(b.score.total_cmp(&a.score)));
     let across = Scale::of_costs(points.first()?.cost, points.last()?.cost);
-    let low = points.iter().map(|point| point.interval.low).fold(1.0, f64::min);
-    let up = Scale::of_shares(low, points.iter().map(|point| point.interval.high).fold(0.0, f64::max));
+    let range = points[0].figure.range;
+    let up = Scale::of_scores(points.iter().map(|point| point.interval), range);
     let x = |cost: f64| FRAME.left + across.share(cost) * (FRAME.right - FRAME.left);
-    let y = |accuracy: f64| FRAME.bottom - up.share(accuracy) * (FRAME.bottom - FRAME.top);
-    let on_front = pareto_front(&points.iter().map(|point| (point.cost, point.accuracy)).collect::<Vec<_>>());
+    let y = |score: f64| FRAME.bottom - up.share(score) * (FRAME.bottom - FRAME.top);
+    let on_front = pareto_front(&points.iter().map(|point| (point.cost, point.score)).collect::<Vec<_>>());
 
     let unit = if axis == Axis::Cost {
         "dollars for one instance, at list price"
     } else {
         "tokens for one instance"
     };
+    let metric = shown::metric(summary.main_metric(benchmark)?);
+    let mean = if points[0].cell.figure_is_mean_over_tasks { ", mean over tasks," } else { "" };
     let caption = format!(
-        "{unit}{}{}",
+        "{metric}{mean} against {unit}{}{}",
         if across.logarithmic { " (log scale)" } else { "" },
         if summary.simulated { " · SIMULATED" } else { "" }
     );
     let mut svg = format!(
         "<svg class=\"plot\" xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 {WIDTH} {HEIGHT}\" role=\"img\" \
-         aria-label=\"Accuracy on {} against {caption}\">",
-        escaped(benchmark)
+         aria-label=\"{}\">",
+        escaped(&format!("{benchmark}: {caption}"))
     );
     let Area { left, right, top, bottom } = FRAME;
     for &tick in &up.ticks {
         svg += &format!("<path class=\"grid\" d=\"M{left} {:.1}H{right}\"/>", y(tick));
-        svg += &text("tick", left - 7.0, y(tick) + 4.0, "end", &format!("{}%", trimmed(tick * 100.0)));
+        svg += &text("tick", left - 7.0, y(tick) + 4.0, "end", &score_tick(tick, range));
     }
     for &tick in &across.ticks {
         let label = if axis == Axis::Cost { format!("${}", trimmed(tick)) } else { abbreviated(tick) };
@@ -75,8 +80,8 @@ pub fn accuracy_against(summary: &Summary, benchmark: &str, axis: Axis) -> Optio
 
     let front = points.iter().zip(&on_front).filter(|(_, on_front)| **on_front);
     let steps: String =
-        front.map(|(point, _)| format!("H{:.1}V{:.1}", x(point.cost), y(point.accuracy))).collect();
-    let path = format!("M{:.1} {:.1}{steps}H{right}", x(points[0].cost), y(points[0].accuracy));
+        front.map(|(point, _)| format!("H{:.1}V{:.1}", x(point.cost), y(point.score))).collect();
+    let path = format!("M{:.1} {:.1}{steps}H{right}", x(points[0].cost), y(points[0].score));
     svg += &format!(
         "<path class=\"beaten\" d=\"{path}V{bottom}H{:.1}Z\"/><path class=\"front\" d=\"{path}\"/>",
         x(points[0].cost)
@@ -84,12 +89,12 @@ pub fn accuracy_against(summary: &Summary, benchmark: &str, axis: Axis) -> Optio
 
     let (models, methods) = (summary.models(), summary.methods());
     let mut taken: Vec<Area> =
-        points.iter().map(|point| Area::around(x(point.cost), y(point.accuracy))).collect();
+        points.iter().map(|point| Area::around(x(point.cost), y(point.score))).collect();
     // Where both vary, a colour stands for the model and the name beside a point is its method's.
     let keyed = (2..=SERIES).contains(&models.len()) && methods.len() > 1;
     let mut names = if keyed { key(&models, &mut taken) } else { String::new() };
     for (point, on_front) in points.iter().zip(on_front) {
-        let (cell, across, up) = (point.cell, x(point.cost), y(point.accuracy));
+        let (cell, across, up) = (point.cell, x(point.cost), y(point.score));
         let (series, name) =
             if models.len() > 1 { (&models, &cell.model_name) } else { (&methods, &cell.strategy_name) };
         let series = series.iter().position(|known| known == name).unwrap_or(0) % SERIES;
@@ -103,6 +108,7 @@ pub fn accuracy_against(summary: &Summary, benchmark: &str, axis: Axis) -> Optio
             if on_front { " class=\"on-front\"" } else { "" },
         );
         let name = if keyed { cell.strategy_name.clone() } else { summary.short_name(cell) };
+        let name = name + &shown::bracketed(&cell.gaps().letters());
         // A point with no room for its name still has its tooltip.
         if let Some(place) = Area::free_beside(across, up, name.width() as f64 * CHARACTER_WIDTH, &taken) {
             let (edge, anchor) =
@@ -135,31 +141,35 @@ impl<'a> Point<'a> {
     fn of(cell: &'a CellSummary, axis: Axis) -> Option<Self> {
         let each = cell.per_instance?;
         let cost = if axis == Axis::Cost { each.cost_usd?.dollars() } else { each.tokens };
-        Some(Self { cell, cost, accuracy: cell.accuracy?, interval: cell.interval? })
+        let figure = cell.figure?;
+        let interval = figure.interval.unwrap_or(Interval { low: figure.mean, high: figure.mean });
+        Some(Self { cell, cost, figure, score: figure.mean, interval })
     }
 
     fn described(&self, axis: Axis) -> String {
-        let CellSummary { id, model_name, strategy_name, accuracy, interval, per_instance, .. } = self.cell;
+        let CellSummary { id, model_name, strategy_name, per_instance, .. } = self.cell;
         let cost = match axis {
             Axis::Cost => shown::unit_price(per_instance.and_then(|each| each.cost_usd)),
             Axis::Tokens => format!("{:.0} tokens", self.cost),
         };
-        let (accuracy, interval) = (shown::percent(*accuracy), shown::interval(*interval));
-        format!("{strategy_name}, {model_name} ({id}): {accuracy} ({interval}) for {cost}")
+        let (mean, interval) =
+            (self.figure.shown_mean(), self.figure.shown_interval().unwrap_or(shown::NONE.into()));
+        let gaps = self.cell.gaps().in_words().map(|gaps| format!("; {gaps}")).unwrap_or_default();
+        format!("{strategy_name}, {model_name} ({id}): {mean} ({interval}) for {cost}{gaps}")
     }
 }
 
-/// For each `(cost, accuracy)`, whether no other is as good in both and better in one.
+/// For each `(cost, score)`, whether no other is as good in both and better in one.
 pub fn pareto_front(points: &[(f64, f64)]) -> Vec<bool> {
     let beats = |a: &(f64, f64), b: &(f64, f64)| a.0 <= b.0 && a.1 >= b.1 && a != b;
     points.iter().map(|point| !points.iter().any(|other| beats(other, point))).collect()
 }
 
-struct Scale {
+pub(crate) struct Scale {
     low: f64,
     high: f64,
     logarithmic: bool,
-    ticks: Vec<f64>,
+    pub ticks: Vec<f64>,
 }
 
 impl Scale {
@@ -179,9 +189,11 @@ impl Scale {
         }
     }
 
-    fn of_shares(least: f64, most: f64) -> Self {
-        let margin = (most - least).max(0.01) * 0.08;
-        Self::linear((least - margin).max(0.0), (most + margin).min(1.0))
+    pub(crate) fn of_scores(intervals: impl Iterator<Item = Interval>, Bounds(low, high): Bounds) -> Self {
+        let (least, most) =
+            intervals.fold((high, low), |(least, most), ends| (least.min(ends.low), most.max(ends.high)));
+        let margin = (most - least).max(0.01 * (high - low)) * 0.08;
+        Self::linear((least - margin).max(low), (most + margin).min(high))
     }
 
     fn linear(low: f64, high: f64) -> Self {
@@ -192,7 +204,7 @@ impl Scale {
         Self { low, high, logarithmic: false, ticks: numbers.map(|number| number as f64 * step).collect() }
     }
 
-    fn share(&self, value: f64) -> f64 {
+    pub(crate) fn share(&self, value: f64) -> f64 {
         match self.logarithmic {
             true => (value / self.low).ln() / (self.high / self.low).ln(),
             false => (value - self.low) / (self.high - self.low),
@@ -240,11 +252,15 @@ impl Area {
     }
 }
 
-fn text(class: &str, x: f64, y: f64, anchor: &str, words: &str) -> String {
+pub(crate) fn text(class: &str, x: f64, y: f64, anchor: &str, words: &str) -> String {
     format!(
         "<text class=\"{class}\" x=\"{x:.1}\" y=\"{y:.1}\" text-anchor=\"{anchor}\">{}</text>",
         escaped(words)
     )
+}
+
+pub(crate) fn score_tick(tick: f64, range: Bounds) -> String {
+    if range == Bounds::UNIT { format!("{}%", trimmed(tick * 100.0)) } else { trimmed(tick) }
 }
 
 fn trimmed(number: f64) -> String {

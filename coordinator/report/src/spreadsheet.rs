@@ -5,6 +5,7 @@ use std::io::Write;
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::document::distinct;
 use super::{CellSummary, Summary};
 
 pub struct Sheet<W: Write>(csv::Writer<W>);
@@ -47,21 +48,29 @@ fn reads_as_formula(text: &str) -> bool {
     !number && (text.starts_with(['\t', '\r']) || text.trim_start().starts_with(['=', '+', '-', '@']))
 }
 
-/// One row for each cell. The columns are those of the summary's JSON, by the same names.
+/// Writes one row for each cell. The columns are those of the summary's JSON, by the same names.
 pub fn csv(summary: &Summary, out: impl Write) -> Result<()> {
     #[rustfmt::skip]
-    const COLUMNS: [&str; 36] = [
+    const COLUMNS: [&str; 41] = [
         "sweep", "cell", "model", "model_label", "strategy", "strategy_label", "params", "benchmark", "planned",
         "correct", "wrong", "no_answer", "truncated", "refused", "failed", "accuracy", "interval_low", "interval_high",
         "interval_method", "accuracy_with_failures", "mean_over_tasks", "calls", "calls_cached", "input_tokens",
         "output_tokens", "cost_usd", "fixed_price_cost_usd", "grading_cost_usd", "comparisons",
         "first_position_win_rate", "order_agreement", "unparsed_verdicts", "max_tokens", "stopped", "spared",
-        "simulated",
+        "simulated", "answered", "unscored", "reused", "main_metric", "shown_best",
     ];
-    let mut sheet = Sheet::new(out, &COLUMNS)?;
+    let metrics = distinct(summary.cells.iter().flat_map(|cell| cell.metrics.iter().map(|(name, _)| name)));
+    let named = |name| ["mean", "low", "high"].map(|part| format!("metrics.{name}.{part}"));
+    let metric_columns: Vec<String> = metrics.iter().flat_map(named).collect();
+    let columns: Vec<&str> = COLUMNS.into_iter().chain(metric_columns.iter().map(String::as_str)).collect();
+    let mut sheet = Sheet::new(out, &columns)?;
     for cell in &summary.cells {
         let row = flattened(summary, cell);
-        sheet.write(COLUMNS.iter().map(|&name| row.get(name).unwrap_or(&row["judge"][name])))?;
+        let fixed = COLUMNS.iter().map(|&name| row.get(name).unwrap_or(&row["judge"][name]));
+        let estimates = metrics.iter().map(|&name| &row["metrics"][name]);
+        sheet.write(
+            fixed.chain(estimates.flat_map(|one| [&one["mean"], &one["interval"][0], &one["interval"][1]])),
+        )?;
     }
     sheet.finish()
 }
@@ -73,6 +82,7 @@ fn flattened(summary: &Summary, cell: &CellSummary) -> Value {
     row["interval_low"] = json!(cell.interval.map(|interval| interval.low));
     row["interval_high"] = json!(cell.interval.map(|interval| interval.high));
     row["stopped"] = json!(cell.stop.is_some());
+    row["reused"] = json!(cell.gaps().reused);
     row["simulated"] = json!(summary.simulated);
     row
 }

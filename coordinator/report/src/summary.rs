@@ -11,13 +11,17 @@ use jiff::Timestamp;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
-use super::tally::Tally;
+use super::estimate::{Estimate, Metrics};
+use super::gaps::{Gaps, Reuse};
+use super::leader;
+use super::totals::CellTotals;
 use evalmill_archive::Failure;
-use evalmill_archive::{Archive, CellRow, Manifest, Outcome, Spend, State, Sweep};
+use evalmill_archive::{Archive, Cell, CellRow, Manifest, Outcome, Spend, State, Sweep};
 use evalmill_stats::Interval;
+use evalmill_stats::mean::IntervalMethod;
 use evalmill_stats::stopping::Stop;
 
-/// An amount that is `None` is unknown, because a model has no price.
+/// A sweep's results and spend. An amount that is `None` is unknown, because a model has no price.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Summary {
     pub sweep: String,
@@ -25,6 +29,7 @@ pub struct Summary {
     /// Why it is paused.
     pub reason: Option<String>,
     pub simulated: bool,
+    /// The most runs of any cell.
     pub runs: u32,
     #[serde(serialize_with = "dollars")]
     pub budget_usd: Option<Usd>,
@@ -110,11 +115,28 @@ pub struct CellSummary {
     pub benchmark: String,
     pub planned: u64,
     #[serde(flatten)]
-    pub outcomes: Outcomes,
+    pub outcomes: OutcomeCounts,
+    /// `None` where the scorer does not say right or wrong, or nothing is scored yet.
     pub accuracy: Option<f64>,
     pub interval: Option<Interval>,
     pub interval_method: IntervalMethod,
     pub accuracy_with_failures: Option<f64>,
+    pub metrics: Metrics,
+    /// The metric that stands for the cell: `correct`, or else its scorer's first.
+    pub main_metric: Option<String>,
+    /// What tables and plots show for the cell: its main metric, which for BBH is the mean over tasks.
+    #[serde(skip)]
+    pub figure: Option<Estimate>,
+    #[serde(skip)]
+    pub figure_is_mean_over_tasks: bool,
+    /// Whether the paired test puts it above every other cell of its benchmark.
+    pub shown_best: bool,
+    /// Instances that did not fail and yet have no score on the main metric.
+    pub unscored: u64,
+    pub reused: Option<Reuse>,
+    #[serde(skip)]
+    pub items: u64,
+    pub revision: Option<String>,
     /// Items with at least one scored run.
     pub items_scored: u64,
     pub calls: u64,
@@ -151,18 +173,27 @@ pub struct CellSummary {
     pub prompt_hashes: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum IntervalMethod {
-    Wilson,
-    /// Wilson's, with the runs of an item as a cluster.
-    Clustered,
-    /// A confidence sequence, for a cell that stopped early.
-    AnytimeValid,
+impl CellSummary {
+    /// Summarises one cell alone, and so cannot say whether it is the best.
+    pub fn of(archive: &Archive, sweep: &Sweep, cell: &Cell) -> Result<Self> {
+        Ok(CellTotals::of(archive, cell)?.summary(sweep, cell.clone(), true))
+    }
+
+    /// Says what its figures leave out or rest on.
+    pub fn gaps(&self) -> Gaps {
+        Gaps {
+            unscored: self.unscored,
+            unfinished: self.planned.saturating_sub(self.outcomes.done() + self.spared),
+            spared: self.stop.is_some().then_some(self.spared),
+            reused: self.reused.map_or(0, |reused| reused.instances),
+            ..Gaps::default().of_part(self.outcomes)
+        }
+    }
 }
 
+/// How many instances ended in each way.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub struct Outcomes {
+pub struct OutcomeCounts {
     pub correct: u64,
     pub wrong: u64,
     /// Answered, where the scorer does not say right or wrong.
@@ -173,7 +204,7 @@ pub struct Outcomes {
     pub failed: u64,
 }
 
-impl Outcomes {
+impl OutcomeCounts {
     pub fn add(&mut self, outcome: Outcome) {
         *self.slot(outcome) += 1;
     }
@@ -182,17 +213,13 @@ impl Outcomes {
         *self.slot(outcome)
     }
 
-    /// The denominator of accuracy.
+    /// Counts the instances that did not fail.
     pub fn scored(&self) -> u64 {
         self.correct + self.wrong + self.answered + self.no_answer + self.truncated + self.refused
     }
 
     pub fn done(&self) -> u64 {
         self.scored() + self.failed
-    }
-
-    pub fn accuracy(&self) -> Option<f64> {
-        share(self.correct, self.scored())
     }
 
     fn slot(&mut self, outcome: Outcome) -> &mut u64 {
@@ -224,17 +251,20 @@ pub struct RunSummary {
     /// From 0.
     pub run: u32,
     #[serde(flatten)]
-    pub outcomes: Outcomes,
+    pub outcomes: OutcomeCounts,
     pub accuracy: Option<f64>,
+    /// The mean of the cell's main metric.
+    pub mean: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct TaskSummary {
     pub task: String,
     #[serde(flatten)]
-    pub outcomes: Outcomes,
+    pub outcomes: OutcomeCounts,
     pub accuracy: Option<f64>,
     pub interval: Option<Interval>,
+    pub metrics: Metrics,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -279,16 +309,21 @@ impl Summary {
         let mut savings = Savings::default();
         let mut cells = Vec::new();
         let (mut asked, mut paid_by_results) = (0, 0);
-        for cell in archive.cells(sweep.id)? {
-            let tally = Tally::of(archive, &cell)?;
-            tally.add_to(&mut savings, cell.info.repriced);
-            asked += tally.asked.calls;
-            paid_by_results += tally.calls_paid;
+        let mut item_scores = Vec::new();
+        let stored = archive.cells(sweep.id)?;
+        let runs = stored.iter().map(|cell| cell.info.runs).max().unwrap_or(sweep.manifest.runs).max(1);
+        for cell in stored {
+            let mut totals = CellTotals::of(archive, &cell)?;
+            totals.add_to(&mut savings, cell.info.repriced);
+            asked += totals.asked.calls;
+            paid_by_results += totals.calls_paid;
+            item_scores.push(std::mem::take(&mut totals.item_scores));
             let unpriced_grader = books.iter().any(|Spend { account, .. }| {
                 account.cell == cell.id && account.purpose == Purpose::Grading && !account.priced
             });
-            cells.push(tally.summary(cell, !unpriced_grader));
+            cells.push(totals.summary(sweep, cell, !unpriced_grader));
         }
+        leader::mark(&mut cells, &item_scores);
         let spent: Usd = books.iter().map(|line| line.spent).sum();
         let calls_unpriced = Spend::calls_unpriced(&books);
         for line in &books {
@@ -308,7 +343,7 @@ impl Summary {
             state: sweep.state,
             reason: sweep.reason.clone(),
             simulated: sweep.simulated,
-            runs: sweep.manifest.runs.max(1),
+            runs,
             budget_usd: sweep.budget,
             spent_usd: (calls_unpriced == 0).then_some(spent),
             spent_known_usd: spent,
@@ -338,7 +373,7 @@ impl Summary {
         self.cells.iter().map(|cell| cell.planned).sum()
     }
 
-    /// The instances of all cells that ended this way.
+    /// Counts the instances of all cells that ended this way.
     pub fn count(&self, outcome: Outcome) -> u64 {
         self.cells.iter().map(|cell| cell.outcomes.of(outcome)).sum()
     }

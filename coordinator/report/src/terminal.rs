@@ -1,7 +1,8 @@
 //! The report for a terminal.
 
-use super::Summary;
-use super::document::{Document, Room, Row, SIMULATED, Table};
+use super::document::{Document, Entry, Row, SIMULATED, Table};
+use super::sections::{money, scores};
+use super::{Summary, shown};
 use crate::columns::{self, Align};
 use evalmill_base::text::one_line;
 
@@ -9,18 +10,52 @@ use evalmill_base::text::one_line;
 const USUAL_WIDTH: usize = 110;
 const INDENT: &str = "  ";
 
-pub fn table(summary: &Summary) -> String {
-    table_within(summary, width())
+pub fn table(document: &Document) -> String {
+    table_within(document, width())
+}
+
+/// Writes what a run ends with: the leading table, the spend, and the commands that show more.
+pub fn run_ending(summary: &Summary) -> String {
+    let (mut document, width) = (Document::headline(summary), width());
+    for table in &mut document.tables {
+        table.notes.extend(scores::advice(summary));
+        let commonest = summary.failures.first();
+        table.notes.extend(commonest.map(|failure| format!("The commonest error: {}", failure.error)));
+    }
+    let mut shown =
+        table_within(&document, width) + "\n" + &wrapped(&money::spend_in_brief(summary), "", width);
+    let name = shell_word(&summary.sweep);
+    let commands = [
+        ("report", "", "every table; --format md, latex or html"),
+        ("compare", " A B", "whether two cells differ"),
+        ("export", "", "one row for each instance"),
+    ];
+    let commands = commands.map(|(command, rest, shows)| (format!("evalmill {command} {name}{rest}"), shows));
+    let widest = commands[1].0.chars().count();
+    shown += "\nFor more:\n";
+    for (command, shows) in
+        commands.into_iter().chain([("evalmill serve".into(), "the web page, with every reply")])
+    {
+        shown += &format!("{INDENT}{command:widest$}  # {shows}\n");
+    }
+    shown
+}
+
+/// Quotes a name, if a shell would otherwise split or expand it.
+fn shell_word(name: &str) -> String {
+    match name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c)) {
+        true => name.into(),
+        false => format!("'{}'", one_line(name).replace('\'', "'\\''")),
+    }
 }
 
 pub(super) fn width() -> usize {
     columns::screen_width().unwrap_or(USUAL_WIDTH)
 }
 
-pub(super) fn table_within(summary: &Summary, width: usize) -> String {
-    let document = Document::of(summary, Room::Terminal);
-    let mut shown = wrapped(&format!("{}: {}", summary.sweep, document.status), "", width);
-    if summary.simulated {
+pub(super) fn table_within(document: &Document, width: usize) -> String {
+    let mut shown = wrapped(&format!("{}: {}", document.name, document.status), "", width);
+    if document.simulated {
         shown += &wrapped(SIMULATED, "", width);
     }
     for table in &document.tables {
@@ -30,11 +65,48 @@ pub(super) fn table_within(summary: &Summary, width: usize) -> String {
     shown
 }
 
+/// Lays out a table with intervals: beside their figures where that fits, and otherwise beneath them.
+fn rows_with_intervals(table: &Table, columns: &[(&str, Align)], room: usize) -> String {
+    let figure = |entry: &Entry| {
+        format!("{}{}{}", if entry.best { "*" } else { "" }, entry.text, shown::bracketed(&entry.marks))
+    };
+    let beside = |entry: &Entry| {
+        figure(entry) + &entry.detail.as_ref().map(|ends| format!(" ({ends})")).unwrap_or_default()
+    };
+    let beneath = |entry: &Entry| entry.detail.clone().unwrap_or_default();
+    let line = |row: &Row, text: &dyn Fn(&Entry) -> String| row.entries.iter().map(text).collect::<Vec<_>>();
+    // The names that open a row are repeated in each block, so they go in one column.
+    let names = columns.iter().take_while(|(_, align)| *align == Align::Left).count();
+    let mut blocks =
+        columns::blocks(columns, &table.rows.iter().map(|row| line(row, &beside)).collect::<Vec<_>>(), room);
+    if blocks.len() > 1 {
+        let joined = |mut line: Vec<String>| {
+            let name = line.drain(..names).filter(|name| !name.is_empty()).collect::<Vec<_>>().join(", ");
+            [vec![name], line].concat()
+        };
+        let lines: Vec<_> =
+            table.rows.iter().flat_map(|row| [line(row, &figure), line(row, &beneath)]).map(joined).collect();
+        let heading = columns[..names].iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
+        blocks =
+            columns::blocks(&[&[(heading.as_str(), Align::Left)], &columns[names..]].concat(), &lines, room);
+    }
+    let block = |block: columns::Block| {
+        let lines = block.header.iter().chain(&block.rows).filter(|line| !line.is_empty());
+        lines.map(|line| format!("{INDENT}{line}\n")).collect::<String>()
+    };
+    blocks.into_iter().map(block).collect::<Vec<_>>().join("\n")
+}
+
 fn rows(table: &Table, width: usize) -> String {
     let columns: Vec<_> = table.columns.iter().map(|(name, align)| (name.as_str(), *align)).collect();
-    let texts = |row: &Row| row.entries.iter().map(|entry| entry.text.clone()).collect();
-    let mut texts: Vec<Vec<String>> = table.rows.iter().map(texts).collect();
     let room = width.saturating_sub(INDENT.len());
+    if table.shows_intervals {
+        return rows_with_intervals(table, &columns, room);
+    }
+    let texts = |row: &Row| {
+        row.entries.iter().map(|entry| entry.text.clone() + &shown::bracketed(&entry.marks)).collect()
+    };
+    let mut texts: Vec<Vec<String>> = table.rows.iter().map(texts).collect();
     let mut blocks = columns::blocks(&columns, &texts, room);
     // A last column of prose goes beneath its row where it would not fit beside it.
     let mut beneath = Vec::new();

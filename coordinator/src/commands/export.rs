@@ -1,9 +1,15 @@
-use std::io::BufWriter;
+//! `evalmill export`: writes one row for each instance, or logs for Inspect.
+
+use std::fs::File;
+use std::io::{BufWriter, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use evalmill_archive::{Archive, Sweep};
+use evalmill_base::problem::Problem;
+use evalmill_report::{Export, ExportFormat, inspect_log_name, write_inspect_log};
 
 use crate::exit::Exit;
 use crate::settings::Settings;
-use evalmill_archive::Archive;
-use evalmill_report::{Export, ExportFormat};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -11,7 +17,10 @@ pub struct Args {
     #[arg(value_parser = super::sweep_name)]
     name: String,
     #[arg(long, value_enum, default_value_t)]
-    format: ExportFormat,
+    format: Format,
+    /// Write to this file in place of standard output; for `inspect`, to this folder [default: logs]
+    #[arg(long, short, value_name = "PATH")]
+    output: Option<PathBuf>,
     /// Add each instance's question, prompts and replies
     #[arg(long)]
     traces: bool,
@@ -20,10 +29,49 @@ pub struct Args {
     provenance: bool,
 }
 
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Jsonl,
+    Csv,
+    Parquet,
+    /// A folder of logs that Inspect opens, one for each cell
+    Inspect,
+}
+
 pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
-    let Args { name, format, traces, provenance } = args;
+    let Args { name, format, output, traces, provenance } = args;
     let (archive, sweep) = Archive::open_sweep(&settings.state_dir, &name)?;
-    let out = BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
-    Export { format, traces, provenance }.write(&archive, &sweep, out)?;
+    let format = match format {
+        Format::Jsonl => ExportFormat::Jsonl,
+        Format::Csv => ExportFormat::Csv,
+        Format::Parquet => ExportFormat::Parquet,
+        Format::Inspect => return write_logs(&archive, &sweep, &output.unwrap_or("logs".into())),
+    };
+    let out: Box<dyn Write + Send> = match output {
+        Some(path) => Box::new(File::create(&path).map_err(|error| unwritable(&path, &error))?),
+        None if format == ExportFormat::Parquet && std::io::stdout().is_terminal() => {
+            return Err(
+                Problem::new("Parquet is not text for a terminal", "name a file with `--output`").into()
+            );
+        }
+        None => Box::new(std::io::stdout()),
+    };
+    Export { format, traces, provenance }.write(&archive, &sweep, BufWriter::with_capacity(1 << 16, out))?;
     Ok(Exit::Finished)
+}
+
+fn write_logs(archive: &Archive, sweep: &Sweep, folder: &Path) -> anyhow::Result<Exit> {
+    std::fs::create_dir_all(folder).map_err(|error| unwritable(folder, &error))?;
+    for cell in archive.cells(sweep.id)? {
+        let path = folder.join(inspect_log_name(sweep, &cell));
+        let file = File::create(&path).map_err(|error| unwritable(&path, &error))?;
+        write_inspect_log(archive, sweep, &cell, BufWriter::new(file))?;
+        super::print_regardless(&format!("{}\n", path.display()))?;
+    }
+    Ok(Exit::Finished)
+}
+
+fn unwritable(path: &Path, error: &std::io::Error) -> Problem {
+    Problem::new(format!("cannot write {}: {error}", path.display()), "give `--output` another path")
 }

@@ -18,7 +18,14 @@ pub mod serve;
 pub mod show;
 pub mod simulate;
 pub mod status;
+pub mod trend;
 pub mod worker;
+
+/// Prints a command's result. A reader that has gone is no error, so that it does not change the exit code.
+fn print_regardless(text: &str) -> std::io::Result<()> {
+    let printed = std::io::Write::write_all(&mut std::io::stdout(), text.as_bytes());
+    printed.or_else(|error| if crate::exit::has_no_reader(&error) { Ok(()) } else { Err(error) })
+}
 
 /// A sweep's file may stand for its name, wherever the file is.
 fn sweep_name(text: &str) -> Result<String, std::convert::Infallible> {

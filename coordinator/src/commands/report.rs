@@ -3,7 +3,9 @@ use std::io::{BufWriter, Write};
 use crate::exit::Exit;
 use crate::settings::Settings;
 use evalmill_archive::Archive;
+use evalmill_base::problem::Problem;
 use evalmill_report::Summary;
+use evalmill_report::document::{Document, Room};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -15,14 +17,17 @@ pub struct Args {
     /// The same as `--format json`
     #[arg(long, conflicts_with = "format")]
     json: bool,
+    /// Print only the table of models by benchmarks
+    #[arg(long, conflicts_with = "json")]
+    table_only: bool,
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
-enum Format {
+pub(super) enum Format {
     /// For a terminal
     #[default]
     Table,
-    /// The summary that `run --json` prints
+    /// For programs; a report's is the summary that `run --json` prints
     Json,
     /// One row for each cell
     Csv,
@@ -40,12 +45,21 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     let (archive, sweep) = Archive::open_sweep(&settings.state_dir, &args.name)?;
     let summary = Summary::of(&archive, &sweep)?;
     let mut out = BufWriter::new(std::io::stdout().lock());
+    let document =
+        |room| if args.table_only { Document::headline(&summary) } else { Document::of(&summary, room) };
     match if args.json { Format::Json } else { args.format } {
-        Format::Table => write!(out, "{}", evalmill_report::table(&summary))?,
+        Format::Json | Format::Csv if args.table_only => {
+            let remedy = "give `--format` table, md, latex or html";
+            return Err(Problem::new("`--table-only` is for the formats that people read", remedy).into());
+        }
+        Format::Html if args.table_only => {
+            write!(out, "{}", evalmill_report::html_tables(&document(Room::Page)))?
+        }
+        Format::Table => write!(out, "{}", evalmill_report::table(&document(Room::Terminal)))?,
         Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&summary)?)?,
         Format::Csv => evalmill_report::csv(&summary, &mut out)?,
-        Format::Md => write!(out, "{}", evalmill_report::markdown(&summary))?,
-        Format::Latex => write!(out, "{}", evalmill_report::latex(&summary))?,
+        Format::Md => write!(out, "{}", evalmill_report::markdown(&document(Room::Page)))?,
+        Format::Latex => write!(out, "{}", evalmill_report::latex(&document(Room::Page)))?,
         Format::Html => write!(out, "{}", evalmill_report::html(&summary))?,
     }
     out.flush()?;

@@ -75,7 +75,7 @@ pub async fn run(args: Args, settings: &Settings) -> Result<Exit> {
     let shown = if args.json {
         serde_json::to_string_pretty(&summary)? + "\n"
     } else {
-        evalmill_report::table(&summary)
+        evalmill_report::run_ending(&summary)
     };
     std::io::stdout().write_all(shown.as_bytes())?;
     Ok(Exit::Finished)

@@ -1,4 +1,3 @@
-use std::io::Write;
 use std::path::PathBuf;
 
 use crate::exit::Exit;
@@ -23,7 +22,7 @@ pub struct Args {
     /// Run the instances that failed once more
     #[arg(long)]
     retry_failed: bool,
-    /// Start a new sweep that takes nothing from the cache, for when a model changed behind its name
+    /// Start a new sweep that takes nothing from other sweeps' replies, or resume such a sweep if it has work left
     #[arg(long)]
     fresh: bool,
 }
@@ -45,11 +44,9 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     let shown = if args.json {
         serde_json::to_string_pretty(&summary)? + "\n"
     } else {
-        evalmill_report::table(&summary)
+        evalmill_report::run_ending(&summary)
     };
-    // A reader that has gone does not change how the sweep ended.
-    let printed = std::io::stdout().write_all(shown.as_bytes());
-    printed.or_else(|error| if crate::exit::has_no_reader(&error) { Ok(()) } else { Err(error) })?;
+    super::print_regardless(&shown)?;
     if let Some(problem) = &verdict.problem {
         let (name, state) = (&plan.name, verdict.state.word());
         tracing::info!("sweep `{name}` {state}: {problem}\n hint: its results are saved; {}", problem.remedy);

@@ -77,6 +77,7 @@ impl Assessed {
             grading_cost: Usd::ZERO,
             seconds: report.seconds,
             counters: report.notes.counters.clone(),
+            reused_from: None,
             error,
             paid,
         };

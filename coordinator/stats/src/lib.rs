@@ -1,11 +1,12 @@
 //! Intervals and tests. Nothing here reads the archive or a clock.
 
-pub mod accuracy;
 pub mod arena;
 mod best;
 mod gap;
+pub mod mean;
 pub mod paired;
 pub mod projection;
+pub mod repeats;
 pub mod sequential;
 pub mod stopping;
 #[cfg(test)]
@@ -19,7 +20,7 @@ pub const ALPHA: f64 = 0.05;
 /// The normal quantile that leaves [`ALPHA`] in the two tails.
 const Z: f64 = 1.959_963_984_540_054;
 
-/// In JSON, `[low, high]`.
+/// The two ends of an interval. In JSON, `[low, high]`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "[f64; 2]", into = "[f64; 2]")]
 pub struct Interval {
@@ -34,6 +35,11 @@ impl Interval {
 
     pub fn holds(self, value: f64) -> bool {
         (self.low..=self.high).contains(&value)
+    }
+
+    /// Turns shares of a range into the range's own units.
+    pub fn scaled(self, low: f64, high: f64) -> Self {
+        Self { low: low + self.low * (high - low), high: low + self.high * (high - low) }
     }
 
     pub fn widened_to(self, value: f64) -> Self {
@@ -61,7 +67,7 @@ fn t_quantile(samples: usize, probability: f64) -> f64 {
     students_t(samples).inverse_cdf(probability)
 }
 
-/// A p-value to two significant digits.
+/// Writes a p-value to two significant digits.
 pub fn p_shown(p_value: f64) -> String {
     match p_value {
         0.1.. => format!("{p_value:.2}"),

@@ -3,21 +3,41 @@
 use serde::Serialize;
 use statrs::distribution::{Binomial, ContinuousCDF, DiscreteCDF};
 
-use super::accuracy::ItemScore;
+use super::mean::{ItemScore, without_spread};
 use super::sequential::{ConfidenceSequence, SequentialTest};
 use super::{ALPHA, Interval, Z, students_t, t_quantile};
+
+/// Scores that differ by less than this are the same.
+const ROUNDING: f64 = 1e-9;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Test {
-    /// Exact, with Tango's score interval.
+    /// McNemar's exact test, with Tango's score interval.
     Mcnemar,
     /// A paired t-test on the items' means over their runs.
     Clustered,
+    /// A paired t-test on one score of each item.
+    PairedT,
+    /// An exact sign test, for scores that differ by the same amount on every item.
+    Sign,
     AnytimeValid,
 }
 
-/// Differences are A less B.
+impl Test {
+    /// Names the test for people.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Mcnemar => "exact McNemar test",
+            Self::Clustered => "paired t-test, clustered by item",
+            Self::PairedT => "paired t-test",
+            Self::Sign => "exact sign test",
+            Self::AnytimeValid => "anytime-valid test, since a cell stopped early",
+        }
+    }
+}
+
+/// The result of a paired test. Differences are A less B.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Paired {
     pub items: u64,
@@ -30,20 +50,33 @@ pub struct Paired {
     pub p_value: f64,
 }
 
-/// `pairs` is not empty, and is in the sweep's order. `stopped` says that the results decided how many there are.
+impl Paired {
+    pub fn is_significant(&self) -> bool {
+        self.p_value <= ALPHA
+    }
+}
+
+/// Tests whether two cells differ, in shares of the score's range. `pairs` is not empty, and is in the sweep's
+/// order. `stopped` says that the results decided how many there are.
 pub fn paired(pairs: &[(ItemScore, ItemScore)], stopped: bool) -> Paired {
-    let differences: Vec<f64> = pairs.iter().map(|(a, b)| a.share() - b.share()).collect();
+    let differences: Vec<f64> = pairs.iter().map(|(a, b)| a.mean() - b.mean()).collect();
     let items = pairs.len() as u64;
-    let a_better = differences.iter().filter(|&&difference| difference > 0.0).count() as u64;
-    let b_better = differences.iter().filter(|&&difference| difference < 0.0).count() as u64;
+    let a_better = differences.iter().filter(|&&difference| difference > ROUNDING).count() as u64;
+    let b_better = differences.iter().filter(|&&difference| difference < -ROUNDING).count() as u64;
     let difference = differences.iter().sum::<f64>() / items as f64;
-    let repeats = pairs.iter().any(|(a, b)| a.scored > 1 || b.scored > 1);
+    let repeats = pairs.iter().any(|(a, b)| a.runs > 1 || b.runs > 1);
+    let fractional = pairs.iter().any(|(a, b)| a.fractional || b.fractional);
     // With no spread at all a t-test would be certain, however few the items.
-    let varies = differences.iter().any(|other| (other - difference).abs() > 1e-9);
+    let varies = differences.iter().any(|other| (other - difference).abs() > ROUNDING);
     let (test, (interval, p_value)) = if stopped {
         (Test::AnytimeValid, anytime_valid(&differences))
     } else if repeats && varies {
         (Test::Clustered, t_test(&differences, difference))
+    } else if fractional && varies {
+        (Test::PairedT, t_test(&differences, difference))
+    } else if fractional {
+        let interval = without_spread((1.0 + difference) / 2.0, items).scaled(-1.0, 1.0);
+        (Test::Sign, (interval, mcnemar(a_better, b_better)))
     } else {
         (Test::Mcnemar, (tango(a_better, b_better, items), mcnemar(a_better, b_better)))
     };
@@ -91,6 +124,5 @@ fn anytime_valid(differences: &[f64]) -> (Interval, f64) {
         test.add(difference);
         sequence.add((1.0 + difference) / 2.0);
     }
-    let Interval { low, high } = sequence.interval();
-    (Interval { low: 2.0 * low - 1.0, high: 2.0 * high - 1.0 }, test.p_value())
+    (sequence.interval().scaled(-1.0, 1.0), test.p_value())
 }

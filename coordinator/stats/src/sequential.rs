@@ -31,11 +31,10 @@ impl Gambler {
         Self { level, purses: PLAYS.map(|(_, part)| part) }
     }
 
-    /// As if it had seen each value so many times. The order makes no difference.
-    fn after(level: f64, seen: &[(f64, u64)]) -> Self {
+    /// Starts as if it had seen each value so many times. The order makes no difference.
+    fn after(level: f64, seen: &[(f64, f64)]) -> Self {
         let purse = |(stake, part): (f64, f64)| {
-            let growth =
-                |&(value, times): &(f64, u64)| times as f64 * (stake * (value / level - 1.0)).ln_1p();
+            let growth = |&(value, times): &(f64, f64)| times * (stake * (value / level - 1.0)).ln_1p();
             part * seen.iter().map(growth).sum::<f64>().exp()
         };
         Self { level, purses: PLAYS.map(purse) }
@@ -57,24 +56,39 @@ impl Gambler {
 
 /// The highest level that the mean has so far been shown to be above.
 #[derive(Clone, Debug)]
-struct Floor {
-    seen: Vec<(f64, u64)>,
+struct LowerBound {
+    /// Each value, and how many times it came.
+    seen: Vec<(f64, f64)>,
     gambler: Gambler,
 }
 
-impl Floor {
+impl LowerBound {
     /// Stands for zero, against which no bet has finite odds.
     const LOWEST: f64 = 1e-9;
     const PRECISION: f64 = 1e-6;
+    /// Past this many different values a new one is kept on a grid, so that a step takes bounded time.
+    const MOST_EXACT: usize = 130;
+    const GRID: f64 = 32.0;
 
     fn new() -> Self {
         Self { seen: Vec::new(), gambler: Gambler::new(Self::LOWEST) }
     }
 
-    fn add(&mut self, value: f64) {
+    fn count(&mut self, value: f64, times: f64) {
         match self.seen.iter_mut().find(|(known, _)| *known == value) {
-            Some((_, times)) => *times += 1,
-            None => self.seen.push((value, 1)),
+            Some((_, before)) => *before += times,
+            None => self.seen.push((value, times)),
+        }
+    }
+
+    fn add(&mut self, value: f64) {
+        if self.seen.len() < Self::MOST_EXACT {
+            self.count(value, 1.0);
+        } else {
+            // Splitting a value between its neighbours keeps the mean and can only lower the wealth.
+            let (step, past) = ((value * Self::GRID).floor(), (value * Self::GRID).fract());
+            self.count(step / Self::GRID, 1.0 - past);
+            self.count((step + 1.0).min(Self::GRID) / Self::GRID, past);
         }
         self.gambler.bet(value);
         let refutes = |gambler: &Gambler| gambler.wealth() >= 2.0 / ALPHA;
@@ -99,15 +113,15 @@ impl Floor {
 /// A 95% confidence sequence: an interval that only narrows, and holds the mean at every step at once.
 #[derive(Clone, Debug)]
 pub struct ConfidenceSequence {
-    below: Floor,
-    above: Floor,
+    below: LowerBound,
+    above: LowerBound,
     sum: f64,
     count: usize,
 }
 
 impl Default for ConfidenceSequence {
     fn default() -> Self {
-        Self { below: Floor::new(), above: Floor::new(), sum: 0.0, count: 0 }
+        Self { below: LowerBound::new(), above: LowerBound::new(), sum: 0.0, count: 0 }
     }
 }
 
@@ -165,7 +179,7 @@ impl SequentialTest {
         self.sum / self.count as f64
     }
 
-    /// It never rises.
+    /// Returns the p-value so far, which never rises.
     pub fn p_value(&self) -> f64 {
         1.0 / self.most_wealth
     }

@@ -14,9 +14,10 @@ use super::links;
 use super::reader::Reader;
 use super::render::{self, Page};
 use evalmill_archive::{Archive, Cell, Sweep};
-use evalmill_report::{Comparison, pick_cell, pick_pair, shown};
+use evalmill_base::problem::Problem;
+use evalmill_base::score::{Bounds, CORRECT};
+use evalmill_report::{Comparison, Side, pick_cell, pick_pair, shown};
 use evalmill_stats::p_shown;
-use evalmill_stats::paired::Test;
 
 /// The quarters of the two-by-two table, in the archive's order.
 const QUARTERS: [&str; 4] = ["both", "only_a", "only_b", "neither"];
@@ -64,7 +65,7 @@ fn values(reader: &Reader, name: &str, wanted: &Wanted) -> Result<Value> {
     Ok(context! {
         sweep => render::heading(&sweep),
         cells => cells.iter().map(render::cell).collect::<Value>(),
-        several_runs => sweep.manifest.runs > 1,
+        several_runs => a.is_some_and(|a| a.info.runs > 1),
         a => a.map(render::cell),
         b => b.map(render::cell),
         pairs => pair.map(|(a, b)| archive.snapshot(|| pairs(&archive, &sweep, [a, b], wanted))).transpose()?,
@@ -73,20 +74,19 @@ fn values(reader: &Reader, name: &str, wanted: &Wanted) -> Result<Value> {
 
 fn test(comparison: &Comparison) -> Value {
     let Comparison { a, b, paired, .. } = comparison;
-    let points = |share: f64| format!("{:+.1}", share * 100.0);
+    let [difference, low, high] = comparison.shown_difference();
+    let side = |side: &Side| {
+        let cost = shown::unit_price(side.cost_per_instance_usd);
+        context! { mean => comparison.shown_mean(side), gaps => side.gaps.in_words(), unpaired => side.unpaired, cost }
+    };
     context! {
-        sides => [a, b]
-            .map(|side| context! { accuracy => side.accuracy, cost => shown::unit_price(side.cost_per_instance_usd) })
-            .to_vec(),
-        difference => points(paired.difference),
-        low => points(paired.interval.low),
-        high => points(paired.interval.high),
+        sides => vec![side(a), side(b)],
+        difference,
+        low,
+        high,
+        unit => if comparison.range == Bounds::UNIT { "points" } else { comparison.metric.as_str() },
         items => paired.items,
-        name => match paired.test {
-            Test::Mcnemar => "exact McNemar test",
-            Test::Clustered => "paired t-test, clustered by item",
-            Test::AnytimeValid => "anytime-valid test, since a cell stopped early",
-        },
+        name => paired.test.name(),
         p_value => p_shown(paired.p_value),
         better => comparison.significant.then_some(if paired.difference > 0.0 { "A" } else { "B" }),
     }
@@ -94,14 +94,33 @@ fn test(comparison: &Comparison) -> Value {
 
 fn pairs(archive: &Archive, sweep: &Sweep, [a, b]: [&Cell; 2], wanted: &Wanted) -> Result<Value> {
     let counts = archive.count_pairs([a.row, b.row])?;
-    let (first, last) = wanted.correct.map_or((Correct::OnlyA, Correct::OnlyB), |correct| (correct, correct));
+    let comparison = match Comparison::of(archive, (sweep, a), (sweep, b), None) {
+        // They have no score in common, which the page says.
+        Err(error) if error.is::<Problem>() => None,
+        compared => Some(compared?),
+    };
+    let right_or_wrong =
+        comparison.as_ref().map_or(counts == [0; 4], |comparison| comparison.metric == CORRECT);
+    let (first, last) = match wanted.correct {
+        _ if !right_or_wrong => (Correct::Both, Correct::Neither),
+        Some(correct) => (correct, correct),
+        None => (Correct::OnlyA, Correct::OnlyB),
+    };
     let pager = Pager::new(counts[first as usize..=last as usize].iter().sum(), wanted.page);
 
     let mut rows = Vec::new();
     for [first, second] in
         archive.pairs([a.row, b.row], first as u8..=last as u8, PAGE_SIZE, pager.skipped())?
     {
-        let side = |cell, row| anyhow::Ok(instances::row(sweep, cell, &archive.result(row)?));
+        let side = |cell, row| {
+            let result = archive.result(row)?;
+            let score = result
+                .scores
+                .main()
+                .filter(|_| !right_or_wrong)
+                .map(|main| shown::score(main.value, main.bounds));
+            anyhow::Ok(context! { score, ..instances::row(sweep, cell, &result) })
+        };
         rows.push(context! { question => instances::question(archive, first)?, sides => vec![side(a, first)?, side(b, second)?] });
     }
 
@@ -116,13 +135,12 @@ fn pairs(archive: &Archive, sweep: &Sweep, [a, b]: [&Cell; 2], wanted: &Wanted) 
         context! { word, count, link => link(word, ""), listed => (first as usize..=last as usize).contains(&index) }
     };
     let correct = wanted.correct.map_or("", |correct| QUARTERS[correct as usize]);
-    let scored = counts.iter().any(|&count| count > 0);
-    let comparison = scored.then(|| Comparison::of(archive, (sweep, a), (sweep, b))).transpose()?;
     Ok(context! {
         test => comparison.as_ref().map(test),
         quarters => QUARTERS.into_iter().zip(counts).enumerate().map(quarter).collect::<Value>(),
         disagreements_link => link("", ""),
         pager => pager.values(|page| link(correct, page)),
+        right_or_wrong,
         correct,
         rows,
     })

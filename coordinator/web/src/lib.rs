@@ -11,6 +11,7 @@ mod reader;
 mod render;
 pub mod team;
 mod trace;
+mod trend;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -102,6 +103,7 @@ fn routes(site: Site) -> Router {
     let Some(reader) = reader else { return monitoring };
     let pages = Router::new()
         .route("/", get(overview::sweeps))
+        .route("/trend", get(trend::page))
         .route("/sweeps/{name}", get(overview::sweep))
         .route("/sweeps/{name}/summary.json", get(overview::summary))
         .route("/sweeps/{name}/instances", get(instances::list))

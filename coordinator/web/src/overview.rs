@@ -7,6 +7,7 @@ use anyhow::Result;
 use axum::Json;
 use axum::extract::{Path, State};
 use evalmill_base::money::Usd;
+use evalmill_base::score::CORRECT;
 use indicatif::HumanDuration;
 use jiff::Timestamp;
 use minijinja::value::Serde;
@@ -20,7 +21,7 @@ use evalmill_report::columns::Align;
 use evalmill_report::document::{Document, Entry, Room, Row, Table};
 use evalmill_report::plot::{self, Axis};
 use evalmill_report::shown::span;
-use evalmill_report::{CellSummary, Savings, Summary, shown};
+use evalmill_report::{CellSummary, Estimate, Savings, Summary, shown};
 
 pub async fn sweeps(State(reader): State<Arc<Reader>>) -> Page {
     let values = |reader: &Reader| {
@@ -142,20 +143,22 @@ fn live(live: &Live, budget: Option<Usd>) -> Value {
 }
 
 fn benchmark(sweep: &Sweep, summary: &Summary, name: &str) -> Value {
-    let cells = summary.cells.iter().filter(|cell| cell.benchmark == name);
+    let cells = summary.cells_of(name);
     // A plot escapes the text in it.
-    let plot = |axis| plot::accuracy_against(summary, name, axis).map(Value::from_safe_string);
+    let plot = |axis| plot::score_against(summary, name, axis).map(Value::from_safe_string);
     context! {
         name,
+        metric => shown::metric(summary.main_metric(name).unwrap_or(CORRECT)),
+        over_tasks => summary.cells_of(name).any(|cell| cell.figure_is_mean_over_tasks),
         plots => [Axis::Cost, Axis::Tokens].into_iter().filter_map(plot).collect::<Value>(),
         cells => cells.map(|one| cell(sweep, one)).collect::<Value>(),
     }
 }
 
-fn table(table: &Table) -> Value {
+pub fn table(table: &Table) -> Value {
     let right = |align: &Align| *align == Align::Right;
     let entry = |(entry, (_, align)): (&Entry, &(String, Align))| {
-        context! { text => entry.text.as_str(), detail => entry.detail.clone(), best => entry.best, right => right(align) }
+        context! { text => entry.text.as_str(), detail => entry.detail.clone(), best => entry.best, marks => entry.marks.as_str(), right => right(align) }
     };
     let row = |row: &Row| {
         context! { heading => row.heading.clone(), entries => row.entries.iter().zip(&table.columns).map(entry).collect::<Value>() }
@@ -169,11 +172,22 @@ fn table(table: &Table) -> Value {
     }
 }
 
+/// Gives a figure as text, and as places in its range for the bar beside it.
+fn figure(figure: Estimate) -> Value {
+    context! {
+        mean => figure.shown_mean(),
+        interval => figure.shown_interval(),
+        place => figure.share_of_range(figure.mean),
+        ends => figure.interval.map(|ends| vec![figure.share_of_range(ends.low), figure.share_of_range(ends.high)]),
+    }
+}
+
 fn cell(sweep: &Sweep, cell: &CellSummary) -> Value {
     let link = |outcome: &str| links::page(sweep, "instances", &[("cell", &cell.id), ("outcome", outcome)]);
     let miss = |&(outcome, word): &(Outcome, &str)| {
         let count = cell.outcomes.of(outcome);
-        (outcome != Outcome::Correct && count > 0).then(|| context! { word, count, link => link(word) })
+        (![Outcome::Correct, Outcome::Answered].contains(&outcome) && count > 0)
+            .then(|| context! { word, count, link => link(word) })
     };
     context! {
         id => cell.id.as_str(),
@@ -182,9 +196,9 @@ fn cell(sweep: &Sweep, cell: &CellSummary) -> Value {
         link => link(""),
         done => cell.outcomes.done(),
         planned => cell.planned,
-        accuracy => cell.accuracy,
-        interval => shown::interval(cell.interval),
-        ends => Serde(cell.interval),
+        figure => cell.figure.map(figure),
+        marks => cell.gaps().letters(),
+        gaps => cell.gaps().in_words(),
         misses => Outcome::WORDS.iter().filter_map(miss).collect::<Value>(),
         calls_each => cell.per_instance.map(|mean| format!("{:.1}", mean.calls)),
         cost_each => cell.per_instance.map(|mean| shown::unit_price(mean.cost_usd)),

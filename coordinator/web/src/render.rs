@@ -30,6 +30,7 @@ static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
         "instances.html",
         "compare.html",
         "trace.html",
+        "trend.html",
         "sign-in.html",
         "failure.html"
     )

@@ -103,6 +103,7 @@ impl Written {
     fn put(&self, cell: usize, position: usize, outcome: Outcome) {
         let text = |plain: &str| format!("{plain}{}", self.flavour);
         let result = InstanceResult {
+            reused_from: None,
             cell: self.cells[cell].1,
             position,
             run: 0,

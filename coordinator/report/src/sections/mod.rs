@@ -1,25 +1,26 @@
 //! The tables of a report. One with no rows is left out.
 
-mod accuracy;
-mod money;
+pub mod headline;
+pub mod money;
+pub mod scores;
 mod working;
 
 use super::Summary;
 use super::document::{Room, Table};
 
 pub fn all(summary: &Summary, room: Room) -> Vec<Table> {
-    let mut tables = Vec::new();
-    if room == Room::Page {
-        tables.push(accuracy::methods_by_benchmarks(summary));
+    let mut tables = vec![headline::table(summary)];
+    for benchmark in summary.benchmarks() {
+        tables.extend(scores::metrics(summary, benchmark));
     }
     tables.extend([
-        accuracy::results(summary, room),
+        scores::results(summary, room),
         working::failures(summary),
-        accuracy::stops(summary),
-        accuracy::runs(summary),
+        scores::stops(summary),
+        scores::runs(summary),
     ]);
     for benchmark in summary.benchmarks() {
-        tables.extend(accuracy::tasks(summary, benchmark, room));
+        tables.extend(scores::tasks(summary, benchmark, room));
     }
     tables.extend([
         working::judges(summary),

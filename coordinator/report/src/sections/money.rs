@@ -21,6 +21,21 @@ pub fn costs(summary: &Summary) -> Table {
     rows.table
 }
 
+/// Sums up the spend in one sentence.
+pub fn spend_in_brief(summary: &Summary) -> String {
+    let mut line = match summary.spent_usd {
+        Some(spent) => format!("Spent {spent}"),
+        None => format!("Spent {}, and an unknown amount on models with no price,", summary.spent_known_usd),
+    };
+    line.extend(summary.budget_usd.map(|budget| format!(" of a {budget} budget")));
+    let (paid, cached) = (counted(summary.calls_paid, "call"), grouped(summary.calls_cached));
+    line = format!("{}: {paid} paid, {cached} from the cache.", line.trim_end_matches(','));
+    if summary.unconfirmed_usd != Usd::ZERO {
+        line += &format!(" Up to {} more is unconfirmed.", summary.unconfirmed_usd);
+    }
+    line
+}
+
 pub fn spend(summary: &Summary) -> Table {
     let mut table = Table::new("Spend");
     table.columns = vec![("item".into(), Align::Left), ("amount".into(), Align::Right)];

@@ -1,5 +1,5 @@
 use super::sample::{Sample, info};
-use super::table;
+use super::{page, table};
 use crate::{Export, ExportFormat, csv, html, latex, markdown, plot};
 use evalmill_archive::Outcome::Correct;
 
@@ -22,8 +22,8 @@ fn names_stay_text_and_every_format_says_simulated() {
     let formats = [
         (table(&summary), &["\n[c]"][..], "5% [c](d)\\u{1b}"),
         (html(&summary), &["<b>", "\"a|b\""], "&lt;b&gt;&quot;a|b"),
-        (markdown(&summary), &["<b>", "a|b", "[c]("], "\\<b\\>\"a\\|b"),
-        (latex(&summary), &["\\input", "5%", "[c]"], "\\textbackslash{}input\\{x\\} 5\\%"),
+        (markdown(&page(&summary)), &["<b>", "a|b", "[c]("], "\\<b\\>\"a\\|b"),
+        (latex(&page(&summary)), &["\\input", "5%", "[c]"], "\\textbackslash{}input\\{x\\} 5\\%"),
     ];
     for (page, raw, escaped) in formats {
         assert!(page.contains("SIMULATED") && page.contains(escaped), "{page}");
@@ -71,6 +71,6 @@ fn the_front_holds_the_points_that_nothing_beats() {
 fn a_free_model_and_a_perfect_score_can_be_plotted() {
     let sample = Sample::of(&[info("sim/a", "cot", "gsm8k")]);
     sample.put(0, 0, Correct, |result| result.effort = Default::default());
-    let svg = plot::accuracy_against(&sample.summary(), "gsm8k", plot::Axis::Cost).unwrap();
+    let svg = plot::score_against(&sample.summary(), "gsm8k", plot::Axis::Cost).unwrap();
     assert!(svg.contains("on-front") && !svg.contains("NaN") && !svg.contains("inf"), "{svg}");
 }

@@ -1,5 +1,6 @@
 mod formats;
 mod sample;
+mod scores;
 
 use evalmill_base::ids::{CellId, ContentHash};
 use evalmill_base::ledger::Purpose;
@@ -7,16 +8,22 @@ use evalmill_strategies::Counter;
 use sample::{Sample, cents, info};
 use serde_json::{Value, json};
 
+use super::document::{Document, Room};
 use super::terminal::table_within;
 use super::*;
 use evalmill_archive::Outcome::{Correct, Failed, NoAnswer, Refused, Truncated, Wrong};
 use evalmill_archive::{CellInfo, Effort, Paid};
+use evalmill_stats::mean::IntervalMethod;
 use evalmill_stats::paired::Test;
 use evalmill_stats::stopping::Stop;
 
 /// Whatever terminal the tests run in.
 fn table(summary: &Summary) -> String {
-    table_within(summary, 110)
+    table_within(&Document::of(summary, Room::Terminal), 110)
+}
+
+fn page(summary: &Summary) -> Document {
+    Document::of(summary, Room::Page)
 }
 
 #[track_caller]
@@ -55,7 +62,7 @@ fn failures_are_out_of_the_denominator_and_an_empty_cell_has_no_accuracy() {
             .all(|part| shown.contains(part)),
         "{shown}"
     );
-    let narrow = table_within(&sample.summary(), 60);
+    let narrow = table_within(&Document::of(&sample.summary(), Room::Terminal), 60);
     assert!(narrow.lines().all(|line| line.len() <= 60) && narrow.contains("$0.08"), "{narrow}");
 }
 
@@ -83,8 +90,8 @@ fn tables_name_their_methods_and_benchmarks() {
     for (position, task) in ["navigate", "snarks"].into_iter().enumerate() {
         sample.put(0, position, Correct, |result| result.task = Some(task.into()));
     }
-    let (shown, page) = (table(&sample.summary()), markdown(&sample.summary()));
-    assert!(shown.contains("task               arca  cot") && shown.contains("it guesses"), "{shown}");
+    let (shown, page) = (table(&sample.summary()), markdown(&self::page(&sample.summary())));
+    assert!(shown.contains("arca    cot") && shown.contains("it guesses"), "{shown}");
     assert!(page.contains("| arca on bbh, gsm8k |") && page.contains("| arca on game24 |"), "{page}");
     let cells = &sample.cells[..];
     assert_eq!(pick_pair((cells, "cot"), (cells, "arca")), Ok((&cells[3], &cells[0])));
@@ -107,7 +114,7 @@ fn shared_calls_count_once_for_each_task_and_run_and_the_export_adds_up() {
     assert_eq!((cell.calls, cell.cost_usd), (10 + 4 * 3, Some(cents(10 + 4 * 10))));
     assert_eq!((cell.accuracy, cell.mean_over_tasks), (Some(0.75), Some(0.5)));
     assert_eq!((cell.runs.len(), cell.interval_method), (2, IntervalMethod::Clustered));
-    assert!(markdown(&sample.summary()).contains("| self-discover | 50.0% |"));
+    assert!(markdown(&self::page(&sample.summary())).contains("| sim/a | 50.0% [FU] ("));
     let export = sample.export(Export::default());
     let rows: Vec<Value> = export.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let sum = |column: &str| rows.iter().map(|row| row[column].as_f64().unwrap()).sum::<f64>();
@@ -146,7 +153,7 @@ fn an_unpriced_model_costs_unknown_and_never_zero() {
     assert_eq!((summary.spent_usd, summary.cells[0].cost_usd, summary.savings), (None, None, None));
     assert!(table(&summary).contains("unknown"));
     assert!(sample.export(Export::default()).contains("\"cost_usd\":null"));
-    assert_eq!(plot::accuracy_against(&summary, "gsm8k", plot::Axis::Cost), None);
+    assert_eq!(plot::score_against(&summary, "gsm8k", plot::Axis::Cost), None);
 }
 
 #[test]
@@ -177,7 +184,7 @@ fn compare_pairs_by_item_and_question_and_widens_for_a_stopped_cell() {
     }
     let compared = || {
         let cells = sample.archive.cells(sample.sweep.id).unwrap();
-        Comparison::of(&sample.archive, (&sample.sweep, &cells[0]), (&sample.sweep, &cells[1])).unwrap()
+        Comparison::of(&sample.archive, (&sample.sweep, &cells[0]), (&sample.sweep, &cells[1]), None).unwrap()
     };
     let (fixed, wilson) = (compared(), sample.summary().cells[0].interval.unwrap());
     assert_holds(

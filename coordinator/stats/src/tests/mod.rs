@@ -1,11 +1,12 @@
 //! Reference values are from SciPy 1.17.1 and statsmodels 0.15.0.
 
 mod best;
+mod scipy;
 mod simulations;
 mod stopping;
 
 use super::Interval;
-use super::accuracy::{Clusters, ItemScore, wilson};
+use super::mean::{ItemScore, Mean, wilson};
 use super::paired::{Test, paired};
 use super::projection::{PilotCell, Projection, project};
 
@@ -17,14 +18,22 @@ fn assert_near(interval: Interval, [low, high]: [f64; 2]) {
     assert!((interval.low - low).abs() < 1e-6 && (interval.high - high).abs() < 1e-6, "{interval:?}");
 }
 
-fn clusters(correct: &[u32], scored: u32) -> Clusters {
-    let mut clusters = Clusters::default();
-    correct.iter().for_each(|&correct| clusters.add(ItemScore { correct, scored }));
-    clusters
+fn item(correct: u32, runs: u32) -> ItemScore {
+    (0..runs).map(|run| f64::from(run < correct)).collect()
+}
+
+fn mean_of(items: impl IntoIterator<Item = ItemScore>) -> Mean {
+    let mut mean = Mean::default();
+    items.into_iter().for_each(|item| mean.add(item));
+    mean
+}
+
+fn clusters(correct: &[u32], runs: u32) -> Mean {
+    mean_of(correct.iter().map(|&correct| item(correct, runs)))
 }
 
 fn single_runs(a_only: usize, b_only: usize, items: usize) -> Vec<(ItemScore, ItemScore)> {
-    let score = |correct: bool| ItemScore { correct: correct.into(), scored: 1 };
+    let score = |correct: bool| item(correct.into(), 1);
     (0..items).map(|item| (score(item < a_only), score((a_only..a_only + b_only).contains(&item)))).collect()
 }
 
@@ -71,7 +80,7 @@ fn tango_matches_a_numerical_inversion_of_the_score_test() {
 
 #[test]
 fn the_clustered_test_matches_ttest_rel() {
-    let score = |correct| ItemScore { correct, scored: 3 };
+    let score = |correct| item(correct, 3);
     let pairs: Vec<_> = A_OF_THREE.map(score).into_iter().zip(B_OF_THREE.map(score)).collect();
     let result = paired(&pairs, false);
     assert_eq!(result.test, Test::Clustered);
@@ -79,6 +88,15 @@ fn the_clustered_test_matches_ttest_rel() {
     assert_near(result.interval, [0.013_665_950, 0.430_778_495]);
     // Two items that both favour A are two coin flips, not a certainty.
     assert!((paired(&[(score(3), score(0)); 2], false).p_value - 0.5).abs() < 1e-9);
+}
+
+#[test]
+fn grades_with_no_spread_are_not_certain() {
+    let grade = |share| ItemScore::from_iter([share]);
+    assert_near(mean_of([grade(0.7); 10]).interval().unwrap(), [0.505_727_040, 0.783_259_840]);
+    let result = paired(&[(grade(0.7), grade(0.6)); 3], false);
+    assert_eq!(result.test, Test::Sign);
+    assert!((result.p_value - 0.25).abs() < 1e-9 && result.interval.holds(0.0), "{result:?}");
 }
 
 #[test]

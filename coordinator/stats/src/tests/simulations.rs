@@ -97,3 +97,17 @@ fn a_pilot_of_thirty_holds_the_bill_nine_times_in_ten() {
         assert!((0.88..=0.93).contains(&coverage) && width < 1.0);
     }
 }
+
+#[test]
+fn a_confidence_sequence_holds_the_mean_of_a_score_with_any_value() {
+    let trial = |seed: u64| {
+        let (mut random, mut sequence) = (ChaCha8Rng::seed_from_u64(seed), ConfidenceSequence::default());
+        let held = (0..300).all(|_| {
+            sequence.add(random.random::<f64>().sqrt());
+            sequence.interval().holds(2.0 / 3.0)
+        });
+        (held, sequence.interval().width())
+    };
+    let (held, widths): (Vec<bool>, Vec<f64>) = (0..5).map(trial).unzip();
+    assert!(!held.contains(&false) && median(widths) < 0.1);
+}

@@ -106,6 +106,13 @@ impl Books {
         self.put(ACCURACY, labels, cell.accuracy);
         self.put(ACCURACY_LOWER, labels, cell.interval.map(|interval| interval.low));
         self.put(ACCURACY_UPPER, labels, cell.interval.map(|interval| interval.high));
+        for (name, estimate) in cell.metrics.iter() {
+            let labels = labels.with("metric", name);
+            self.put(SCORE, &labels, estimate.mean);
+            self.put(SCORE_LOWER, &labels, estimate.interval.map(|interval| interval.low));
+            self.put(SCORE_UPPER, &labels, estimate.interval.map(|interval| interval.high));
+        }
+        self.put(REUSED, labels, cell.reused.map(|reused| reused.instances as f64));
         self.put(COST, labels, cell.cost_usd.map(Usd::dollars));
         self.put(INSTANCE_COST, labels, cell.per_instance.and_then(|mean| mean.cost_usd).map(Usd::dollars));
         self.put(CALLS_ASKED, labels, cell.calls as f64);
