@@ -137,6 +137,9 @@ pub struct LaneLoad {
     pub waits: Vec<Wait>,
     /// Why its batches cannot go on. Their instances are parked, so none of them can report it.
     pub stuck: Option<Block>,
+    /// Why this worker makes none of the lane's calls. It still runs the lane's instances.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub withdrawn: Option<Block>,
 }
 
 /// Why something is not moving.

@@ -11,6 +11,7 @@ pub enum Fault {
     ErrorIn200,
     Reset,
     BilledReset,
+    GatewayError,
     Hang,
     BrokenStream,
     Oversized,
@@ -28,6 +29,7 @@ impl Fault {
             (Self::BrokenStream, settings.broken_stream_rate),
             (Self::Oversized, settings.oversized_rate),
             (Self::MissingUsage, settings.missing_usage_rate),
+            (Self::GatewayError, settings.gateway_error_rate),
         ];
         one_of(rates, rng)
     }
@@ -38,6 +40,7 @@ impl Fault {
             Self::ErrorIn200 => &mut faults.error_in_200,
             Self::Reset => &mut faults.reset,
             Self::BilledReset => &mut faults.billed_reset,
+            Self::GatewayError => &mut faults.gateway_error,
             Self::Hang => &mut faults.hang,
             Self::BrokenStream => &mut faults.broken_stream,
             Self::Oversized => &mut faults.oversized,

@@ -58,6 +58,7 @@ pub struct Faults {
     pub server_error: u64,
     pub error_in_200: u64,
     pub reset: u64,
+    pub gateway_error: u64,
     pub billed_reset: u64,
     pub hang: u64,
     pub broken_stream: u64,

@@ -7,18 +7,18 @@ use std::time::Duration;
 use axum::Json;
 use axum::body::{Body, Bytes};
 use axum::extract::{Path, RawQuery, State};
-use axum::http::{HeaderMap, header};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures::{Stream, StreamExt, stream};
 use rand::RngExt;
+use serde_json::{Map, Value};
 
 use crate::call::{Call, Rejection};
 use crate::faults::Fault;
 use crate::provider::{Delivery, Flight, Outcome, Provider, check};
 use crate::server::reset;
-use crate::wire::{Anthropic, Gemini, OpenAi, Wire, header_text};
+use crate::wire::{Anthropic, Bedrock, Gemini, OpenAi, Responses, Wire, header_text};
 
-const EVENTS: &str = "text/event-stream";
 const JSON: &str = "application/json";
 
 type Shared = State<Arc<Provider>>;
@@ -30,6 +30,54 @@ pub async fn openai(State(provider): Shared, headers: HeaderMap, body: Bytes) ->
 
 pub async fn anthropic(State(provider): Shared, headers: HeaderMap, body: Bytes) -> Response {
     let call = Anthropic.parse(&headers, &body);
+    respond(&provider, &Anthropic, call, headers, body).await
+}
+
+pub async fn responses(State(provider): Shared, headers: HeaderMap, body: Bytes) -> Response {
+    let call = Responses.parse(&headers, &body);
+    respond(&provider, &Responses, call, headers, body).await
+}
+
+pub async fn bedrock(
+    State(provider): Shared,
+    Path((model, method)): Path<(String, String)>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    let call = match method.as_str() {
+        "converse" | "converse-stream" => Bedrock.parse(&headers, &body),
+        _ => Err(Rejection::NotFound("Use /model/MODEL/converse or /model/MODEL/converse-stream.".into())),
+    };
+    let call = call.map(|call| Call { model, stream: method == "converse-stream", ..call });
+    respond(&provider, &Bedrock, call, headers, body).await
+}
+
+/// Serves Vertex's addresses of Gemini and of Claude. Claude has its model in the URL and its version in the body.
+pub async fn vertex(
+    provider: Shared,
+    Path((_project, _location, publisher, action)): Path<(String, String, String, String)>,
+    query: RawQuery,
+    mut headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    if publisher == "google" {
+        return gemini(provider, Path(action), query, headers, body).await;
+    }
+    let mut request: Map<String, Value> = serde_json::from_slice(&body).unwrap_or_default();
+    let is_versioned =
+        request.remove("anthropic_version").is_some_and(|version| version == "vertex-2023-10-16");
+    let call = match action.rsplit_once(':') {
+        Some((model, "rawPredict" | "streamRawPredict"))
+            if is_versioned && !request.contains_key("model") =>
+        {
+            request.insert("model".into(), model.into());
+            headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
+            Anthropic.parse(&headers, Value::from(request).to_string().as_bytes())
+        }
+        _ => Err(Rejection::BadRequest(
+            "Use MODEL:rawPredict, with `anthropic_version` and no `model`.".into(),
+        )),
+    };
     respond(&provider, &Anthropic, call, headers, body).await
 }
 
@@ -87,7 +135,9 @@ async fn respond(
 
     let mut response = match outcome {
         Outcome::Rejected(rejection) => wire.reject(&rejection),
-        Outcome::ErrorIn200 if streaming => typed(EVENTS, wire.error_event(&Rejection::Overloaded).into()),
+        Outcome::ErrorIn200 if streaming => {
+            typed(wire.stream_type(), wire.frame(wire.error_event(&Rejection::Overloaded)).into())
+        }
         Outcome::ErrorIn200 => Json(wire.error(&Rejection::Overloaded).1).into_response(),
         Outcome::Reset => reset(),
         Outcome::Billed(delivery) => deliver(provider, wire, *delivery, streaming).await,
@@ -106,23 +156,32 @@ async fn deliver(provider: &Provider, wire: &dyn Wire, delivery: Delivery, strea
     .await;
     match fault {
         Some(Fault::Hang | Fault::BilledReset) => reset(),
-        Some(Fault::Oversized) => oversized(provider.settings().oversized_bytes, streaming),
+        Some(Fault::GatewayError) => {
+            let status = [502, 504, 524][provider.state().luck.random_range(0..3)];
+            let status = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY);
+            (status, typed("text/html", "<html><body>The gateway got no reply.</body></html>".into()))
+                .into_response()
+        }
+        Some(Fault::Oversized) => {
+            oversized(provider.settings().oversized_bytes, streaming.then(|| wire.stream_type()))
+        }
         Some(Fault::BrokenStream) if streaming => {
             let mut events = wire.events(&reply);
             // No format has its finish reason in the first half of its events.
             events.truncate((events.len() - 1) / 2);
             let ending = provider.state().luck.random_range(0..3);
-            match ending {
-                0 => typed(EVENTS, cut_after(events.concat().into())),
-                1 => typed(EVENTS, (events.concat() + &wire.error_event(&Rejection::Overloaded)).into()),
-                _ => typed(EVENTS, events.concat().into()),
-            }
+            events.extend((ending == 1).then(|| wire.error_event(&Rejection::Overloaded)));
+            let bytes: Vec<u8> = events.into_iter().flat_map(|event| wire.frame(event)).collect();
+            typed(wire.stream_type(), if ending == 0 { cut_after(bytes.into()) } else { bytes.into() })
         }
         Some(Fault::BrokenStream) => {
             let whole = Bytes::from(wire.reply(&reply).to_string());
             typed(JSON, cut_after(whole.slice(..whole.len() / 2)))
         }
-        _ if streaming => typed(EVENTS, Body::from_stream(paced(wire.events(&reply), writing, flight))),
+        _ if streaming => {
+            let frames = wire.events(&reply).into_iter().map(|event| wire.frame(event)).collect();
+            typed(wire.stream_type(), Body::from_stream(paced(frames, writing, flight)))
+        }
         _ => {
             flight.land();
             Json(wire.reply(&reply)).into_response()
@@ -142,7 +201,7 @@ fn typed(content_type: &'static str, body: Body) -> Response {
 }
 
 /// Spreads events over the time that writing takes. The flight lands with the last.
-fn paced(events: Vec<String>, writing: Duration, flight: Flight) -> impl Stream<Item = io::Result<String>> {
+fn paced(events: Vec<Vec<u8>>, writing: Duration, flight: Flight) -> impl Stream<Item = io::Result<Vec<u8>>> {
     let gap = writing / events.len().max(1) as u32;
     stream::unfold((events.into_iter(), Some(flight)), move |(mut events, mut flight)| async move {
         let event = events.next()?;
@@ -164,9 +223,10 @@ fn cut_after(start: Bytes) -> Body {
 }
 
 /// A JSON string that never closes, sent from one shared block.
-fn oversized(bytes: u64, streaming: bool) -> Response {
+fn oversized(bytes: u64, stream_type: Option<&'static str>) -> Response {
     static BLOCK: [u8; 16_384] = [b'x'; 16_384];
-    let (content_type, start) = if streaming { (EVENTS, "data: {\"id\":\"") } else { (JSON, "{\"id\":\"") };
+    let (content_type, start) =
+        stream_type.map_or((JSON, "{\"id\":\""), |events| (events, "data: {\"id\":\""));
     let rest = bytes.saturating_sub(start.len() as u64);
     let blocks =
         (0..rest).step_by(BLOCK.len()).map(move |at| &BLOCK[..(rest - at).min(BLOCK.len() as u64) as usize]);

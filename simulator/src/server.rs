@@ -81,6 +81,12 @@ pub fn reset() -> Response {
 fn routes(provider: Arc<Provider>) -> Router {
     Router::new()
         .route("/v1/chat/completions", post(live::openai))
+        .route("/v1/responses", post(live::responses))
+        .route("/model/{model}/{method}", post(live::bedrock))
+        .route(
+            "/v1/projects/{project}/locations/{location}/publishers/{publisher}/models/{action}",
+            post(live::vertex),
+        )
         .route("/v1/messages", post(live::anthropic))
         .route("/v1beta/models/{*action}", post(live::gemini))
         .route("/ledger", get(ledger))
@@ -93,7 +99,7 @@ fn routes(provider: Arc<Provider>) -> Router {
 }
 
 async fn unknown_route(method: Method, uri: Uri) -> Response {
-    let routes = "/v1/chat/completions, /v1/messages and /v1beta/models/MODEL:generateContent";
+    let routes = "/v1/chat/completions, /v1/responses, /v1/messages, /model/MODEL/converse and /v1beta/models/MODEL:generateContent";
     OpenAi.reject(&Rejection::NotFound(format!(
         "There is no {method} {}. Replies come from {routes}.",
         uri.path()

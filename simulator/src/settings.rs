@@ -107,6 +107,8 @@ settings! {
     reset_rate: f64 = 0.0,
     /// Share whose connection is reset after billing
     billed_reset_rate: f64 = 0.0,
+    /// Share that are billed and then get a gateway's 502, 504 or 524
+    gateway_error_rate: f64 = 0.0,
     /// Share that are billed and then hang
     hang_rate: f64 = 0.0,
     /// How long a hang lasts before its connection is reset, in milliseconds
@@ -166,6 +168,7 @@ impl Settings {
             ("error_in_200_rate", self.error_in_200_rate),
             ("reset_rate", self.reset_rate),
             ("billed_reset_rate", self.billed_reset_rate),
+            ("gateway_error_rate", self.gateway_error_rate),
             ("hang_rate", self.hang_rate),
             ("broken_stream_rate", self.broken_stream_rate),
             ("oversized_rate", self.oversized_rate),

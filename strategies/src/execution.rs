@@ -25,7 +25,9 @@ impl From<Answer> for Given {
         match answer {
             Answer::Reply { text, finish } => Self::Reply(Reply { text, finish }),
             Answer::Program(outcome) => Self::Program(outcome),
-            Answer::InStore => unreachable!("whoever asks reads the store itself"),
+            Answer::InStore | Answer::SamplingRefused(_) => {
+                unreachable!("whoever asks follows these up itself")
+            }
         }
     }
 }

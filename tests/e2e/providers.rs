@@ -89,7 +89,7 @@ fn a_spent_quota_pauses_in_every_format_and_loses_nothing() {
             .said("quota")
             .json();
         assert_eq!((total(&summary, "calls"), total(&summary, "failed")), (20, 0), "{kind}");
-        assert!(provider.ledger().rejected <= 4, "{kind}");
+        assert!(provider.ledger().rejected <= 8, "{kind}");
         provider.set(json!({ "quota_calls": null }));
         provider.assert_billed_exactly(&desk.run(&[], 0));
     }

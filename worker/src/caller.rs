@@ -68,7 +68,7 @@ impl Caller {
 
     /// Publishes at once all the calls that the store has no reply for. Every one ends before this returns, since
     /// one that was dropped might still be billed. No answer is [`Answer::InStore`].
-    pub async fn ask(&self, descriptor: &RunDescriptor, calls: Vec<(LaneId, CallJob)>) -> Vec<CallResult> {
+    pub async fn ask(&self, descriptor: &RunDescriptor, calls: &[(LaneId, CallJob)]) -> Vec<CallResult> {
         let mut outcomes: Vec<CallResult> = vec![Ok(Answer::InStore); calls.len()];
         loop {
             let open: Vec<_> =

@@ -1,26 +1,33 @@
 //! Makes one call: lease and reservation, then pacing, then the request, then the books.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use evalmill_base::call::{Completion, Prompt};
-use evalmill_base::job::{Block, BlockKind, CallJob, Content, Halt, Parking, Record};
-use evalmill_base::ledger::{Bill, Purpose};
+use evalmill_base::ids::CallKey;
+use evalmill_base::job::{Answer, CallJob, Halt, Parking};
+use evalmill_base::ledger::{Account, Bill, Purpose};
 use evalmill_base::money::{Service, Usd};
 use evalmill_base::provider::Model;
 use evalmill_shared::member::Wait;
 use evalmill_shared::service::retry_until_available;
+use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
 use crate::Endpoint;
-use crate::health::{Health, Next};
-use crate::lease_client::{LeaseClient, Word, bill_of_error};
+use crate::billing::{bill_of, listed_cost};
+use crate::health::{Attempts, Evidence, Health, Next};
+use crate::lease_client::{JobOutcome, LeaseClient};
 use crate::limiter::{Gate, Passage, Permit, TokenAsk};
 use crate::metrics::ModelMetrics;
-use crate::provider::{Attempt, CallError};
-use crate::sandbox::Sandbox;
+use crate::provider::{Attempt, CallError, ErrorKind};
 
-/// The calls of one model for one run.
+/// A question that no model refuses, and that costs next to nothing.
+pub const CONTROL_QUESTION: &str = "What is 1 + 1? Reply with the number alone.";
+const LOOK_FOR_EVIDENCE_EVERY: Duration = Duration::from_millis(20);
+
+/// Makes the calls of one model for one run.
 pub struct Executor {
     pub lease_client: Arc<LeaseClient>,
     pub model: Model,
@@ -28,102 +35,193 @@ pub struct Executor {
     pub gate: Arc<Gate>,
     pub health: Health,
     pub metrics: ModelMetrics,
+    /// The most nano-dollars that the host has stated for a call above its price, such as a fee for each request.
+    pub surcharge: AtomicI64,
+}
+
+/// A call to make. A control call has no job, and its reply is not stored.
+#[derive(Clone, Copy)]
+struct Order<'a> {
+    key: CallKey,
+    account: &'a Account,
+    prompt: &'a Prompt,
+    model: &'a Model,
+    job: Option<&'a CallJob>,
+}
+
+/// How sending a call, with its retries, ended.
+enum Sent {
+    Done(JobOutcome),
+    /// The error of the request with this number will not pass, and it is not yet known whose it is.
+    InDoubt(u64, CallError),
 }
 
 impl Executor {
-    /// `Ok` means that a new record was stored and announced. Each attempt has a lease of its own, since each may
-    /// be billed.
-    pub async fn call(&self, job: &CallJob, mut prompt: Prompt) -> Result<(), Word> {
-        let Self { lease_client, model, health, .. } = self;
-        let (mut retries, mut pause, mut _note) = (0, Duration::ZERO, None);
+    /// Makes a call, and stores and announces its reply. If it fails, finds out whose fault that is.
+    pub async fn call(&self, job: &CallJob, prompt: Prompt) -> JobOutcome {
+        let account = LeaseClient::account(job, Some(&self.model));
+        let order =
+            Order { key: job.key, account: &account, prompt: &prompt, model: &self.model, job: Some(job) };
+        let (mut attempts, mut is_second_chance) = (Attempts::default(), false);
         loop {
-            if let Some(block) = health.block() {
-                return Err(Err(Halt::Parked(Parking::Blocked(block))));
-            }
-            let at_once = pause.is_zero() && health.is_scouted() && self.gate.is_open();
-            let place = if at_once || !pause.is_zero() { None } else { lease_client.place_ahead().await };
-            let lease = lease_client.lease(job, Some(model), prompt.worst_case(model));
-            let epoch = lease_client.claim(&lease, at_once).await?;
-            let permit = tokio::select! {
-                biased;
-                () = lease_client.closing.cancelled() => None,
-                () = health.blocked.cancelled() => None,
-                permit = self.turn(&prompt, std::mem::take(&mut pause)) => Some(permit),
+            let (request, error) = match self.send_with_retries(&order, &mut attempts).await {
+                Sent::Done(outcome) => return outcome,
+                Sent::InDoubt(request, error) => (request, error),
             };
-            drop(place);
-            let cleared = permit.is_some()
-                && (at_once || retry_until_available(|| lease_client.store.mark_sent(&lease)).await);
-            let Some(permit) = permit.filter(|_| cleared) else {
-                lease_client.release(&lease, epoch).await;
-                continue;
-            };
-            if health.refuses_sampling() {
-                (prompt.temperature, prompt.top_p) = (None, None);
-            }
-            let Attempt { result, hints } = self.send(&prompt).await;
-            let paced = permit.finish(passage(&result), hints);
-            let error = match result {
-                Ok(reply) => {
-                    health.answered();
-                    self.metrics.attempted("answered");
-                    self.metrics.comparisons.inc_by(u64::from(job.purpose == Purpose::Comparison));
-                    let (bill, record) = lease_client.receipt(model, prompt, reply, job.instance);
-                    tokio::join!(
-                        lease_client.settle(&lease, epoch, bill, Some(&record), Some(job.reply_to)),
-                        paced
-                    );
-                    return Ok(());
-                }
-                Err(error) => error,
-            };
-            self.metrics.attempted(result_label(&error));
-            let next = health.after(&error, &mut retries, prompt.temperature.or(prompt.top_p).is_some());
-            tokio::join!(lease_client.settle(&lease, epoch, bill_of_error(model, &error), None, None), paced);
-            match next {
-                Next::Fail(reason) => return Err(Err(Halt::Failed(reason))),
-                Next::Park(block) => return Err(Err(Halt::Parked(Parking::Blocked(block)))),
-                Next::Retry { cause, after } => {
-                    self.metrics.retried(cause);
-                    pause = after;
-                    if let CallError::Transient { reason, .. } | CallError::Unreachable { reason } = error {
-                        _note = None;
-                        _note = Some(health.note_wait(
-                            job.key,
-                            format!("retrying after: {reason}"),
-                            retries,
-                            Some(after),
-                        ));
+            let suspect = self.health.suspect(request, &error);
+            loop {
+                match suspect.evidence() {
+                    Evidence::OthersPass => break,
+                    Evidence::Blocked(block) => return Parking::Blocked(block).into(),
+                    _ if self.lease_client.closing.is_cancelled() => return Parking::Closed.into(),
+                    Evidence::NeedsControl if let Some(_checking) = self.health.begin_control() => {
+                        if let Err(outcome) = Box::pin(self.control(&account, &prompt)).await {
+                            return outcome;
+                        }
                     }
+                    Evidence::NeedsControl | Evidence::NoneYet => sleep(LOOK_FOR_EVIDENCE_EVERY).await,
                 }
+            }
+            // The account may have been put right, or a limit may have passed, just before the other call.
+            if !error.blames_the_account() || std::mem::replace(&mut is_second_chance, true) {
+                return failed(&error, &attempts);
             }
         }
     }
 
-    async fn turn(&self, prompt: &Prompt, pause: Duration) -> Permit {
-        if !pause.is_zero() {
-            sleep(pause).await;
+    /// Makes a control call with the same settings as a prompt that failed. If that fails too, the model is blocked.
+    pub async fn control(&self, account: &Account, like: &Prompt) -> Result<(), JobOutcome> {
+        let key = CallKey::random();
+        let (user, mut draw) = (CONTROL_QUESTION.into(), like.draw);
+        draw.seed = rand::random();
+        let prompt =
+            Prompt { user, temperature: like.temperature, top_p: like.top_p, draw, ..Prompt::default() };
+        let model = Model { service: Service::Live, ..self.model.clone() };
+        let order = Order { key, account, prompt: &prompt, model: &model, job: None };
+        match self.send_with_retries(&order, &mut Attempts { is_control: true, ..Attempts::default() }).await
+        {
+            Sent::Done(JobOutcome::Stored) => Ok(()),
+            Sent::Done(outcome) => Err(outcome),
+            Sent::InDoubt(_, error) => Err(Parking::Blocked(self.health.block_for(&error)).into()),
         }
-        if !self.health.is_scouted() {
-            self.health.wait_for_scouts().await;
+    }
+
+    async fn send_with_retries(&self, order: &Order<'_>, attempts: &mut Attempts) -> Sent {
+        let (health, _active) = (&self.health, self.health.active());
+        loop {
+            let (request, error) = match self.attempt(order).await {
+                Sent::InDoubt(request, error) => (request, error),
+                done => return done,
+            };
+            match health.after(&error, order.prompt, attempts) {
+                Next::Retry { cause, after } => {
+                    self.metrics.retried(cause);
+                    if !after.is_zero() {
+                        let reason = format!("retrying after: {error}");
+                        let _shown = health.note_wait(order.key, reason, attempts.retries, Some(after));
+                        tokio::select! {
+                            () = sleep(after) => {}
+                            () = health.blocked() => {}
+                            () = self.lease_client.closing.cancelled() => {}
+                        }
+                    }
+                }
+                Next::LeaveOut(refused) => {
+                    self.metrics.retried("sampling");
+                    return Sent::Done(JobOutcome::Answered(Answer::SamplingRefused(refused)));
+                }
+                Next::Fail if !attempts.is_control => return Sent::Done(failed(&error, attempts)),
+                Next::Block => return Sent::Done(Parking::Blocked(health.block_for(&error)).into()),
+                Next::Fail | Next::SeekEvidence => return Sent::InDoubt(request, error),
+            }
         }
-        let asked = Instant::now();
-        let permit = self
-            .gate
-            .enter(TokenAsk { input_bytes: prompt.bytes(), output_cap: self.model.settings.max_tokens })
-            .await;
+    }
+
+    /// Sends one request, and books it. Each has a lease of its own, since each may be billed.
+    async fn attempt(&self, order: &Order<'_>) -> Sent {
+        let (Self { lease_client, health, .. }, Order { prompt, model, job, .. }) = (self, *order);
+        let (lease, epoch, permit) = loop {
+            if job.is_some()
+                && let Err(block) = health.admit().await
+            {
+                return Sent::Done(Parking::Blocked(block).into());
+            }
+            if let Some(refused) = health.refused_in(prompt) {
+                return Sent::Done(JobOutcome::Answered(Answer::SamplingRefused(refused)));
+            }
+            let at_once = self.gate.is_open();
+            let place = if at_once { None } else { lease_client.place_ahead().await };
+            let surcharge = self.surcharge();
+            let lease =
+                lease_client.lease(order.key, order.account.clone(), prompt.worst_case(model) + surcharge);
+            let epoch = match lease_client.claim(&lease, at_once).await {
+                Ok(epoch) => epoch,
+                Err(outcome) => return Sent::Done(outcome),
+            };
+            let permit = tokio::select! {
+                biased;
+                () = lease_client.closing.cancelled() => None,
+                () = health.interrupted(), if job.is_some() => None,
+                permit = self.wait_for_rate_limit(prompt) => Some(permit),
+            };
+            drop(place);
+            // The reservation is too small if a surcharge has come to light meanwhile.
+            if let Some(permit) =
+                permit.filter(|_| !lease_client.descriptor.has_budget || self.surcharge() == surcharge)
+                && (at_once || retry_until_available(|| lease_client.store.mark_sent(&lease)).await)
+            {
+                break (lease, epoch, permit);
+            }
+            lease_client.release(&lease, epoch).await;
+        };
+
+        let (request, sent_at) = (health.number_a_request(), Timestamp::now());
+        let Attempt { result, hints } = self.send(model, prompt).await;
+        let paced = permit.finish(passage(&result), hints);
+        let bill = bill_of(&result, model, sent_at);
+        if let (Bill::Paid { amount, usage }, Some(_)) = (bill, &model.price) {
+            self.surcharge
+                .fetch_max((amount - listed_cost(&usage, model, sent_at)).nanos(), Ordering::Relaxed);
+        }
+        self.metrics.attempted(result.as_ref().map_or_else(result_label, |_| "answered"));
+        let (record, sent) = match result {
+            Ok(reply) => {
+                health.answered(request, prompt, job.is_none());
+                self.metrics
+                    .comparisons
+                    .inc_by(job.is_some_and(|job| job.purpose == Purpose::Comparison).into());
+                let record =
+                    job.map(|job| lease_client.record(model, prompt.clone(), reply, bill, job.instance));
+                (record, Sent::Done(JobOutcome::Stored))
+            }
+            Err(error) => (None, Sent::InDoubt(request, error)),
+        };
+        let waiter = job.map(|job| job.reply_to).filter(|_| record.is_some());
+        tokio::join!(lease_client.settle(&lease, epoch, bill, record.as_ref(), waiter), paced);
+        sent
+    }
+
+    fn surcharge(&self) -> Usd {
+        Usd::from_nanos(self.surcharge.load(Ordering::Relaxed))
+    }
+
+    async fn wait_for_rate_limit(&self, prompt: &Prompt) -> Permit {
+        let (asked, output_cap) = (Instant::now(), self.model.settings.max_tokens);
+        let permit = self.gate.enter(TokenAsk { input_bytes: prompt.bytes(), output_cap }).await;
         self.metrics.limiter_wait.observe(asked.elapsed().as_secs_f64());
         permit
     }
 
-    async fn send(&self, prompt: &Prompt) -> Attempt {
+    async fn send(&self, model: &Model, prompt: &Prompt) -> Attempt {
         let sent = Instant::now();
         self.metrics.in_flight.inc();
-        let attempt = self.endpoint.client.send(&self.model, prompt).await;
+        let attempt = self.endpoint.client.send(model, prompt).await;
         self.metrics.in_flight.dec();
         self.metrics.duration.observe(sent.elapsed().as_secs_f64());
         attempt
     }
 
+    /// Says why calls are not moving, for `status`.
     pub fn waits(&self) -> Vec<Wait> {
         let paced = self.gate.waiting().map(|waiting| {
             let until = waiting.resumes_in.and_then(|lasts| jiff::Timestamp::now().checked_add(lasts).ok());
@@ -141,57 +239,32 @@ impl Executor {
     }
 }
 
-/// A program's outcome is stored like a reply, so that a replay sees the same one.
-pub async fn run_program(
-    lease_client: &LeaseClient,
-    sandbox: &Sandbox,
-    job: &CallJob,
-    source: String,
-) -> Result<(), Word> {
-    let lease = lease_client.lease(job, None, Usd::ZERO);
-    let epoch = lease_client.claim(&lease, false).await?;
-    let parking = match lease_client.closing.run_until_cancelled(sandbox.run(&source)).await {
-        Some(Ok(outcome)) => {
-            let content = Content::Program { source, outcome };
-            let record = Record {
-                content,
-                asked_by: job.instance,
-                billed: Usd::ZERO,
-                service: Service::Live,
-                worker: lease_client.me,
-                origin: lease_client.origin(),
-            };
-            lease_client.settle(&lease, epoch, Bill::Nothing, Some(&record), Some(job.reply_to)).await;
-            return Ok(());
-        }
-        Some(Err(error)) => Parking::Blocked(Block {
-            lane: lease_client.lane,
-            kind: BlockKind::Setup,
-            reason: format!("the sandbox of worker {} did not start: {error}", lease_client.me),
-            remedy: "run `evalmill doctor` on that machine".into(),
-        }),
-        None => Parking::Closed,
-    };
-    lease_client.release(&lease, epoch).await;
-    Err(Err(Halt::Parked(parking)))
+/// Words the failure of one prompt.
+pub fn failure_reason(error: &CallError, retries: u32) -> String {
+    match error.kind {
+        ErrorKind::Transient => format!("{error} (sent {} times)", retries + 1),
+        _ => error.to_string(),
+    }
+}
+
+fn failed(error: &CallError, attempts: &Attempts) -> JobOutcome {
+    JobOutcome::Halted(Halt::Failed(failure_reason(error, attempts.retries)))
 }
 
 fn passage(result: &Result<Completion, CallError>) -> Passage {
     match result {
         Ok(reply) => Passage::Answered(reply.usage),
-        Err(CallError::Throttled { retry_after }) => Passage::Throttled { retry_after: *retry_after },
+        Err(error) if error.is_throttling() => Passage::Throttled { retry_after: error.retry_after },
         Err(_) => Passage::Failed,
     }
 }
 
 fn result_label(error: &CallError) -> &'static str {
-    match error {
-        CallError::Throttled { .. } => "throttled",
-        CallError::Transient { .. } => "transient",
-        CallError::Unreachable { .. } => "unreachable",
-        CallError::Rejected { .. } | CallError::SamplingRefused { .. } => "rejected",
-        CallError::QuotaSpent { .. } | CallError::KeyRejected { .. } | CallError::Misconfigured { .. } => {
-            "blocked"
-        }
+    match error.kind {
+        ErrorKind::Throttled | ErrorKind::MaybeThrottled => "throttled",
+        ErrorKind::Transient => "transient",
+        ErrorKind::Unreachable => "unreachable",
+        ErrorKind::Rejected | ErrorKind::SamplingRefused | ErrorKind::Unexplained => "rejected",
+        ErrorKind::QuotaSpent | ErrorKind::KeyRejected | ErrorKind::Misconfigured => "blocked",
     }
 }

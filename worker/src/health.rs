@@ -1,179 +1,312 @@
-//! What a worker has seen of one model during one run: whether to go on calling it, and what is being retried.
+//! What a worker has seen of one model during one run, and what that says about whose failure an error is.
+//!
+//! An error's own words are only a shortcut. The rule is: a prompt that fails while a later call passes is at fault
+//! alone. Where no later call comes, or several fail in a row, a tiny control call decides.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use evalmill_base::call::{Prompt, RefusedSampling};
 use evalmill_base::ids::CallKey;
 use evalmill_base::job::{Block, BlockKind, LaneId};
 use evalmill_base::locks::lock;
 use evalmill_base::provider::Model;
-use evalmill_catalog::presets::Provider;
 use evalmill_shared::member::Wait;
+use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::provider::CallError;
+use crate::provider::{CallError, ErrorKind};
+use crate::remedy::remedy;
 
-/// So few calls go first, and the rest wait for the first response: a bad key then costs a handful of requests.
-const SCOUTS: usize = 2;
-/// Refusals come quickly, so the rest do not wait out a slow reply.
-const SCOUTING: Duration = Duration::from_millis(400);
+/// So few calls go first, and the rest wait for the first reply: a bad key then costs a handful of requests.
+const FIRST_CALLS: usize = 2;
+/// Errors come quickly, so the rest do not wait out a slow reply.
+const HEAD_START: Duration = Duration::from_millis(400);
 /// With pauses that double from half a second, this outlasts half a minute of errors.
 const DEFAULT_RETRIES: u32 = 6;
-/// When this many calls in a row run out of retries, the provider is down, and the rest are not failed one by one.
-const OUTAGE_AFTER: u32 = 50;
+/// Whatever `max_retries` says, one passing fault must not pause a model.
+const CONTROL_RETRIES: u32 = 3;
+/// So many failures in a row call for a control call at once. Before the first reply, two do.
+const FAILURES_IN_A_ROW: u32 = 4;
+/// A lane that has been idle this long will bring no evidence by itself.
+const IDLE: Duration = Duration::from_millis(300);
+/// Any limit by the minute has passed once no call has been answered for this long.
+const WHOLE_WINDOW: Duration = Duration::from_secs(65);
+const LEAST_THROTTLES: u32 = 4;
+/// A provider that names a rate limit, or asks for long waits, is believed for this long with no call answered.
+const LONGEST_THROTTLING: Duration = Duration::from_secs(600);
+const LONG_WAIT: Duration = Duration::from_secs(10);
+/// A provider that asks for a longer wait has a daily quota, not a rate limit.
+const LONGEST_WAIT: Duration = Duration::from_secs(900);
 
 pub struct Health {
     lane: LaneId,
     model: Model,
-    scouted: CancellationToken,
-    /// Cancelled once there is a block, which wakes the calls that wait.
-    pub blocked: CancellationToken,
+    head_start_over: CancellationToken,
+    phase: watch::Sender<Phase>,
     seen: Mutex<Seen>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Phase {
+    Open,
+    /// A control call is under way, and the others wait for it.
+    Checking,
+    Blocked(Block),
 }
 
 #[derive(Default)]
 struct Seen {
-    scouts: usize,
-    scouting_since: Option<Instant>,
-    answered: bool,
-    refuses_sampling: bool,
+    calls_begun: usize,
+    head_start_began: Option<Instant>,
+    /// Requests are numbered as they are sent.
+    requests: u64,
+    /// The highest number of a request that was answered, or 0.
+    latest_answered: u64,
     failures_in_a_row: u32,
-    block: Option<Block>,
+    /// When the first 429 came since a call of the sweep was last answered.
+    throttled_since: Option<Instant>,
+    /// The calls that are on their way, and those that have failed and wait for evidence.
+    active: usize,
+    suspects: usize,
+    last_active: Option<Instant>,
+    refused_sampling: Option<RefusedSampling>,
+    /// The temperatures and top-ps that have been answered.
+    accepted_sampling: Vec<[Option<f64>; 2]>,
     waits: HashMap<CallKey, Wait>,
+}
+
+/// What has happened to one call so far.
+#[derive(Default)]
+pub struct Attempts {
+    /// How often it was sent again after a passing fault.
+    pub retries: u32,
+    pub throttles: u32,
+    pub is_control: bool,
 }
 
 /// What to do about an error.
 #[derive(Debug, PartialEq)]
 pub enum Next {
-    Retry { cause: &'static str, after: Duration },
-    Fail(String),
-    Park(Block),
+    Retry {
+        cause: &'static str,
+        after: Duration,
+    },
+    /// Have the call asked again without these settings.
+    LeaveOut(RefusedSampling),
+    /// The prompt is at fault.
+    Fail,
+    /// The model, the account or this worker is at fault.
+    Block,
+    /// The error will not pass, and other calls must show whose it is.
+    SeekEvidence,
+}
+
+/// What other calls have shown about a failed one.
+#[derive(Debug, PartialEq)]
+pub enum Evidence {
+    OthersPass,
+    Blocked(Block),
+    NeedsControl,
+    NoneYet,
 }
 
 impl Health {
     pub fn new(lane: LaneId, model: Model) -> Self {
+        // A model that is known to take only one of the two need not be asked.
+        let refused_sampling = model.rules.temperature_or_top_p.then_some(RefusedSampling::Both);
         Self {
             lane,
             model,
-            scouted: CancellationToken::new(),
-            blocked: CancellationToken::new(),
-            seen: Mutex::default(),
+            head_start_over: CancellationToken::new(),
+            phase: watch::Sender::new(Phase::Open),
+            seen: Mutex::new(Seen { refused_sampling, ..Seen::default() }),
         }
     }
 
-    pub fn is_scouted(&self) -> bool {
-        self.scouted.is_cancelled()
+    /// Gives how often a call is sent again after a passing fault.
+    pub fn most_retries(&self) -> u32 {
+        self.model.max_retries.unwrap_or(DEFAULT_RETRIES)
     }
 
-    pub async fn wait_for_scouts(&self) {
-        let since = {
+    /// Waits until a call may be sent, or gives the reason why none may.
+    pub async fn admit(&self) -> Result<(), Block> {
+        let wait_until = {
             let mut seen = lock(&self.seen);
-            seen.scouts += 1;
-            if seen.scouts <= SCOUTS {
-                return;
-            }
-            *seen.scouting_since.get_or_insert_with(Instant::now)
+            seen.calls_begun += 1;
+            let began = *seen.head_start_began.get_or_insert_with(Instant::now);
+            (seen.calls_begun > FIRST_CALLS && !self.head_start_over.is_cancelled())
+                .then(|| began + HEAD_START)
         };
-        let _ = tokio::time::timeout_at(since + SCOUTING, self.scouted.cancelled()).await;
-        self.scouted.cancel();
+        if let Some(time) = wait_until {
+            let _ = tokio::time::timeout_at(time, self.head_start_over.cancelled()).await;
+            self.head_start_over.cancel();
+        }
+        self.wait_for(|phase| *phase != Phase::Checking).await;
+        self.block().map_or(Ok(()), Err)
     }
 
-    pub fn answered(&self) {
-        let mut seen = lock(&self.seen);
-        (seen.answered, seen.failures_in_a_row) = (true, 0);
-        self.scouted.cancel();
+    /// Returns once calls that have not been sent yet must hold back.
+    pub async fn interrupted(&self) {
+        self.wait_for(|phase| *phase != Phase::Open).await;
+    }
+
+    /// Returns once the model is blocked.
+    pub async fn blocked(&self) {
+        self.wait_for(|phase| matches!(phase, Phase::Blocked(_))).await;
+    }
+
+    async fn wait_for(&self, holds: fn(&Phase) -> bool) {
+        // It fails only once the sender is gone, and `self` holds that.
+        let _ = self.phase.subscribe().wait_for(holds).await;
     }
 
     pub fn block(&self) -> Option<Block> {
-        lock(&self.seen).block.clone()
+        match &*self.phase.borrow() {
+            Phase::Blocked(block) => Some(block.clone()),
+            Phase::Open | Phase::Checking => None,
+        }
     }
 
-    pub fn refuses_sampling(&self) -> bool {
-        lock(&self.seen).refuses_sampling
-    }
-
-    /// `retries` counts this call's passing faults, and `sampled` says whether it carried a temperature or a top-p.
-    pub fn after(&self, error: &CallError, retries: &mut u32, sampled: bool) -> Next {
-        let Model { provider, settings, .. } = &self.model;
-        let most_retries = self.model.max_retries.unwrap_or(DEFAULT_RETRIES);
-        let mut seen = lock(&self.seen);
-        let block = |kind, reason: &str, remedy: String| {
-            Next::Park(Block { lane: self.lane, kind, reason: reason.into(), remedy })
+    /// Stops all calls because of this error, unless they are stopped already, and gives the block.
+    pub fn block_for(&self, error: &CallError) -> Block {
+        let kind = match error.kind {
+            ErrorKind::QuotaSpent | ErrorKind::KeyRejected => BlockKind::Account,
+            ErrorKind::Throttled | ErrorKind::MaybeThrottled | ErrorKind::Transient => BlockKind::Outage,
+            _ => BlockKind::Setup,
         };
-        let next = match error {
-            // The limiter does the waiting.
-            CallError::Throttled { .. } => Next::Retry { cause: "throttled", after: Duration::ZERO },
-            CallError::Transient { retry_after, .. } if *retries < most_retries => Next::Retry {
-                cause: "transient",
-                after: back_off(retries).max(retry_after.unwrap_or_default()),
-            },
-            CallError::Transient { reason, .. } if seen.failures_in_a_row >= OUTAGE_AFTER => {
-                block(BlockKind::Outage, reason, "wait until the provider is back".into())
+        let remedy = remedy(error, &self.model, lock(&self.seen).latest_answered > 0);
+        self.block_with(Block { lane: self.lane, kind, reason: error.reason.clone(), remedy })
+    }
+
+    /// Stops all calls, unless they are stopped already, and gives the block that holds.
+    pub fn block_with(&self, block: Block) -> Block {
+        let block = self.block().unwrap_or(block);
+        self.phase.send_replace(Phase::Blocked(block.clone()));
+        self.head_start_over.cancel();
+        block
+    }
+
+    /// Lifts the block, to see whether its cause has passed.
+    pub fn unblock(&self) {
+        let mut seen = lock(&self.seen);
+        (seen.failures_in_a_row, seen.throttled_since) = (0, None);
+        self.phase.send_replace(Phase::Open);
+    }
+
+    /// Holds the other calls back until the guard is dropped. Gives `None` if they are held back already.
+    pub fn begin_control(&self) -> Option<Checking<'_>> {
+        self.change_phase(&Phase::Open, Phase::Checking).then(|| Checking(self))
+    }
+
+    fn change_phase(&self, from: &Phase, to: Phase) -> bool {
+        self.phase.send_if_modified(|phase| phase == from && std::mem::replace(phase, to) == *from)
+    }
+
+    /// Counts a call as on its way until the guard is dropped.
+    pub fn active(&self) -> Active<'_> {
+        lock(&self.seen).active += 1;
+        Active(self)
+    }
+
+    /// Numbers a request that is about to be sent.
+    pub fn number_a_request(&self) -> u64 {
+        let mut seen = lock(&self.seen);
+        seen.requests += 1;
+        seen.requests
+    }
+
+    /// Notes that a request was answered.
+    pub fn answered(&self, request: u64, prompt: &Prompt, is_control: bool) {
+        let mut seen = lock(&self.seen);
+        (seen.latest_answered, seen.failures_in_a_row) = (seen.latest_answered.max(request), 0);
+        seen.throttled_since.take_if(|_| !is_control);
+        if !seen.accepted_sampling.contains(&sampling(prompt)) {
+            seen.accepted_sampling.push(sampling(prompt));
+        }
+        self.head_start_over.cancel();
+    }
+
+    /// Gives what must be left out of this prompt, if the model has refused some of its sampling settings.
+    pub fn refused_in(&self, prompt: &Prompt) -> Option<RefusedSampling> {
+        let refused = lock(&self.seen).refused_sampling;
+        refused.filter(|&refused| prompt.without(refused, &self.model.settings, 0).is_some())
+    }
+
+    /// Decides what follows an error, as far as the error itself can.
+    pub fn after(&self, error: &CallError, prompt: &Prompt, attempts: &mut Attempts) -> Next {
+        let most_retries = if attempts.is_control { CONTROL_RETRIES } else { self.most_retries() };
+        let mut seen = lock(&self.seen);
+        let has_answered = seen.latest_answered > 0;
+        match error.kind {
+            ErrorKind::Throttled | ErrorKind::MaybeThrottled => {
+                let asked_wait = error.retry_after.unwrap_or_default();
+                let is_believed =
+                    asked_wait >= LONG_WAIT || (attempts.is_control && error.kind == ErrorKind::Throttled);
+                let patience = if is_believed { LONGEST_THROTTLING } else { WHOLE_WINDOW };
+                let lasted = seen.throttled_since.get_or_insert_with(Instant::now).elapsed();
+                attempts.throttles += 1;
+                if asked_wait > LONGEST_WAIT {
+                    Next::Block
+                } else if lasted >= patience && (attempts.is_control || attempts.throttles >= LEAST_THROTTLES)
+                {
+                    Next::SeekEvidence
+                } else {
+                    // The limiter does the waiting.
+                    Next::Retry { cause: "throttled", after: Duration::ZERO }
+                }
             }
-            CallError::Transient { reason, .. } => {
-                seen.failures_in_a_row += 1;
-                Next::Fail(format!("{reason} (sent {} times)", *retries + 1))
+            ErrorKind::Transient if attempts.retries < most_retries => {
+                let asked_wait = error.retry_after.unwrap_or_default().min(LONGEST_WAIT);
+                Next::Retry { cause: "transient", after: back_off(&mut attempts.retries).max(asked_wait) }
             }
             // An address that never answered is more likely wrong than down.
-            CallError::Unreachable { .. }
-                if *retries < if seen.answered { most_retries } else { most_retries.min(2) } =>
+            ErrorKind::Unreachable
+                if attempts.retries < if has_answered { most_retries } else { most_retries.min(2) } =>
             {
-                Next::Retry { cause: "unreachable", after: back_off(retries) }
+                Next::Retry { cause: "unreachable", after: back_off(&mut attempts.retries) }
             }
-            CallError::Unreachable { reason } => block(
-                BlockKind::Setup,
-                reason,
-                format!("start the server, or correct `base_url` of [providers.{provider}]"),
-            ),
-            CallError::QuotaSpent { reason } => {
-                block(BlockKind::Account, reason, format!("add credit or raise the quota at `{provider}`"))
-            }
-            CallError::KeyRejected { reason } => block(BlockKind::Account, reason, key_remedy(provider)),
-            CallError::SamplingRefused { reason }
-                if settings.temperature.is_some() || settings.top_p.is_some() =>
-            {
-                block(
-                    BlockKind::Setup,
-                    reason,
-                    "remove `temperature` and `top_p` from this model's entry".into(),
-                )
-            }
-            CallError::SamplingRefused { .. } if sampled => {
-                if !std::mem::replace(&mut seen.refuses_sampling, true) {
-                    tracing::warn!(
-                        "{} refuses a temperature, so the methods' own is left out",
-                        self.model.id()
-                    );
+            ErrorKind::Unreachable => Next::Block,
+            // An error may name a temperature only because it quotes the prompt.
+            ErrorKind::SamplingRefused if !seen.accepted_sampling.contains(&sampling(prompt)) => {
+                let has_both = sampling(prompt).iter().all(Option::is_some);
+                let refused = if has_both { RefusedSampling::Both } else { RefusedSampling::Any };
+                if prompt.without(refused, &self.model.settings, 0).is_none() {
+                    return Next::SeekEvidence;
                 }
-                Next::Retry { cause: "sampling", after: Duration::ZERO }
+                if seen.refused_sampling < Some(refused) {
+                    seen.refused_sampling = Some(refused);
+                    let what = if has_both {
+                        "a temperature together with a top-p, so one"
+                    } else {
+                        "a temperature, so the methods' own"
+                    };
+                    tracing::warn!("{} refuses {what} is left out", self.model.id());
+                }
+                self.head_start_over.cancel();
+                Next::LeaveOut(refused)
             }
-            CallError::Misconfigured { reason } if reason.starts_with("HTTP 404") => block(
-                BlockKind::Setup,
-                reason,
-                format!(
-                    "correct this model's name, or see that `base_url` of `{provider}` ends in its version, such as /v1"
-                ),
-            ),
-            CallError::SamplingRefused { reason } | CallError::Misconfigured { reason } => block(
-                BlockKind::Setup,
-                reason,
-                "correct this model's name or settings in the sweep file".into(),
-            ),
-            CallError::Rejected { reason } => Next::Fail(reason.clone()),
-        };
-        if let Next::Park(block) = &next {
-            seen.block.get_or_insert_with(|| block.clone());
-            self.blocked.cancel();
+            ErrorKind::Rejected if has_answered => Next::Fail,
+            _ => Next::SeekEvidence,
         }
-        if !matches!(error, CallError::Unreachable { .. }) {
-            self.scouted.cancel();
-        }
-        next
     }
 
-    /// Shows in `status` until the guard is dropped.
+    /// Begins to gather evidence about a request that failed.
+    pub fn suspect(&self, request: u64, error: &CallError) -> Suspect<'_> {
+        let mut seen = lock(&self.seen);
+        (seen.suspects, seen.failures_in_a_row) = (seen.suspects + 1, seen.failures_in_a_row + 1);
+        Suspect {
+            health: self,
+            request,
+            sent_before_it_failed: seen.requests,
+            kind: error.kind,
+            blames_the_account: error.blames_the_account(),
+        }
+    }
+
+    /// Shows a wait in `status` until the guard is dropped.
     pub fn note_wait(
         &self,
         key: CallKey,
@@ -191,6 +324,65 @@ impl Health {
     }
 }
 
+/// A call that has failed, and waits to learn whether that is its own fault.
+pub struct Suspect<'a> {
+    health: &'a Health,
+    request: u64,
+    sent_before_it_failed: u64,
+    kind: ErrorKind,
+    blames_the_account: bool,
+}
+
+impl Suspect<'_> {
+    /// Weighs what other calls have shown so far.
+    pub fn evidence(&self) -> Evidence {
+        if let Some(block) = self.health.block() {
+            return Evidence::Blocked(block);
+        }
+        let seen = lock(&self.health.seen);
+        let has_answered = seen.latest_answered > 0;
+        // A reply to a call that was already on its way proves little: an account may have closed in between.
+        let answered_since = if self.kind == ErrorKind::Rejected { 0 } else { self.sent_before_it_failed };
+        let is_idle = seen.active == 0 && seen.last_active.is_none_or(|at| at.elapsed() >= IDLE);
+        let is_one_of_many = seen.failures_in_a_row >= if has_answered { FAILURES_IN_A_ROW } else { 2 };
+        let was_overtaken = seen.suspects == 1 && seen.latest_answered > self.request;
+        if seen.latest_answered > answered_since {
+            Evidence::OthersPass
+        } else if self.blames_the_account || is_one_of_many {
+            Evidence::NeedsControl
+        } else if !is_idle {
+            Evidence::NoneYet
+        } else if was_overtaken || self.kind == ErrorKind::Rejected {
+            Evidence::OthersPass
+        } else {
+            Evidence::NeedsControl
+        }
+    }
+}
+
+impl Drop for Suspect<'_> {
+    fn drop(&mut self) {
+        lock(&self.health.seen).suspects -= 1;
+    }
+}
+
+pub struct Checking<'a>(&'a Health);
+
+impl Drop for Checking<'_> {
+    fn drop(&mut self) {
+        self.0.change_phase(&Phase::Checking, Phase::Open);
+    }
+}
+
+pub struct Active<'a>(&'a Health);
+
+impl Drop for Active<'_> {
+    fn drop(&mut self) {
+        let mut seen = lock(&self.0.seen);
+        (seen.active, seen.last_active) = (seen.active - 1, Some(Instant::now()));
+    }
+}
+
 pub struct WaitNote<'a> {
     health: &'a Health,
     key: CallKey,
@@ -202,16 +394,16 @@ impl Drop for WaitNote<'_> {
     }
 }
 
-fn key_remedy(provider: &str) -> String {
-    let variable = match Provider::resolve(provider, None).ok().and_then(|preset| preset.api_key_env) {
-        Some(usual) => format!("{usual}, or in its `api_key_env` if it has one"),
-        None => "the variable that its `api_key_env` names".into(),
-    };
-    format!("set a valid key for `{provider}` in {variable} (in a cluster, on the workers)")
+fn sampling(prompt: &Prompt) -> [Option<f64>; 2] {
+    [prompt.temperature, prompt.top_p]
 }
 
-fn back_off(retries: &mut u32) -> Duration {
+/// Counts a retry, and gives the pause before it.
+pub fn back_off(retries: &mut u32) -> Duration {
     let pause = (0.5 * 2f64.powi((*retries).min(7) as i32)).min(60.0);
     *retries += 1;
     Duration::from_secs_f64(pause * rand::random_range(1.0..1.25))
 }
+
+#[cfg(test)]
+mod tests;

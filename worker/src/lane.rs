@@ -10,7 +10,7 @@ use evalmill_base::ids::InstanceId;
 use evalmill_base::job::{CallJob, Halt, InstanceJob, InstanceReport, Parking, Work, decode, encode};
 use evalmill_base::locks::lock;
 use evalmill_base::money::Service;
-use evalmill_shared::member::LaneLoad;
+use evalmill_shared::member::{LaneLoad, Wait};
 use evalmill_shared::queue::{Delivery, MOST_MESSAGE_BYTES, Queue, QueueSpec, Receipt};
 use evalmill_shared::service::retry_until_available;
 use futures::StreamExt;
@@ -18,11 +18,13 @@ use serde::de::DeserializeOwned;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::batcher::Batcher;
-use crate::executor::{Executor, run_program};
+use crate::batches::Batcher;
+use crate::executor::Executor;
 use crate::instance::Instances;
-use crate::lease_client::{Counted, LeaseClient};
+use crate::lease_client::{Counted, JobOutcome, LeaseClient};
+use crate::programs::run_program;
 use crate::sandbox::Sandbox;
+use crate::withdrawal::Withdrawal;
 
 pub enum Maker {
     Model(Arc<Executor>, Arc<Batcher>),
@@ -41,25 +43,54 @@ pub struct LaneServer {
     /// An instance that outlasts the broker's patience is delivered again while it still runs here.
     pub running: Mutex<HashMap<InstanceId, Vec<Box<dyn Receipt>>>>,
     pub calls: AtomicUsize,
+    pub withdrawal: Withdrawal,
 }
 
 impl LaneServer {
-    /// Instances wait on calls, so the two have separate slots.
+    /// Begins to consume the lane's queues. Instances wait on calls, so the two have separate slots.
     pub fn start(self: &Arc<Self>) {
         let LeaseClient { descriptor, lane, .. } = &*self.lease_client;
-        self.tasks.spawn(self.clone().consume(descriptor.calls(*lane), Self::take_call));
+        self.tasks.spawn(self.clone().serve_calls(descriptor.calls(*lane)));
         if !matches!(self.maker, Maker::Programs(_)) {
             self.tasks.spawn(self.clone().consume(descriptor.instances(*lane), Self::take_instance));
         }
     }
 
-    pub fn load(&self) -> LaneLoad {
-        let (waits, stuck) = match &self.maker {
-            Maker::Model(executor, batcher) => {
-                ([executor.waits(), batcher.waits()].concat(), batcher.stuck())
+    fn executor(&self) -> Option<&Executor> {
+        if let Maker::Model(executor, _) = &self.maker { Some(executor) } else { None }
+    }
+
+    /// Consumes the queue of calls, except while this worker has withdrawn from the model.
+    async fn serve_calls(self: Arc<Self>, queue: QueueSpec) {
+        let since = tokio::time::Instant::now();
+        while let Some(executor) = self.executor().filter(|_| !self.withdrawal.is_last()) {
+            tokio::select! {
+                () = self.clone().consume(queue.clone(), Self::take_call) => return,
+                () = executor.health.blocked() => {}
             }
+            if self.ended.run_until_cancelled(self.withdrawal.wait_out(executor, since)).await.is_none() {
+                return;
+            }
+        }
+        self.consume(queue, Self::take_call).await;
+    }
+
+    /// Describes this lane for the worker's heartbeat.
+    pub fn load(&self) -> LaneLoad {
+        let withdrawn = self.executor().and_then(|executor| executor.health.block());
+        let (mut waits, stuck) = match &self.maker {
+            Maker::Model(executor, batcher) => (
+                [executor.waits(), batcher.waits()].concat(),
+                batcher.stalled().filter(|_| self.withdrawal.is_last()),
+            ),
             Maker::Programs(_) => (Vec::new(), None),
         };
+        if let Some(block) = withdrawn.as_ref().filter(|_| !self.withdrawal.is_last()) {
+            waits.push(Wait::plain(
+                format!("worker {} has withdrawn: {}", self.lease_client.me, block.reason),
+                0,
+            ));
+        }
         LaneLoad {
             run: self.lease_client.descriptor.run,
             lane: self.lease_client.lane,
@@ -68,6 +99,7 @@ impl LaneServer {
             calls: self.calls.load(Ordering::Relaxed),
             waits,
             stuck,
+            withdrawn,
         }
     }
 
@@ -108,7 +140,7 @@ impl LaneServer {
             let made = match (&lane.maker, job.work.clone()) {
                 (Maker::Model(executor, batcher), Work::Model(prompt)) => match executor.model.service {
                     Service::Live => executor.call(&job, prompt).await,
-                    Service::Batch => Err(batcher.enlist(&job, prompt).await),
+                    Service::Batch => batcher.add(&job, prompt).await,
                 },
                 (Maker::Programs(sandbox), Work::Program(source)) => {
                     run_program(&lane.lease_client, sandbox, &job, source).await
@@ -117,12 +149,19 @@ impl LaneServer {
             };
             match made {
                 // Only this worker is leaving: the job goes back to the queue, for another.
-                Err(Err(Halt::Parked(Parking::Closed))) if lane.ended.is_cancelled() => return,
-                Err(word) => lane.lease_client.tell(&job, word).await,
-                Ok(()) => {}
+                JobOutcome::Halted(Halt::Parked(Parking::Closed)) if lane.ended.is_cancelled() => return,
+                JobOutcome::Halted(Halt::Parked(Parking::Blocked(_))) if lane.may_leave_calls_to_others() => {
+                    return;
+                }
+                outcome => lane.lease_client.announce(&job, outcome).await,
             }
             receipt.acknowledge().await;
         });
+    }
+
+    fn may_leave_calls_to_others(&self) -> bool {
+        !self.withdrawal.is_last()
+            && self.executor().is_some_and(|executor| executor.health.block().is_some())
     }
 
     fn take_instance(self: &Arc<Self>, job: InstanceJob, receipt: Box<dyn Receipt>) {
@@ -146,7 +185,7 @@ impl LaneServer {
     }
 }
 
-/// A report as a message that the broker takes. The candidates in its notes are also in its calls, so they go first.
+/// Encodes a report as a message that the broker takes. The candidates in its notes are also in its calls, so they go first.
 fn fitted(mut report: InstanceReport) -> Vec<u8> {
     let mut message = encode(&report);
     if message.len() > MOST_MESSAGE_BYTES {

@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use evalmill_base::call::{Completion, Prompt};
-use evalmill_base::ids::{Epoch, InstanceId, LeaseId, MemberId};
+use evalmill_base::ids::{CallKey, Epoch, InstanceId, LeaseId, MemberId};
 use evalmill_base::job::{Announcement, Answer, CallJob, Content, Halt, LaneId, Origin, Parking, Record};
 use evalmill_base::ledger::{Account, Bill, Lease};
-use evalmill_base::money::{Usage, Usd};
+use evalmill_base::money::Usd;
 use evalmill_base::provider::Model;
 use evalmill_shared::member::RunDescriptor;
 use evalmill_shared::service::retry_until_available;
@@ -17,8 +17,6 @@ use evalmill_shared::wakeups::{Topic, Watch};
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
-
-use crate::provider::{Billing, CallError};
 
 /// How long a bill is held for a ledger that is missing. A live `run` makes it anew within a second.
 const LEDGER_PATIENCE: Duration = Duration::from_secs(60);
@@ -29,9 +27,23 @@ const LEDGER_PAUSE: Duration = Duration::from_millis(250);
 /// Otherwise a slow model would tie up the room that a fast one needs.
 const MOST_RESERVED_AHEAD: usize = 4;
 
-/// What a job's asker is told where the job makes no new record.
-pub type Word = Result<Answer, Halt>;
+/// What came of a job.
+#[derive(Debug)]
+pub enum JobOutcome {
+    /// A new record was stored, and its asker was told.
+    Stored,
+    /// No record was made, and the asker is to be given this.
+    Answered(Answer),
+    Halted(Halt),
+}
 
+impl From<Parking> for JobOutcome {
+    fn from(parking: Parking) -> Self {
+        Self::Halted(Halt::Parked(parking))
+    }
+}
+
+/// Takes and settles the leases of one lane.
 pub struct LeaseClient {
     pub me: MemberId,
     pub descriptor: Arc<RunDescriptor>,
@@ -67,16 +79,21 @@ impl LeaseClient {
         }
     }
 
-    pub fn lease(&self, job: &CallJob, model: Option<&Model>, reservation: Usd) -> Lease {
-        let account = Account {
+    /// Gives the account that a job is booked under. A program has no model.
+    pub fn account(job: &CallJob, model: Option<&Model>) -> Account {
+        Account {
             cell: job.cell,
             model: model.map(Model::id).unwrap_or_default(),
             purpose: job.purpose,
             priced: model.is_none_or(|model| model.price.is_some()),
-        };
+        }
+    }
+
+    /// Describes a new lease, which is not claimed yet.
+    pub fn lease(&self, key: CallKey, account: Account, reservation: Usd) -> Lease {
         Lease {
             id: LeaseId::next(self.me),
-            key: job.key,
+            key,
             sweep: self.descriptor.sweep,
             holder: self.me,
             reservation,
@@ -84,7 +101,7 @@ impl LeaseClient {
         }
     }
 
-    /// For a call that may have to wait for its turn: to be held from before its claim until that turn.
+    /// Waits for one of the few places in which a call may hold a reservation while it waits for its rate limit.
     pub async fn place_ahead(&self) -> Option<SemaphorePermit<'_>> {
         if !self.descriptor.has_budget {
             return None;
@@ -93,13 +110,14 @@ impl LeaseClient {
         self.ahead.acquire().await.ok()
     }
 
+    /// Counts the calls that wait for such a place.
     pub fn calls_behind(&self) -> usize {
         self.behind.load(Ordering::Relaxed)
     }
 
-    /// Waits for another holder to finish, or for the budget to have room.
-    pub async fn claim(&self, lease: &Lease, sent: bool) -> Result<Epoch, Word> {
-        let parked = |parking| Err(Err(Halt::Parked(parking)));
+    /// Claims a lease, waiting for another holder to finish or for the budget to have room.
+    pub async fn claim(&self, lease: &Lease, sent: bool) -> Result<Epoch, JobOutcome> {
+        let parked = |parking: Parking| Err(parking.into());
         let (mut pause, mut place, mut watched) = (Duration::from_millis(20), None, None::<(Topic, Watch)>);
         loop {
             if self.closing.is_cancelled() {
@@ -107,7 +125,7 @@ impl LeaseClient {
             }
             let topic = match retry_until_available(|| self.store.claim(lease, sent)).await {
                 Claim::Granted(epoch) => return Ok(epoch),
-                Claim::Stored => return Err(Ok(Answer::InStore)),
+                Claim::Stored => return Err(JobOutcome::Answered(Answer::InStore)),
                 Claim::InBatch => return parked(Parking::Batch(self.lane)),
                 Claim::NoRoom => return parked(Parking::Budget(lease.reservation)),
                 Claim::Closed => return parked(Parking::Closed),
@@ -143,7 +161,7 @@ impl LeaseClient {
         self.in_line.load(Ordering::Relaxed)
     }
 
-    /// Keeps the reply and the bill until the store has them.
+    /// Ends a lease with its bill and its reply, and keeps them until the store has them.
     pub async fn settle(
         &self,
         lease: &Lease,
@@ -152,6 +170,12 @@ impl LeaseClient {
         record: Option<&Record>,
         waiter: Option<MemberId>,
     ) {
+        // A model with no price may still state what each call cost.
+        let is_stated =
+            !lease.account.priced && matches!(bill, Bill::Paid { amount, .. } if amount > Usd::ZERO);
+        let stated = is_stated
+            .then(|| Lease { account: Account { priced: true, ..lease.account.clone() }, ..lease.clone() });
+        let lease = stated.as_ref().unwrap_or(lease);
         let settlement = Settlement {
             lease,
             epoch,
@@ -173,11 +197,18 @@ impl LeaseClient {
         tracing::warn!("a reply for sweep `{}` came after its books were closed", self.descriptor.name);
     }
 
+    /// Ends a lease whose call was not sent.
     pub async fn release(&self, lease: &Lease, epoch: Epoch) {
         self.settle(lease, epoch, Bill::Nothing, None, None).await;
     }
 
-    pub async fn tell(&self, job: &CallJob, outcome: Word) {
+    /// Tells a job's asker what came of it, unless storing its record has done that.
+    pub async fn announce(&self, job: &CallJob, outcome: JobOutcome) {
+        let outcome = match outcome {
+            JobOutcome::Stored => return,
+            JobOutcome::Answered(answer) => Ok(answer),
+            JobOutcome::Halted(halt) => Err(halt),
+        };
         let announcement = Announcement { run: self.descriptor.run, key: job.key, outcome };
         retry_until_available(|| self.store.announce(job.reply_to, &announcement)).await;
     }
@@ -187,41 +218,25 @@ impl LeaseClient {
         Origin { sweep: Some(self.descriptor.sweep), stored_at: None }
     }
 
-    pub fn receipt(
+    /// Makes the record under which a reply is stored.
+    pub fn record(
         &self,
         model: &Model,
         prompt: Prompt,
         reply: Completion,
+        bill: Bill,
         asked_by: InstanceId,
-    ) -> (Bill, Record) {
-        let billed = reply.usage.filter(|_| !reply.unbilled).map_or(Usd::ZERO, |usage| price(model, &usage));
-        let bill = reply.usage.map_or(Bill::Unmetered, |usage| Bill::Paid { amount: billed, usage });
-        (
-            bill,
-            Record {
-                content: Content::Model { prompt, reply },
-                asked_by,
-                billed,
-                service: model.service,
-                worker: self.me,
-                origin: self.origin(),
-            },
-        )
-    }
-}
-
-pub fn bill_of_error(model: &Model, error: &CallError) -> Bill {
-    match error {
-        CallError::Transient { billing: Billing::Maybe, .. } => Bill::Unconfirmed,
-        CallError::Transient { billing: Billing::Seen(usage), .. } => {
-            Bill::Paid { amount: price(model, usage), usage: *usage }
+    ) -> Record {
+        let billed = if let Bill::Paid { amount, .. } = bill { amount } else { Usd::ZERO };
+        Record {
+            content: Content::Model { prompt, reply },
+            asked_by,
+            billed,
+            service: model.service,
+            worker: self.me,
+            origin: self.origin(),
         }
-        _ => Bill::Nothing,
     }
-}
-
-fn price(model: &Model, usage: &Usage) -> Usd {
-    model.price.as_ref().map_or(Usd::ZERO, |price| price.billed(usage, model.service))
 }
 
 /// Adds one to a count for as long as it lives.

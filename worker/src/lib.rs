@@ -1,6 +1,7 @@
 //! Runs instances and makes the calls that they ask for.
 
-mod batcher;
+pub mod batches;
+mod billing;
 mod caller;
 mod executor;
 mod health;
@@ -9,11 +10,18 @@ mod lane;
 mod lease_client;
 pub mod limiter;
 mod metrics;
+mod programs;
 pub mod provider;
+mod remedy;
+mod sampling;
 pub mod sandbox;
+mod trial;
 mod waves;
+mod withdrawal;
 mod worker;
 
 pub use caller::Caller;
+pub use executor::CONTROL_QUESTION;
+pub use trial::{Trial, trial_call};
 pub use waves::Asker;
 pub use worker::{DEFAULT_SLOTS, Endpoint, Providers, Services, Worker};

@@ -9,6 +9,7 @@ use evalmill_shared::member::{Lane, RunDescriptor};
 use evalmill_strategies::{Ask, Execution, Given, Notes, Progress, Role, Scope, Step};
 
 use crate::Caller;
+use crate::sampling::ask_as_accepted;
 
 /// Makes the calls of one instance.
 pub struct Asker<'a> {
@@ -65,6 +66,8 @@ impl Asker<'_> {
         notes: &mut Notes,
     ) -> Result<Vec<Given>, Halt> {
         let (mut named, mut jobs, mut if_failed) = (Vec::new(), Vec::new(), Vec::new());
+        let repeat = |(_, ask): &(Step, Ask)| if let Ask::Model(request) = ask { request.repeat } else { 0 };
+        let repeats: Vec<_> = asks.iter().map(repeat).collect();
         for (step, ask) in asks {
             let (role, scope) = match &ask {
                 Ask::Model(request) => (request.role, request.scope),
@@ -76,7 +79,8 @@ impl Asker<'_> {
             named.push(CallRef { step, key: job.key, wave, role, scope, lane });
             jobs.push((lane, job));
         }
-        let outcomes = self.caller.ask(self.descriptor, jobs).await;
+        let outcomes = ask_as_accepted(self.caller, self.descriptor, &mut jobs, &repeats).await;
+        named.iter_mut().zip(jobs).for_each(|(call, (_, job))| call.key = job.key);
         calls.extend(
             named.into_iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok()).map(|(call, _)| call),
         );

@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::Caller;
-use crate::batcher::{Attended, Batcher};
+use crate::batches::{Batcher, WatchedTags};
 use crate::executor::Executor;
 use crate::health::Health;
 use crate::instance::Instances;
@@ -68,7 +68,7 @@ pub struct Worker {
     slots: Option<u16>,
     limiter: Limiter,
     metrics: Metrics,
-    attended: Attended,
+    watched_batches: WatchedTags,
     sandbox: OnceCell<Option<Arc<Sandbox>>>,
     runs: Mutex<HashMap<MemberId, Serving>>,
     leaving: CancellationToken,
@@ -96,7 +96,7 @@ impl Worker {
             caller: Caller::start(id, services.clone(), left.clone()).await,
             limiter: Limiter::new(services.limits.clone()),
             metrics: Metrics::new(),
-            attended: Attended::default(),
+            watched_batches: WatchedTags::default(),
             sandbox: OnceCell::new(),
             runs: Mutex::default(),
             leaving: CancellationToken::new(),
@@ -175,6 +175,7 @@ impl Worker {
                 tasks: self.tasks.clone(),
                 running: Mutex::default(),
                 calls: 0.into(),
+                withdrawal: Default::default(),
                 lease_client,
                 maker,
                 slots,
@@ -217,11 +218,12 @@ impl Worker {
             gate: self.limiter.gate(model, endpoint.limits),
             health: Health::new(id, Model::clone(model)),
             metrics: self.metrics.of(&model.id()),
+            surcharge: 0.into(),
             endpoint,
         });
         // A live lane watches batches too: the sweep may have left some before its file was edited.
-        let batcher = Arc::new(Batcher::new(executor.clone(), self.attended.clone()));
-        self.tasks.spawn(batcher.clone().run());
+        let batcher = Arc::new(Batcher::new(executor.clone()));
+        self.tasks.spawn(batcher.clone().run(self.watched_batches.clone()));
         let slots = match model.service {
             Service::Live => slots,
             Service::Batch => self.slots.unwrap_or(DEFAULT_SLOTS),

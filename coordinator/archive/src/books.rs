@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use evalmill_base::ids::{Epoch, SweepId};
+use evalmill_base::ids::{Epoch, LeaseId, SweepId};
 use evalmill_base::ledger::{Account, Charge, Statement};
 use evalmill_base::money::{Usage, Usd};
 use rusqlite::{OptionalExtension, Row, params};
@@ -65,6 +65,32 @@ impl Archive {
         ])?;
         self.touch(sweep)?;
         Ok(drained)
+    }
+
+    /// Books a store's statement as [`Self::book`] does, but not its batch rows that are booked already.
+    pub fn book_rows_once(&self, sweep: SweepId, statement: &Statement) -> Result<u64> {
+        let mut statement = statement.clone();
+        for charge in &mut statement.charges {
+            // A repeat keeps its place, by which the archive knows how far it has read.
+            if let Some(row) = charge.batch_row
+                && !self.close_batch_row(sweep, row)?
+            {
+                *charge = Charge::nothing(charge.account.clone());
+            }
+        }
+        self.book(sweep, &statement)
+    }
+
+    /// Marks a row as booked, and says whether it was open until now.
+    pub fn close_batch_row(&self, sweep: SweepId, row: LeaseId) -> Result<bool> {
+        let mut insert = self.connection.prepare_cached("INSERT OR IGNORE INTO batch_rows VALUES (?, ?)")?;
+        Ok(insert.execute(params![sweep, row])? == 1)
+    }
+
+    pub fn is_batch_row_booked(&self, sweep: SweepId, row: LeaseId) -> Result<bool> {
+        let mut query =
+            self.connection.prepare_cached("SELECT 1 FROM batch_rows WHERE sweep = ? AND lease = ?")?;
+        Ok(query.exists(params![sweep, row])?)
     }
 
     fn add_spend(&self, sweep: SweepId, charge: &Charge) -> Result<()> {

@@ -8,3 +8,14 @@ ALTER TABLE sweeps ADD COLUMN remedy TEXT;
 
 -- JSON: Origin
 ALTER TABLE sweeps ADD COLUMN origin TEXT;
+
+-- The leases of the batch rows that are booked. A batch can move between stores, and end in more than one.
+CREATE TABLE batch_rows (
+    sweep BLOB NOT NULL,
+    lease BLOB NOT NULL,
+    PRIMARY KEY (sweep, lease)
+) STRICT, WITHOUT ROWID;
+
+CREATE TRIGGER delete_batch_rows AFTER DELETE ON sweeps BEGIN
+    DELETE FROM batch_rows WHERE sweep = OLD.id;
+END;

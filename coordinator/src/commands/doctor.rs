@@ -1,3 +1,5 @@
+mod calls;
+
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
@@ -25,6 +27,9 @@ const START_A_WORKER: &str = "start one with `evalmill worker --providers FILE`,
 pub struct Args {
     /// Also check everything that this sweep file needs
     sweep: Option<PathBuf>,
+    /// Make one small real call for each of the sweep's models and groups of settings, with this machine's keys
+    #[arg(long, requires = "sweep")]
+    call: bool,
 }
 
 enum Finding {
@@ -60,7 +65,10 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
                 findings.push((
                     "provider",
                     added.map_or_else(Fault, |()| {
-                        Fine(format!("`{name}` has what it needs (no call was made)"))
+                        Fine(format!(
+                            "`{name}` has what it needs{}",
+                            if args.call { "" } else { " (no call was made)" }
+                        ))
                     }),
                 ));
             }
@@ -80,6 +88,9 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
                 }
             }
         }
+    }
+    if let Some(plan) = plan.as_ref().filter(|_| args.call) {
+        findings.extend(calls::findings(plan).await.into_iter().map(|finding| ("call", finding)));
     }
     findings.push(("keys", keys()));
     let lacking = if needs_programs { Fault } else { Note };
@@ -139,7 +150,7 @@ fn state(settings: &Settings) -> Finding {
 fn keys() -> Finding {
     let has_key = |name: &&str| {
         Provider::resolve(name, None)
-            .is_ok_and(|provider| !provider.is_local() && Client::new(provider).is_ok())
+            .is_ok_and(|provider| Client::new(provider).is_ok_and(|client| client.has_a_key()))
     };
     match presets::names().filter(has_key).collect::<Vec<_>>() {
         names if names.is_empty() => Note(Problem::new(

@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 
 use crate::edits::{Edits, Standing};
 use anyhow::Result;
-pub use books::pending_batches;
+pub use books::{ArchivedBatches, pending_batches};
 use books::{Balance, Bookkeeper};
 pub use dispatch::BATCH_LOOKAHEAD;
 use evalmill_base::call::Draw;

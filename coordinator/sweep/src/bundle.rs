@@ -64,7 +64,7 @@ fn kind(table: Table, key: &str) -> Kind {
         (Table::Top, "benchmarks") => Kind::Tables(Table::Benchmark),
         (Table::Top, "simulator") => Kind::Tables(Table::Simulator),
         (Table::Top, "providers") => Kind::Providers,
-        (Table::Top, "price_file") | (Table::Model, "price" | "same_as") => Kind::Price,
+        (Table::Top, "price_file") | (Table::Model, "price" | "same_as" | "rules") => Kind::Price,
         (Table::Top, _) => plain_if_in(PLAIN_AT_THE_TOP),
         (Table::Model, "extra_body") => Kind::RequestBody,
         (Table::Model, _) => plain_if_in(PLAIN_IN_A_MODEL),

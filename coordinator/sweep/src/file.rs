@@ -8,8 +8,9 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use evalmill_base::problem::Problem;
-use evalmill_base::provider::ProviderTable;
+use evalmill_base::provider::{ProviderTable, WireFormat};
 use evalmill_benchmarks::BenchmarkEntry;
+use evalmill_catalog::prices::OwnPrice;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{DeserializeOwned, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -67,10 +68,14 @@ pub struct ModelEntry {
     pub label: Option<String>,
     /// The well-known model behind a name of the user's choosing, for its price and its quirks.
     pub same_as: Option<String>,
+    pub kind: Option<WireFormat>,
+    /// Fields of its rules that replace the built-in ones.
+    #[serde(default)]
+    pub rules: BTreeMap<String, Value>,
     pub system: Option<String>,
     pub revision: Option<String>,
     pub max_tokens: Option<u32>,
-    pub price: Option<PriceEntry>,
+    pub price: Option<OwnPrice>,
     pub temperature: Option<f64>,
     pub top_p: Option<f64>,
     pub reasoning_effort: Option<String>,
@@ -82,16 +87,6 @@ pub struct ModelEntry {
     pub requests_per_minute: Option<u32>,
     pub tokens_per_minute: Option<u64>,
     pub max_in_flight: Option<u32>,
-}
-
-/// In dollars per million tokens.
-#[derive(Clone, Copy, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table such as { input = 2.0, output = 10.0 }")]
-pub struct PriceEntry {
-    pub input: f64,
-    pub cached_input: Option<f64>,
-    pub cache_write: Option<f64>,
-    pub output: f64,
 }
 
 /// Its keys depend on the strategy, which checks them.

@@ -4,16 +4,18 @@ use std::collections::BTreeMap;
 
 use evalmill_base::ids::Fingerprint;
 use evalmill_base::job::LaneId;
-use evalmill_base::money::{Price, Rate, Rates, Service};
+use evalmill_base::money::{Price, PriceChange, Service};
 use evalmill_base::problem::Problem;
 use evalmill_base::provider::{Limits, Model, ModelSettings, ProviderTable, Sampling, WireFormat};
-use evalmill_catalog::presets::Provider;
-use evalmill_catalog::prices::PriceList;
+use evalmill_base::rules::ModelRules;
+use evalmill_catalog::presets::{KnownAs, ModelTraits, NEWEST, Provider};
+use evalmill_catalog::prices::{OwnPrice, PriceList};
 use evalmill_shared::member::Lane;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::explain::slips;
-use super::file::{FromName, ModelEntry, PriceEntry};
+use super::file::{FromName, ModelEntry};
 use super::server::ServerFile;
 use evalmill_base::suggest::suggest;
 
@@ -38,13 +40,21 @@ impl Simulation {
         address: std::net::SocketAddr,
         table: Option<&ProviderTable>,
     ) -> Result<Provider, Problem> {
-        let version = if self.kind == WireFormat::Gemini { "v1beta" } else { "v1" };
+        let version = match self.kind {
+            WireFormat::Gemini => "v1beta",
+            WireFormat::Bedrock => "",
+            _ => "v1",
+        };
         let table = ProviderTable {
             kind: Some(self.kind),
             base_url: Some(format!("http://{address}/{version}")),
             ..table.cloned().unwrap_or_default()
         };
         let mut provider = Provider::resolve(SIMULATED, Some(&table))?;
+        // A rehearsal in Bedrock's format must not look for the user's AWS credentials.
+        if provider.cloud().is_some() {
+            (provider.preset, provider.api_key_env) = (None, table.api_key_env);
+        }
         provider.fingerprint = Fingerprint::of(&(SIMULATED, self.kind, self.settings.identity()));
         Ok(provider)
     }
@@ -58,6 +68,8 @@ pub struct Models<'a> {
     /// Every entry of the file, for the settings of a model that is named by its id alone.
     pub described: Vec<&'a ModelEntry>,
     pub budgeted: bool,
+    /// The version of the built-in defaults that the sweep began with, which is that of its prompts.
+    pub defaults_version: u32,
     /// Where the sweep is submitted to a server, whose prices hold.
     pub server: Option<&'a ServerFile>,
     pub lanes: Vec<Lane>,
@@ -107,14 +119,19 @@ impl Models<'_> {
             None => Provider::resolve(provider_name, table)?,
         };
         let known_as = entry.same_as.as_deref().unwrap_or(name);
-        let traits = provider.model_traits(known_as, entry.reasoning_effort.as_deref());
+        let named =
+            if entry.same_as.is_some() { KnownAs::SameAs(known_as) } else { KnownAs::Itself(known_as) };
+        // Requests follow the newest rules. What is part of a cell's identity follows those that the sweep began with.
+        let mut rules = provider.model_rules(named, NEWEST, &entry.rules)?;
+        let first_rules = provider.model_rules(named, self.defaults_version, &entry.rules)?;
+        let traits = ModelTraits::of(&first_rules, entry.reasoning_effort.as_deref());
+        let kind = entry.kind.filter(|&kind| kind != rules.kind.unwrap_or(provider.wire));
+        rules.kind = kind.or(rules.kind);
+        let wire = rules.kind.unwrap_or(provider.wire);
         check_ranges(entry)?;
+        check_rules(entry, &first_rules, traits)?;
         provider.check_extra_body(&entry.extra_body)?;
-        if traits.sampling == Sampling::Refused && entry.temperature.or(entry.top_p).is_some() {
-            let remedy = "remove `temperature` and `top_p` from its entry; the methods' own values are left out for it";
-            return Err(Problem::new(format!("`{id}` refuses a temperature and a top-p"), remedy));
-        }
-        if entry.batch && !provider.supports_batch() {
+        if entry.batch && !provider.supports_batch(wire) {
             let remedy = "remove `batch`: only OpenAI's and Anthropic's batch APIs are supported";
             return Err(Problem::new(
                 format!("`{provider_name}` has no batch API that evalmill can use"),
@@ -124,6 +141,8 @@ impl Models<'_> {
         let max_tokens = entry.max_tokens.unwrap_or(traits.default_max_tokens);
         let ModelEntry { requests_per_minute, tokens_per_minute, max_in_flight, temperature, top_p, .. } =
             *entry;
+        let charges_for_writes = wire == WireFormat::Anthropic || rules.cache_min_tokens.is_some();
+        let (price, price_changes) = self.price(entry, &provider, known_as, charges_for_writes)?;
         Ok(Model {
             provider: provider_name.into(),
             settings: ModelSettings {
@@ -135,13 +154,16 @@ impl Models<'_> {
                 sampling: traits.sampling,
                 reasoning_effort: entry.reasoning_effort.clone(),
                 extra_body: entry.extra_body.clone(),
+                kind,
                 system: entry.system.clone().filter(|text| !text.trim().is_empty()),
                 revision: entry.revision.clone(),
             },
             stream: !entry.batch
                 && entry.stream.unwrap_or(traits.must_stream || max_tokens > STREAM_ABOVE_TOKENS),
             service: if entry.batch { Service::Batch } else { Service::Live },
-            price: self.price(entry, &provider, known_as)?,
+            rules,
+            price,
+            price_changes,
             provider_limits: provider.limits,
             limits: Limits { requests_per_minute, tokens_per_minute, max_in_flight },
             timeout_seconds: provider.timeout_seconds,
@@ -149,31 +171,41 @@ impl Models<'_> {
         })
     }
 
+    /// Gives the model's price now, and those that are announced.
     fn price(
         &mut self,
         entry: &ModelEntry,
         provider: &Provider,
         name: &str,
-    ) -> Result<Option<Price>, Problem> {
-        let id = &entry.id;
+        charges_for_writes: bool,
+    ) -> Result<(Option<Price>, Vec<PriceChange>), Problem> {
+        let (id, now) = (&entry.id, Timestamp::now());
         let simulated = (provider.name == SIMULATED).then(|| {
-            let prices = self
-                .simulation
-                .map(|simulation| simulation.settings.clone())
-                .unwrap_or_default()
-                .prices(name);
+            let settings = self.simulation.map(|simulation| simulation.settings.clone()).unwrap_or_default();
+            let prices = settings.prices(name);
             let (cached_input, cache_write) = (Some(prices.cached_input), Some(prices.cache_write));
-            PriceEntry { input: prices.input, cached_input, cache_write, output: prices.output }
+            OwnPrice {
+                input: prices.input,
+                cached_input,
+                cache_write,
+                output: prices.output,
+                per_request: None,
+            }
         });
-        let listed = self.prices.lookup(provider, name);
-        let today = jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::now()).date();
+        let listed = self.prices.lookup(provider, name, now).filter(|_| simulated.is_none());
+        let today = jiff::tz::Offset::UTC.to_datetime(now).date();
         if let Some(date) = listed.as_ref().and_then(|listed| listed.shutdown).filter(|date| *date <= today) {
             self.warn(format!("`{id}` was due to be shut down on {date}"));
         }
-        let price =
-            entry.price.or(simulated).map(flat_price).transpose()?.or(listed.map(|listed| listed.price));
+        if let Some(own) = entry.price.or(simulated) {
+            let price = own.complete(listed.as_ref().map(|listed| &listed.price), charges_for_writes)?;
+            return Ok((Some(price), Vec::new()));
+        }
+        listed.iter().flat_map(|listed| listed.warnings(id, now)).for_each(|warning| self.warn(warning));
+        let (price, changes) = listed.map(|listed| (listed.price, listed.changes)).unzip();
         if price.is_none() {
-            let meant = slips(name).into_iter().find(|slip| self.prices.lookup(provider, slip).is_some());
+            let meant =
+                slips(name).into_iter().find(|slip| self.prices.lookup(provider, slip, now).is_some());
             let guess = meant.map(|name| format!("did you mean `{name}`? If not, ")).unwrap_or_default();
             let remedy = guess
                 + match self.server {
@@ -187,7 +219,7 @@ impl Models<'_> {
             }
             self.warn(format!("`{id}` has no price, so its cost is unknown; {remedy}"));
         }
-        Ok(price)
+        Ok((price, changes.unwrap_or_default()))
     }
 
     fn warn(&mut self, warning: String) {
@@ -197,20 +229,27 @@ impl Models<'_> {
     }
 }
 
-pub fn flat_price(entry: PriceEntry) -> Result<Price, Problem> {
-    let rate = |dollars: f64| {
-        let bad = || {
-            Problem::new(format!("{dollars} is not a price"), "give dollars per million tokens, 0 or more")
-        };
-        Rate::per_million(dollars).ok_or_else(bad)
-    };
-    let base = Rates {
-        input: rate(entry.input)?,
-        cached_input: rate(entry.cached_input.unwrap_or(entry.input))?,
-        cache_write: rate(entry.cache_write.unwrap_or(entry.input))?,
-        output: rate(entry.output)?,
-    };
-    Ok(Price { base, tiers: Vec::new() })
+/// Refuses the settings that the model is known to refuse.
+fn check_rules(entry: &ModelEntry, rules: &ModelRules, traits: ModelTraits) -> Result<(), Problem> {
+    let id = &entry.id;
+    if traits.sampling == Sampling::Refused && entry.temperature.or(entry.top_p).is_some() {
+        let remedy =
+            "remove `temperature` and `top_p` from its entry; the methods' own values are left out for it";
+        return Err(Problem::new(format!("`{id}` refuses a temperature and a top-p"), remedy));
+    }
+    if rules.temperature_or_top_p && entry.temperature.and(entry.top_p).is_some() {
+        return Err(Problem::new(
+            format!("`{id}` takes a temperature or a top-p, not both"),
+            "remove one from its entry",
+        ));
+    }
+    match &entry.reasoning_effort {
+        Some(effort) if !rules.efforts.is_empty() && !rules.efforts.contains(effort) => Err(Problem::new(
+            format!("`reasoning_effort` of `{id}` cannot be `{effort}`"),
+            format!("use one of: {}", rules.efforts.join(", ")),
+        )),
+        _ => Ok(()),
+    }
 }
 
 fn check_ranges(entry: &ModelEntry) -> Result<(), Problem> {

@@ -126,6 +126,7 @@ impl Plan {
             server: server.map(|server| server.file),
             described: file.judges.iter().chain(&file.models).map(|entry| &entry.get_ref().0).collect(),
             budgeted: budget.is_some() || server.is_some_and(|server| server.budgeted),
+            defaults_version: 1,
             lanes: Vec::new(),
             warnings: Vec::new(),
         };
@@ -137,6 +138,7 @@ impl Plan {
         let prompt_version = prompt_version(&source, &file, overrides.prompt_versions.get(&name).copied())?;
         let simulation = simulation(&source, &file, &tables, prompt_version)?;
         builder.models.simulation = simulation.as_ref();
+        builder.models.defaults_version = prompt_version.0;
         let solvers = solvers(&source, &file, overrides, &mut builder.models)?;
         let mut methods = Vec::new();
         for entry in &file.strategies {

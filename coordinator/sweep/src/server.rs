@@ -11,7 +11,7 @@ use evalmill_catalog::prices::PriceList;
 
 use crate::file::{ModelEntry, Source, SweepFile};
 use crate::keys::{prices, provider_tables};
-use crate::models::{SIMULATED, flat_price};
+use crate::models::SIMULATED;
 
 pub struct ServerFile {
     pub tables: BTreeMap<String, ProviderTable>,
@@ -58,7 +58,7 @@ impl ServerFile {
             let (entry, at) =
                 (&spanned.get_ref().0, |problem: Problem| problem.at(source.place(spanned.span())));
             server.check_provider(&entry.id).map_err(at)?;
-            entry.price.map(flat_price).transpose().map_err(at)?;
+            entry.price.map(|price| price.complete(None, false)).transpose().map_err(at)?;
             server.models.push(entry.clone());
         }
         Ok(server)
@@ -74,6 +74,8 @@ impl ServerFile {
         Ok(ModelEntry {
             price: own.price,
             same_as: own.same_as.clone(),
+            kind: entry.kind.or(own.kind),
+            rules: own.rules.clone(),
             requests_per_minute: lower(own.requests_per_minute, entry.requests_per_minute),
             tokens_per_minute: lower(own.tokens_per_minute, entry.tokens_per_minute),
             max_in_flight: lower(own.max_in_flight, entry.max_in_flight),

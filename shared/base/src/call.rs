@@ -1,12 +1,13 @@
 //! One model call: what is sent, what comes back, and the key that names it.
 
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::conversation::{Message, joined_system};
 use crate::ids::{CallKey, SweepId};
 pub use crate::method::Finish;
 use crate::method::Request;
-use crate::money::{Usage, Usd};
+use crate::money::{Service, Usage, Usd};
 use crate::provider::{Model, ModelSettings, Sampling};
 
 /// Covers the tokens that a chat template adds around the messages.
@@ -95,7 +96,26 @@ impl Prompt {
         ));
         // A prompt of one message, to a model with no revision, keeps the key that it has in format 1.
         let key = if history.is_empty() { key } else { CallKey::of(&(key, history)) };
+        let key = model.kind.map_or(key, |kind| CallKey::of(&(key, "kind", kind)));
         revision.as_ref().map_or(key, |revision| CallKey::of(&(key, revision)))
+    }
+
+    /// Leaves out the refused settings that came from the method. Gives `None` if that changes nothing.
+    ///
+    /// `repeat` is the request's own. Once no temperature is sent, repeats are separate calls again.
+    pub fn without(&self, refused: RefusedSampling, model: &ModelSettings, repeat: u32) -> Option<Self> {
+        let (temperature, top_p) = match refused {
+            RefusedSampling::Both if self.temperature.is_none() || self.top_p.is_none() => return None,
+            RefusedSampling::Both if model.top_p.is_none() => (self.temperature, None),
+            RefusedSampling::Both | RefusedSampling::Any => (model.temperature, model.top_p),
+        };
+        let draw = if temperature.is_none() { Draw { repeat, ..self.draw } } else { self.draw };
+        ((temperature, top_p) != (self.temperature, self.top_p)).then(|| Self {
+            temperature,
+            top_p,
+            draw,
+            ..self.clone()
+        })
     }
 
     pub fn bytes(&self) -> usize {
@@ -105,12 +125,19 @@ impl Prompt {
 
     /// No tokenizer makes more than a token of each byte, so the bill cannot pass this.
     pub fn worst_case(&self, model: &Model) -> Usd {
-        let Some(price) = &model.price else { return Usd::ZERO };
         let extra: usize = model.settings.extra_body.values().map(|value| value.to_string().len()).sum();
         let most_input = (self.bytes() + extra) as u64
             + INPUT_OVERHEAD_TOKENS
             + self.history.len() as u64 * MESSAGE_OVERHEAD_TOKENS;
-        price.worst_case(most_input, model.settings.max_tokens.into(), model.service)
+        // The price may change before the call is billed.
+        let (now, hours) = (Timestamp::now(), if model.service == Service::Batch { 25 } else { 1 });
+        let prices = [now, now + SignedDuration::from_hours(hours)].map(|time| model.price_at(time));
+        let most_output = model.settings.max_tokens.into();
+        let worst = prices
+            .into_iter()
+            .flatten()
+            .map(|price| price.worst_case(most_input, most_output, model.service));
+        worst.max().unwrap_or_default()
     }
 }
 
@@ -130,6 +157,22 @@ pub struct Completion {
     /// The provider reports usage for this reply but does not bill it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unbilled: bool,
+    /// What the host says that it charged for this call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stated_cost: Option<Usd>,
+    /// The provider's name for why it refused, such as `reasoning_extraction`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal_category: Option<String>,
+}
+
+/// Which sampling settings a model has turned out to refuse.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RefusedSampling {
+    /// A temperature and a top-p in one call.
+    Both,
+    /// Either of them.
+    Any,
 }
 
 pub const SIMULATED_PREFIX: &str = "simulated/";

@@ -199,6 +199,8 @@ pub enum Answer {
     Program(ProgramOutcome),
     /// Another reply was stored first: read that one.
     InStore,
+    /// The model refuses the call's sampling settings. Ask again without them, under the key of what is then sent.
+    SamplingRefused(crate::call::RefusedSampling),
 }
 
 impl Content {

@@ -29,6 +29,10 @@ impl Usd {
             .then(|| Self((dollars * NANOS_PER_DOLLAR).round() as i64))
     }
 
+    pub fn is_zero(&self) -> bool {
+        self.0 == 0
+    }
+
     pub const fn nanos(self) -> i64 {
         self.0
     }
@@ -140,6 +144,11 @@ impl Rate {
         (0.0..=1e6).contains(&dollars).then(|| Self((dollars * 1e6).round() as u64))
     }
 
+    /// Gives the price in dollars per million tokens.
+    pub fn dollars_per_million(self) -> f64 {
+        self.0 as f64 / 1e6
+    }
+
     fn picos(self, tokens: u64) -> u128 {
         u128::from(self.0) * u128::from(tokens)
     }
@@ -167,6 +176,16 @@ pub struct Price {
     /// In rising order of threshold.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tiers: Vec<Tier>,
+    /// A fee for each call, beside its tokens.
+    #[serde(default, skip_serializing_if = "Usd::is_zero")]
+    pub per_request: Usd,
+}
+
+/// A price that comes into force at a known time.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PriceChange {
+    pub from: jiff::Timestamp,
+    pub price: Price,
 }
 
 /// How a call reached the provider, which decides its discount.
@@ -187,13 +206,14 @@ impl Price {
             + rates.cached_input.picos(usage.cache_read)
             + rates.cache_write.picos(usage.cache_write)
             + rates.output.picos(usage.output);
-        rounded(picos, service)
+        rounded(picos, service) + self.per_request
     }
 
     /// The same tokens with no cache or batch discount of any kind: the figure that methods are compared by.
     pub fn list(&self, usage: &Usage) -> Usd {
         let rates = self.rates_at(usage.input());
         rounded(rates.input.picos(usage.input()) + rates.output.picos(usage.output), Service::Live)
+            + self.per_request
     }
 
     /// The most that a call within these bounds can be billed.
@@ -204,7 +224,7 @@ impl Price {
             let input = rates.input.max(rates.cached_input).max(rates.cache_write);
             input.picos(most_input) + rates.output.picos(most_output)
         });
-        rounded(dearest.max().unwrap_or_default(), service)
+        rounded(dearest.max().unwrap_or_default(), service) + self.per_request
     }
 
     fn rates_at(&self, input: u64) -> &Rates {
@@ -235,7 +255,7 @@ mod tests {
 
     fn price() -> Price {
         let long = Tier { above_tokens: 200_000, rates: rates(4.0, 0.4, 5.0, 15.0) };
-        Price { base: rates(2.0, 0.2, 2.5, 10.0), tiers: vec![long] }
+        Price { base: rates(2.0, 0.2, 2.5, 10.0), tiers: vec![long], per_request: Usd::ZERO }
     }
 
     #[test]

@@ -2,18 +2,25 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::ids::Fingerprint;
-use crate::money::{Price, Service};
+use crate::money::{Price, PriceChange, Service};
+use crate::rules::ModelRules;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum WireFormat {
+    /// Chat Completions.
     OpenAi,
+    #[serde(rename = "openai-responses")]
+    Responses,
     Anthropic,
     Gemini,
+    /// Converse.
+    Bedrock,
 }
 
 /// A `[providers.NAME]` table. It stays in the process that read it: no job carries any of it but the limits.
@@ -34,6 +41,9 @@ pub struct ProviderTable {
     pub timeout_seconds: Option<f64>,
     /// How often a call is sent again after a passing fault. Throttling does not count.
     pub max_retries: Option<u32>,
+    /// Fields of [`ModelRules`] that replace the built-in ones for all its models.
+    #[serde(default)]
+    pub rules: BTreeMap<String, Value>,
 }
 
 impl ProviderTable {
@@ -94,6 +104,9 @@ pub struct ModelSettings {
     pub sampling: Sampling,
     pub reasoning_effort: Option<String>,
     pub extra_body: BTreeMap<String, Value>,
+    /// The wire format, where the user chose another than the model would have had.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kind: Option<WireFormat>,
     /// The start of the system prompt of every call to this model.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub system: Option<String>,
@@ -108,10 +121,15 @@ pub struct Model {
     /// The provider's name in the sweep file.
     pub provider: String,
     pub settings: ModelSettings,
+    #[serde(default)]
+    pub rules: ModelRules,
     pub stream: bool,
     pub service: Service,
     /// `None` is unknown, which is not the same as free.
     pub price: Option<Price>,
+    /// The announced prices that will replace `price`, earliest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub price_changes: Vec<PriceChange>,
     pub provider_limits: Limits,
     pub limits: Limits,
     pub timeout_seconds: Option<f64>,
@@ -119,6 +137,12 @@ pub struct Model {
 }
 
 impl Model {
+    /// Gives the price that is in force at a time.
+    pub fn price_at(&self, time: Timestamp) -> Option<&Price> {
+        let changed = self.price_changes.iter().rfind(|change| change.from <= time);
+        changed.map(|change| &change.price).or(self.price.as_ref())
+    }
+
     pub fn id(&self) -> String {
         format!("{}/{}", self.provider, self.settings.name)
     }

@@ -38,12 +38,13 @@ pub fn routes(provider: Arc<Provider>) -> Router {
 
 struct Row {
     custom_id: String,
+    wire: &'static dyn Wire,
     call: Result<Call, Rejection>,
     fingerprint: u64,
 }
 
 impl Row {
-    fn new(wire: &dyn Wire, headers: &HeaderMap, custom_id: String, body: &RawValue) -> Self {
+    fn new(wire: &'static dyn Wire, headers: &HeaderMap, custom_id: String, body: &RawValue) -> Self {
         let body = body.get().as_bytes();
         let mut call = wire.parse(headers, body).and_then(|call| match call.stream {
             true => Err(Rejection::BadRequest("A batch cannot stream.".into())),
@@ -54,7 +55,7 @@ impl Row {
             call.draw = Some(draw.to_owned());
         }
         let fingerprint = call.as_ref().map_or(0, |call| call.fingerprint(body));
-        Self { custom_id, call, fingerprint }
+        Self { custom_id, wire, call, fingerprint }
     }
 }
 
@@ -238,7 +239,7 @@ async fn run<A: Api>(provider: Arc<Provider>, batch: Arc<Batch<A::Details>>, row
     };
     let (mut counts, mut output, mut errors) = (Counts::default(), String::new(), String::new());
     for (number, row) in rows.into_iter().enumerate() {
-        let fate = if number < reached { fate(&provider, A::WIRE, &row) } else { Fate::Cancelled };
+        let fate = if number < reached { fate(&provider, row.wire, &row) } else { Fate::Cancelled };
         *match fate {
             Fate::Succeeded(_) => &mut counts.succeeded,
             Fate::Failed(..) => &mut counts.failed,

@@ -17,9 +17,10 @@ use serde_json::{Value, json};
 use super::{Api, Batch, DAY_SECONDS, Desk, Fate, Page, Row, lock, repeated_id};
 use crate::call::{Rejection, short_hash};
 use crate::provider::{Provider, unix_seconds};
-use crate::wire::{OpenAi, Wire};
+use crate::wire::{OpenAi, Responses, Wire};
 
 const ENDPOINT: &str = "/v1/chat/completions";
+const RESPONSES_ENDPOINT: &str = "/v1/responses";
 const MOST_ROWS: usize = 50_000;
 const MOST_METADATA: usize = 16;
 const OUTPUT_FILE: &str = "file-output-";
@@ -137,7 +138,9 @@ async fn remove(State(service): Shared, Path(id): Path<String>, headers: HeaderM
 async fn create(State(service): Shared, headers: HeaderMap, body: Bytes) -> Response {
     service.desk.answer(&headers, || {
         let mut submission: Submission = serde_json::from_slice(&body)?;
-        if submission.endpoint != ENDPOINT || submission.completion_window != "24h" {
+        if ![ENDPOINT, RESPONSES_ENDPOINT].contains(&submission.endpoint.as_str())
+            || submission.completion_window != "24h"
+        {
             return Err(Rejection::BadRequest(format!("Use endpoint {ENDPOINT} and completion_window 24h.")));
         }
         if submission.metadata.as_ref().is_some_and(|pairs| pairs.len() > MOST_METADATA) {
@@ -190,13 +193,16 @@ fn rows(headers: &HeaderMap, file: &[u8]) -> Result<Vec<Row>, String> {
     let mut rows = Vec::new();
     for (text, number) in file.trim_ascii_end().split(|&byte| byte == b'\n').zip(1..) {
         let line: Line = serde_json::from_slice(text).map_err(|error| format!("Line {number}: {error}."))?;
-        if line.method != "POST" || line.url != ENDPOINT {
-            return Err(format!("Line {number}: the request must be POST {ENDPOINT}."));
+        if line.method != "POST" || ![ENDPOINT, RESPONSES_ENDPOINT].contains(&line.url.as_str()) {
+            return Err(format!(
+                "Line {number}: the request must be POST {ENDPOINT} or {RESPONSES_ENDPOINT}."
+            ));
         }
         if number > MOST_ROWS {
             return Err(format!("A batch has at most {MOST_ROWS} requests."));
         }
-        rows.push(Row::new(&OpenAi, headers, line.custom_id, line.body));
+        let wire: &'static dyn Wire = if line.url == ENDPOINT { &OpenAi } else { &Responses };
+        rows.push(Row::new(wire, headers, line.custom_id, line.body));
     }
     if let Some(id) = repeated_id(&rows) {
         return Err(format!("The custom_id {id} is used more than once."));
@@ -225,7 +231,7 @@ fn describe(batch: &Batch<Submission>) -> Value {
     let mut description = json!({
         "id": batch.id,
         "object": "batch",
-        "endpoint": ENDPOINT,
+        "endpoint": submission.endpoint,
         "completion_window": "24h",
         "input_file_id": submission.input_file_id,
         "metadata": submission.metadata,

@@ -6,7 +6,7 @@ use axum::http::HeaderMap;
 use serde::Deserialize;
 use serde_json::{Number, Value, json};
 
-use super::{Wire, checked, header_text, object_without, pieces};
+use super::{Wire, bearer, checked, header_text, object_without, pieces};
 use crate::call::{Caching, Call, Finish, Limit, Prompt, Rejection, Reply, Role};
 use crate::ledger::Tokens;
 
@@ -56,7 +56,7 @@ struct Config {
 
 impl Wire for Gemini {
     fn key<'a>(&self, headers: &'a HeaderMap) -> Option<&'a str> {
-        header_text(headers, "x-goog-api-key")
+        header_text(headers, "x-goog-api-key").or_else(|| bearer(headers))
     }
 
     fn parse(&self, _headers: &HeaderMap, body: &[u8]) -> Result<Call, Rejection> {

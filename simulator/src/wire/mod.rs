@@ -1,8 +1,10 @@
-//! The three wire formats. Each one only translates.
+//! The five wire formats. Each one only translates.
 
 mod anthropic;
+mod bedrock;
 mod gemini;
 mod openai;
+mod responses;
 
 use std::time::Duration;
 
@@ -13,8 +15,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 pub use anthropic::Anthropic;
+pub use bedrock::Bedrock;
 pub use gemini::Gemini;
 pub use openai::OpenAi;
+pub use responses::Responses;
 
 use crate::call::{Call, Rejection, Reply};
 use crate::ledger::Tokens;
@@ -26,7 +30,7 @@ pub trait Wire: Sync {
     fn key<'a>(&self, headers: &'a HeaderMap) -> Option<&'a str>;
     fn parse(&self, headers: &HeaderMap, body: &[u8]) -> Result<Call, Rejection>;
     fn reply(&self, reply: &Reply) -> Value;
-    /// The reply as server-sent events.
+    /// Gives the reply as the events of a stream.
     fn events(&self, reply: &Reply) -> Vec<String>;
     fn error(&self, rejection: &Rejection) -> (u16, Value);
     /// What a call takes from the limit on tokens a minute.
@@ -34,6 +38,16 @@ pub trait Wire: Sync {
 
     fn error_event(&self, rejection: &Rejection) -> String {
         data_event(&self.error(rejection).1)
+    }
+
+    /// Gives the media type of its streams.
+    fn stream_type(&self) -> &'static str {
+        "text/event-stream"
+    }
+
+    /// Gives the bytes that carry one event.
+    fn frame(&self, event: String) -> Vec<u8> {
+        event.into()
     }
 
     fn add_limit_headers(&self, _standing: Standing, _headers: &mut HeaderMap) {}

@@ -391,3 +391,34 @@ fn plan_counts_the_waves_and_the_time_that_a_budget_or_stopping_adds() {
     assert_eq!(live["seconds"]["expected"], 12.0 * 5.0);
     assert_eq!(waves(plan(&sweep).said("a lower `max_tokens`").json(), "low"), 3.0);
 }
+
+#[test]
+fn deleting_a_sweep_cancels_its_pending_batch() {
+    let (desk, provider) = (Desk::new(), Provider::start(json!({ "batch_delay_ms": 3_600_000 })));
+    let gateway = Gateway::before(&provider, |_, _| Verdict::Pass);
+    leave_a_batch_pending(desk.write("sweep.toml", sweep_behind(&gateway, &provider, &desk, 20)), &[]);
+    desk.evalmill(&["delete", "sweep", "--yes"]).exited(0).said("cancelled batch");
+    assert_eq!(gateway.count("POST /v1/batches/"), 1);
+}
+
+#[test]
+fn rows_that_were_booked_just_before_a_kill_are_not_booked_again_from_another_store() {
+    for model in ["lab/m", "lab/other"] {
+        let (desk, provider) = (Desk::new(), Provider::start(json!({ "latency_ms": 0 })));
+        let (gateway, stalled) = stalling(&provider);
+        let sweep = sweep_behind(&gateway, &provider, &desk, 20);
+        leave_a_batch_pending(desk.write("sweep.toml", &sweep), &[]);
+        let archive = rusqlite::Connection::open(desk.path(".evalmill/archive.db")).unwrap();
+        archive.execute("CREATE TEMP TABLE kept AS SELECT * FROM batches", []).unwrap();
+        stalled.store(false, SeqCst);
+        desk.run(&[], 0);
+
+        // The rows are in the books and the batch is still listed, as a kill between the two leaves them.
+        archive.execute("INSERT INTO batches SELECT * FROM kept", []).unwrap();
+        for file in ["store.db", "store.db-wal", "store.db-shm"] {
+            let _ = std::fs::remove_file(desk.path(".evalmill").join(file));
+        }
+        let again = sweep.replace("lab/m", model).replace("batch = true", "");
+        provider.assert_billed_exactly(&desk.write("sweep.toml", again).run(&[], 0));
+    }
+}

@@ -39,17 +39,19 @@ enum Fault {
     CutRedis,
     CutProvider,
     ProviderStorm,
+    GatewayStorm,
+    AddWorkerWithBadKey,
 }
 
 /// Dealt like cards, so that a run of some length meets every kind. A broker is slow to start, so it dies less often.
 #[rustfmt::skip]
-const DECK: [Fault; 25] = {
+const DECK: [Fault; 29] = {
     use Fault::*;
     [
         KillWorker, KillWorker, KillWorker, KillAllWorkers, StopWorker, StopWorker, FreezeWorker, FreezeWorker,
         KillCoordinator, KillCoordinator, StopCoordinator, KillBroker, EmptyBroker, KillRedis, KillRedis,
         KillRedis, FillRedis, CutBroker, CutBroker, CutRedis, CutRedis, CutProvider, CutProvider, ProviderStorm,
-        ProviderStorm,
+        ProviderStorm, GatewayStorm, GatewayStorm, AddWorkerWithBadKey, AddWorkerWithBadKey,
     ]
 };
 
@@ -64,6 +66,8 @@ struct Fleet<'a> {
     frozen: Vec<(Process, Instant)>,
     /// Processes that were asked to stop, and wait for their calls to land.
     leaving: Vec<Process>,
+    /// Workers whose key the provider rejects.
+    keyless: Vec<Process>,
 }
 
 impl<'a> Fleet<'a> {
@@ -73,17 +77,39 @@ impl<'a> Fleet<'a> {
         let desk = Desk::new()
             .with("EVALMILL_AMQP_URL", &relays[0].instead(&broker.url))
             .with("EVALMILL_REDIS_URL", &relays[1].instead(&cluster.redis.url));
-        let trial = Trial::of(desk, METHODS, items, "max_retries = 20");
-        trial.provider.set(json!({ "latency_ms": 30, "latency_sigma": 0.8, "hang_ms": 1000 }));
+        let top = format!("{METHODS}\nbudget_usd = {}", budget(items));
+        let trial = Trial::of(
+            desk.with("LAB_KEY", "right"),
+            &top,
+            items,
+            "max_retries = 20\napi_key_env = 'LAB_KEY'",
+        );
+        trial
+            .provider
+            .set(json!({ "api_key": "right", "latency_ms": 30, "latency_sigma": 0.8, "hang_ms": 1000 }));
         let (workers, run) = (trial.workers(WORKERS), Some(trial.run_until_held(1)));
-        Self { broker, cluster, relays, trial, run, workers, frozen: Vec::new(), leaving: Vec::new() }
+        Self {
+            broker,
+            cluster,
+            relays,
+            trial,
+            run,
+            workers,
+            frozen: Vec::new(),
+            leaving: Vec::new(),
+            keyless: Vec::new(),
+        }
     }
 
     fn strike(&mut self, fault: Fault, rng: &mut ChaCha8Rng) {
         let victim = rng.random_range(0..WORKERS);
         match fault {
             Fault::KillWorker => drop(self.workers.remove(victim)),
-            Fault::KillAllWorkers => self.workers.clear(),
+            // One with a bad key would be the last, and would rightly pause the sweep.
+            Fault::KillAllWorkers => {
+                self.keyless.clear();
+                self.workers.clear();
+            }
             Fault::StopWorker => {
                 self.workers[victim].signal("TERM");
                 self.leaving.push(self.workers.remove(victim));
@@ -110,6 +136,14 @@ impl<'a> Fleet<'a> {
             Fault::CutRedis => self.relays[1].cut(),
             Fault::CutProvider => self.trial.gate.cut(),
             Fault::ProviderStorm => self.set_storm(true),
+            Fault::GatewayStorm => self.trial.provider.set(json!({ "gateway_error_rate": 0.4 })),
+            Fault::AddWorkerWithBadKey => {
+                let mut command =
+                    self.trial.desk.command(&["worker", "--providers", "direct.toml", "--slots", "4"]);
+                command.env("LAB_KEY", "wrong");
+                self.keyless = vec![Process::spawn(command)];
+                self.keyless[0].wait_for_log("is ready");
+            }
         }
         self.workers.extend(self.trial.workers(WORKERS - self.workers.len()));
         self.run.get_or_insert_with(|| {
@@ -136,6 +170,7 @@ impl<'a> Fleet<'a> {
             [("server_error_rate", 0.4), ("reset_rate", 0.1), ("billed_reset_rate", 0.1), ("hang_rate", 0.1)];
         let rates = BTreeMap::from(rates.map(|(name, rate)| (name, if raging { rate } else { 0.0 })));
         self.trial.provider.set(json!(rates));
+        self.trial.provider.set(json!({ "gateway_error_rate": 0.0 }));
     }
 
     /// A woken worker takes the place of the newest, so that it meets later faults too.
@@ -160,6 +195,11 @@ impl<'a> Fleet<'a> {
         });
         self.set_storm(false);
     }
+}
+
+/// Leaves room for every call to be paid for and to be unconfirmed once, in dollars.
+fn budget(items: usize) -> u64 {
+    items as u64 / 2 + 1
 }
 
 fn restart(server: &Server) {
@@ -209,6 +249,10 @@ fn one_sweep(broker: &Server, faults: &[Fault], rng: &mut ChaCha8Rng) {
         assert!(nanos(&summary["spent_usd"]) <= ledger.nano_usd);
     } else {
         fleet.trial.provider.assert_bill_is_covered(&summary);
+        assert!(
+            nanos(&summary["spent_usd"]) + nanos(&summary["unconfirmed_usd"])
+                <= budget(items) * 1_000_000_000
+        );
         // A reconnected worker may briefly hold twice its slots.
         let late = kinds.get(&Fault::FreezeWorker).unwrap_or(&0) * 2 * SLOTS as u64;
         assert!(ledger.billed_again <= unconfirmed + late, "a call whose reply arrived was paid for again");

@@ -36,11 +36,14 @@ fn a_storm_of_server_errors_costs_nothing() {
 }
 
 #[test]
-fn a_reply_that_is_reset_or_oversized_is_booked_as_unconfirmed() {
-    for fault in ["billed_reset", "oversized"] {
+fn a_reply_that_is_reset_oversized_or_lost_by_a_gateway_is_booked_as_unconfirmed() {
+    for fault in ["billed_reset", "oversized", "gateway_error"] {
         let (trial, summary) = strike(fault, 4, "max_retries = 20");
         let faults = trial.provider.ledger().faults;
-        trial.assert_lost_at_most((faults.billed_reset + faults.oversized) as usize, &summary);
+        trial.assert_lost_at_most(
+            (faults.billed_reset + faults.oversized + faults.gateway_error) as usize,
+            &summary,
+        );
     }
 }
 

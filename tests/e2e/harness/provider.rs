@@ -32,6 +32,10 @@ impl Provider {
         self.simulator.reconfigure(parsed(&settings));
     }
 
+    pub fn address(&self) -> std::net::SocketAddr {
+        self.simulator.address()
+    }
+
     pub fn ledger(&self) -> Ledger {
         self.simulator.ledger()
     }

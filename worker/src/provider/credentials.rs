@@ -2,45 +2,49 @@
 
 use evalmill_base::problem::Problem;
 use evalmill_base::provider::WireFormat;
-use evalmill_catalog::presets::Provider;
+use evalmill_catalog::presets::{Cloud, Provider};
+use reqwest::Request;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 use url::{Url, form_urlencoded};
 
+use super::CallError;
 use super::http::{self, Route};
+use super::signing::{Signer, Variables};
 
 /// The newer version refuses a temperature on every model.
 const ANTHROPIC_VERSION: &str = "2023-06-01";
-const MOST_REASON_CHARS: usize = 240;
+const MOST_REASON_CHARS: usize = 400;
 /// Providers echo keys cut short, so any run of this many of a secret's characters is hidden.
 const TELLING_CHARS: usize = 8;
 const HIDDEN: &str = "[hidden]";
 
 pub(super) struct Credentials {
+    /// Those that the base URL's user and password make.
     headers: HeaderMap,
+    key: Option<SecretString>,
+    /// The header that takes the bare key, in place of each format's own.
+    key_header: Option<HeaderName>,
+    cloud: Option<Cloud>,
+    /// For a cloud, where there is no key.
+    signer: Option<Signer>,
     secrets: Vec<SecretString>,
 }
 
 impl Credentials {
-    pub fn read(provider: &Provider, variable: impl Fn(&str) -> Option<String>) -> Result<Self, Problem> {
-        let mut credentials = Self { headers: HeaderMap::new(), secrets: Vec::new() };
+    pub fn read(provider: &Provider, variables: Variables) -> Result<Self, Problem> {
+        let (key, cloud) = (read_key(provider, &*variables)?, provider.cloud());
+        let mut credentials = Self {
+            headers: HeaderMap::new(),
+            key_header: provider.dialect().key_header.as_deref().map(HeaderName::from_static),
+            signer: cloud
+                .filter(|_| key.is_none())
+                .map(|cloud| Signer::new(cloud, &provider.base_url, variables)),
+            secrets: key.iter().cloned().collect(),
+            key,
+            cloud,
+        };
         credentials.add_those_of(&provider.base_url);
-        if provider.wire == WireFormat::Anthropic {
-            credentials.headers.insert("anthropic-version", HeaderValue::from_static(ANTHROPIC_VERSION));
-        }
-        if let Some(key) = read_key(provider, variable)? {
-            let (name, scheme) = match (&provider.dialect().key_header, provider.wire) {
-                (Some(name), _) => (HeaderName::from_static(name), ""),
-                (None, WireFormat::OpenAi) => (AUTHORIZATION, "Bearer "),
-                (None, WireFormat::Anthropic) => (HeaderName::from_static("x-api-key"), ""),
-                (None, WireFormat::Gemini) => (HeaderName::from_static("x-goog-api-key"), ""),
-            };
-            let mut value = HeaderValue::try_from(format!("{scheme}{}", key.expose_secret()))
-                .expect("a key is printable ASCII");
-            value.set_sensitive(true);
-            credentials.headers.insert(name, value);
-            credentials.secrets.push(key);
-        }
         Ok(credentials)
     }
 
@@ -62,15 +66,51 @@ impl Credentials {
         self.secrets.extend(secrets.into_iter().filter(|secret| !secret.is_empty()).map(SecretString::from));
     }
 
-    pub fn headers(&self) -> HeaderMap {
-        self.headers.clone()
+    /// Gives the headers of a request in this format, with the key if there is one.
+    pub fn headers(&self, wire: WireFormat) -> HeaderMap {
+        let mut headers = self.headers.clone();
+        if wire == WireFormat::Anthropic && self.cloud.is_none() {
+            headers.insert("anthropic-version", HeaderValue::from_static(ANTHROPIC_VERSION));
+        }
+        if let Some(key) = self.key.as_ref().map(ExposeSecret::expose_secret) {
+            // Vertex takes one of Google's API keys, or an access token.
+            let is_google_key = ["AIza", "AQ."].iter().any(|start| key.starts_with(start));
+            let (name, scheme) = match (&self.key_header, self.cloud, wire) {
+                (Some(name), ..) => (name.clone(), ""),
+                (_, None, WireFormat::Anthropic) => (HeaderName::from_static("x-api-key"), ""),
+                (_, None, WireFormat::Gemini) => (HeaderName::from_static("x-goog-api-key"), ""),
+                (_, Some(Cloud::Google), _) if is_google_key => {
+                    (HeaderName::from_static("x-goog-api-key"), "")
+                }
+                _ => (AUTHORIZATION, "Bearer "),
+            };
+            let mut value =
+                HeaderValue::try_from(format!("{scheme}{key}")).expect("a key is printable ASCII");
+            value.set_sensitive(true);
+            headers.insert(name, value);
+        }
+        headers
     }
 
-    /// One short line with no secret in it.
-    pub fn scrub(&self, reason: &str) -> String {
+    /// Signs a request with the cloud's credentials, if they are used, and gives the tokens that it then carries.
+    pub async fn sign(&self, request: &mut Request) -> Result<Vec<SecretString>, CallError> {
+        let Some(signer) = &self.signer else { return Ok(Vec::new()) };
+        Box::pin(signer.sign(request)).await?;
+        let text = |name| request.headers().get(name)?.to_str().ok();
+        let tokens =
+            [text("x-amz-security-token"), text("authorization").and_then(|it| it.strip_prefix("Bearer "))];
+        Ok(tokens.into_iter().flatten().filter(|token| !token.is_empty()).map(SecretString::from).collect())
+    }
+
+    pub fn has_a_key(&self) -> bool {
+        self.key.is_some()
+    }
+
+    /// Makes a reason one short line, with none of the provider's secrets and none of a request's `tokens` in it.
+    pub fn scrub(&self, reason: &str, tokens: &[SecretString]) -> String {
         let text: Vec<char> = reason.chars().take(8 * MOST_REASON_CHARS).collect();
         let mut hidden = vec![false; text.len()];
-        for secret in &self.secrets {
+        for secret in self.secrets.iter().chain(tokens) {
             mark_echoes(&secret.expose_secret().chars().collect::<Vec<_>>(), &text, &mut hidden);
         }
         let mut shown = String::new();
@@ -103,7 +143,7 @@ fn mark_echoes(secret: &[char], text: &[char], hidden: &mut [bool]) {
     }
 }
 
-/// Control characters, and those that turn the direction of a terminal's text.
+/// Finds control characters, and those that turn the direction of a terminal's text.
 fn is_invisible(character: char) -> bool {
     character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
@@ -139,5 +179,5 @@ fn read_key(
             return Err(problem(name, "has a space, a line break or a character outside ASCII in it"));
         }
     }
-    Err(missing)
+    if provider.key_is_optional { Ok(None) } else { Err(missing) }
 }

@@ -1,105 +1,26 @@
-//! Reads an error in any provider's shape, and sorts it by what to do next.
+//! Reads an error in any provider's shape, and sorts it by what it says.
 
 use std::time::Duration;
 
+use evalmill_base::call::Finish;
+use evalmill_base::provider::WireFormat;
 use evalmill_catalog::presets::Dialect;
 use jiff::Timestamp;
 use reqwest::StatusCode;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use super::{Billing, CallError, headers};
+use super::signs::*;
+use super::{Billing, CallError, ErrorKind, headers};
 
-const QUOTA_LABELS: &[&str] = &[
-    "credit_balance_exhausted",
-    "organization_spend_limit_exceeded",
-    "project_spend_limit_exceeded",
-    "organization_usage_limit_exceeded",
-    "billing_hard_limit_reached",
-    "enforced_spend_limit_reached",
-    "contract_spend_limit_reached",
-    "arrearage",
-];
-/// Never "quota" or "billing" alone: Gemini's ordinary throttling has both.
-const QUOTA_PHRASES: &[&str] = &[
-    "you have reached your specified",
-    "credit balance is too low",
-    "prepayment credits are depleted",
-    "free allocated quota exceeded",
-    "free quota",
-    "key limit exceeded",
-    "free tier of the model has been exhausted",
-];
-const KEY_LABELS: &[&str] = &["api_key_invalid", "invalid_api_key"];
-const ITEM_LABELS: &[&str] = &[
-    "context_length_exceeded",
-    "exceed_context_size_error",
-    "string_above_max_length",
-    "content_filter",
-    "content_policy_violation",
-    "responsibleaipolicyviolation",
-    "data_inspection_failed",
-    "invalid_prompt",
-];
-const OVERFLOW_PHRASES: &[&str] = &[
-    "maximum context length",
-    "prompt is too long",
-    "exceeds the maximum number of tokens allowed",
-    "exceeds the available context size",
-    "context limit",
-    "context window",
-    "maximum model length",
-    "`inputs` tokens",
-    "range of input length",
-];
-const SAMPLING_FIELDS: &[&str] = &["temperature", "top_p", "topp"];
-const SETUP_LABELS: &[&str] = &[
-    "unsupported_parameter",
-    "unsupported_value",
-    "unknown_parameter",
-    "model_not_found",
-    "model_decommissioned",
-    "model_not_available",
-    "invalid_model",
-    "failed_precondition",
-];
-const SETUP_PHRASES: &[&str] = &[
-    "unsupported parameter",
-    "unsupported value",
-    "unknown parameter",
-    "unknown field",
-    "unknown name",
-    "unrecognized request argument",
-    "extra inputs are not permitted",
-    "not supported",
-    "is unsupported",
-    "does not support",
-    "only support",
-    "invalid model",
-    "not a valid model",
-    "model not exist",
-];
-/// Fields that are the same in every call to a model.
-const SETUP_FIELDS: &[&str] = &[
-    "max_tokens",
-    "max_completion_tokens",
-    "max_output_tokens",
-    "maxoutputtokens",
-    "reasoning_effort",
-    "output_config",
-    "budget_tokens",
-    "enable_thinking",
-    "thinking_config",
-    "stream_options",
-    "response_format",
-];
-
-/// What sorting an error needs to know of the request.
+/// What reading a response needs to know of its request.
 #[derive(Clone, Copy)]
 pub(super) struct Asked {
+    pub wire: WireFormat,
     pub dialect: &'static Dialect,
     /// It had a temperature or a top-p.
     pub sampling: bool,
+    pub output_cap: u32,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -144,26 +65,44 @@ impl Failure {
         }
         let details = || error["details"].as_array().into_iter().flatten();
         let violations = details().flat_map(|detail| detail["violations"].as_array().into_iter().flatten());
-        let labels =
-            ["/type", "/code", "/status", "/details/error_code", "/metadata/error_type", "/innererror/code"]
-                .into_iter()
-                .filter_map(|path| error.pointer(path))
-                .chain(details().map(|detail| &detail["reason"]))
-                .chain(violations.map(|violation| &violation["quotaId"]));
+        let labels = [
+            "/type",
+            "/code",
+            "/status",
+            "/reason",
+            "/details/error_code",
+            "/metadata/error_type",
+            "/metadata/reason",
+            "/metadata/code",
+            "/innererror/code",
+        ]
+        .into_iter()
+        .filter_map(|path| error.pointer(path))
+        .chain(details().map(|detail| &detail["reason"]))
+        .chain(violations.map(|violation| &violation["quotaId"]));
         let code = error["code"].as_u64().or_else(|| error["code"].as_str()?.parse().ok());
         // OpenRouter's own message only says that the host behind it failed.
-        let message = [message_of(error), message_of(&error["metadata"]["raw"])].join(" ");
+        let mut message = [message_of(error), message_of(&error["metadata"]["raw"])].join(" ");
+        // Some put the whole reason where the name of a field belongs.
+        let mut param = error["param"].as_str().filter(|param| !["", "None"].contains(param));
+        if let Some(param) = param.filter(|param| !message.contains(param)) {
+            message = format!("{} ({param})", message.trim());
+        }
+        param.take_if(|param| param.contains(' '));
         Self {
             inner_status: code.and_then(|code| code.try_into().ok()).filter(|code| (400..600).contains(code)),
             message,
             labels: labels.filter_map(Value::as_str).map(str::to_ascii_lowercase).collect(),
-            param: error["param"].as_str().filter(|param| !param.is_empty()).map(str::to_ascii_lowercase),
+            param: param.map(str::to_ascii_lowercase),
             retry_after: details().find_map(|detail| headers::spelled_delay(detail["retryDelay"].as_str()?)),
             ..Self::default()
         }
     }
 
-    pub fn with_headers(self, headers: &HeaderMap, now: Timestamp) -> Self {
+    pub fn with_headers(mut self, headers: &HeaderMap, now: Timestamp) -> Self {
+        let aws_type =
+            headers.get("x-amzn-errortype").and_then(|value| value.to_str().ok()?.split(':').next());
+        self.labels.extend(aws_type.map(str::to_ascii_lowercase));
         Self {
             retry_after: headers::retry_after(headers, now).or(self.retry_after),
             should_retry: headers.get("x-should-retry").and_then(|value| value.to_str().ok()?.parse().ok()),
@@ -188,62 +127,86 @@ impl Failure {
         }
     }
 
-    /// Takes nothing to have been billed.
+    /// Tells how a reply ended, if this error cut it off for what it said or for its length.
+    pub fn as_finish(&self) -> Option<Finish> {
+        if self.mentions(MODERATION_PHRASES) {
+            Some(Finish::Refused)
+        } else {
+            (self.mentions(LENGTH_PHRASES) || self.mentions(OVERFLOW_PHRASES)).then_some(Finish::Truncated)
+        }
+    }
+
+    /// Sorts it by what it says. It may have been billed only if it is a gateway's word that the reply was lost.
     pub fn sort(&self, asked: Asked) -> CallError {
-        let (reason, retry_after) = (self.reason(), self.retry_after);
+        let status = self.status.or(self.inner_status).or_else(|| self.implied_status()).unwrap_or(500);
+        let kind = self.kind(status, asked);
+        let may_have_reached_the_model =
+            matches!(status, 408 | 424 | 499 | 502 | 504 | 520 | 524 | 598 | 599)
+                || (status >= 500 && self.mentions(LOST_PHRASES));
+        let billing = if may_have_reached_the_model { Billing::Maybe } else { Billing::No };
+        CallError { kind, reason: self.reason(), retry_after: self.retry_after, billing }
+    }
+
+    fn kind(&self, status: u16, asked: Asked) -> ErrorKind {
         let message = self.message.to_lowercase();
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
         let names = |fields: &[&str]| {
-            let words = self
-                .param
-                .as_deref()
-                .unwrap_or(&message)
-                .split(|it: char| !it.is_alphanumeric() && it != '_');
-            words.into_iter().any(|word| fields.contains(&word))
+            let text = self.param.as_deref().unwrap_or(&message);
+            text.split(|it: char| !it.is_alphanumeric() && it != '_').any(|word| fields.contains(&word))
         };
         let blames_the_prompt = (self.param.as_deref()).is_some_and(|param| {
             ["messages", "input", "prompt"].iter().any(|field| param.split(['.', '[']).next() == Some(field))
         });
+        let names_quota = self.is_labelled(&["insufficient_quota"]);
         let out_of_quota = self.is_labelled(QUOTA_LABELS)
-            || says(QUOTA_PHRASES)
+            || self.mentions(QUOTA_PHRASES)
             || self.labels.iter().any(|label| label.contains("perday"))
-            || (self.is_labelled(&["insufficient_quota"]) && !asked.dialect.insufficient_quota_is_throttling);
+            || (names_quota && !asked.dialect.insufficient_quota_is_throttling);
+        let names_a_setting = self.param.is_some()
+            || self.is_labelled(SETUP_LABELS)
+            || self.mentions(SETUP_PHRASES)
+            || names(SETUP_FIELDS);
 
-        match self.status.or(self.inner_status).or_else(|| self.implied_status()).unwrap_or(500) {
-            402 => CallError::QuotaSpent { reason },
-            401 => CallError::KeyRejected { reason },
-            400..500 if out_of_quota => CallError::QuotaSpent { reason },
-            400..500 if self.is_labelled(KEY_LABELS) => CallError::KeyRejected { reason },
-            429 if says(&["request too large"]) => CallError::Rejected { reason },
-            429 if self.should_retry == Some(false) => CallError::QuotaSpent { reason },
-            429 => CallError::Throttled { retry_after },
-            _ if self.should_retry == Some(true) => {
-                CallError::Transient { reason, retry_after, billing: Billing::No }
+        match status {
+            // Credit that is held by calls in flight comes back when they end.
+            402 if self.mentions(&["in_flight_budget"]) || self.retry_after.is_some() => ErrorKind::Throttled,
+            402 => ErrorKind::QuotaSpent,
+            400..500 if out_of_quota => ErrorKind::QuotaSpent,
+            401 => ErrorKind::KeyRejected,
+            400..500 if self.is_labelled(KEY_LABELS) => ErrorKind::KeyRejected,
+            429 if message.contains("request too large") || exceeds_its_limit(&message) => {
+                ErrorKind::Rejected
             }
-            _ if self.is_labelled(ITEM_LABELS) || says(OVERFLOW_PHRASES) => CallError::Rejected { reason },
-            408 | 409 | 425 | 498..=500 | 502.. if self.should_retry.is_none() => {
-                CallError::Transient { reason, retry_after, billing: Billing::No }
+            429 if self.should_retry == Some(false) => ErrorKind::QuotaSpent,
+            429 if names_quota || self.retry_after.is_some() || self.mentions(RATE_LIMIT_PHRASES) => {
+                ErrorKind::Throttled
             }
-            403 if asked.dialect.moderates_with_403 => CallError::Rejected { reason },
-            ..400 | 403..=407 | 410 | 415 | 501 => CallError::Misconfigured { reason },
-            400 | 422 if blames_the_prompt => CallError::Rejected { reason },
-            400 | 422 if asked.sampling && names(SAMPLING_FIELDS) => CallError::SamplingRefused { reason },
-            400 | 422
-                if self.param.is_some()
-                    || self.is_labelled(SETUP_LABELS)
-                    || says(SETUP_PHRASES)
-                    || names(SETUP_FIELDS) =>
-            {
-                CallError::Misconfigured { reason }
-            }
-            _ => CallError::Rejected { reason },
+            429 => ErrorKind::MaybeThrottled,
+            _ if self.should_retry == Some(true) => ErrorKind::Transient,
+            _ if self.is_labelled(ITEM_LABELS) || self.mentions(OVERFLOW_PHRASES) => ErrorKind::Rejected,
+            408 | 409 | 424 | 425 | 498..=500 | 502.. if self.should_retry.is_none() => ErrorKind::Transient,
+            403 if self.mentions(KEY_PHRASES) => ErrorKind::KeyRejected,
+            413 => ErrorKind::Rejected,
+            ..400 | 404..=407 | 410 | 415 | 501 => ErrorKind::Misconfigured,
+            400 | 422 if blames_the_prompt => ErrorKind::Rejected,
+            400 | 422 if asked.sampling && names(SAMPLING_FIELDS) => ErrorKind::SamplingRefused,
+            400 | 422 if names_a_setting => ErrorKind::Misconfigured,
+            _ => ErrorKind::Unexplained,
         }
+    }
+
+    /// Tells whether its message or one of its codes holds one of these phrases.
+    fn mentions(&self, phrases: &[&str]) -> bool {
+        let message = self.message.to_lowercase();
+        self.labels.iter().chain([&message]).any(|text| phrases.iter().any(|phrase| text.contains(phrase)))
     }
 
     /// The status that would have come with an error that came in a stream or a batch.
     fn implied_status(&self) -> Option<u16> {
         let known = self.labels.iter().filter_map(|label| match label.as_str() {
-            "invalid_request_error" | "invalid_request" | "invalid_argument" => Some(400),
+            "invalid_request_error" | "invalid_request" | "invalid_argument" | "validationexception" => {
+                Some(400)
+            }
+            label if ITEM_LABELS.contains(&label) => Some(400),
             "authentication_error" => Some(401),
             "billing_error" => Some(402),
             "permission_error" => Some(403),
@@ -262,13 +225,26 @@ impl Failure {
     }
 }
 
-/// A message may be text, or a validator's list of faults. Those repeat the request too, which is left out.
+/// Tells whether a message such as `limit 6000, requested 9000` asks for more than any wait would give.
+fn exceeds_its_limit(message: &str) -> bool {
+    let number_after = |word: &str| {
+        message.split(word).skip(1).find_map(|rest| {
+            let digits =
+                rest.trim_start_matches([':', ' ', '~']).split(|it: char| !it.is_ascii_digit()).next()?;
+            digits.parse::<u64>().ok()
+        })
+    };
+    number_after("limit").zip(number_after("requested")).is_some_and(|(limit, requested)| requested > limit)
+}
+
+/// Finds an error's words. A message may be text, or a validator's list of faults. Those repeat the request too, which is left out.
 fn message_of(error: &Value) -> String {
     match error {
         Value::String(text) => text.clone(),
         Value::Array(faults) => faults.iter().map(message_of).collect::<Vec<_>>().join("; "),
         Value::Object(fields) => {
-            let said = ["message", "detail", "msg", "error"].iter().find_map(|field| fields.get(*field));
+            let said =
+                ["message", "Message", "detail", "msg", "error"].iter().find_map(|field| fields.get(*field));
             let said = said.map(message_of).unwrap_or_default();
             match error["loc"].as_array().and_then(|path| path.iter().rev().find_map(Value::as_str)) {
                 Some(field) => format!("{field}: {said}"),

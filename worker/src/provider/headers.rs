@@ -10,14 +10,21 @@ use reqwest::header::HeaderMap;
 /// No limit lasts longer than a day, so a longer delay is a mistake.
 const LONGEST_DELAY: Duration = Duration::from_secs(86_400);
 
-const REQUEST_LIMITS: [&str; 3] =
-    ["x-ratelimit-limit-requests", "anthropic-ratelimit-requests-limit", "x-ratelimit-limit-req-minute"];
-
-const TOKEN_LIMITS: [&str; 3] =
-    ["x-ratelimit-limit-tokens", "x-ratelimit-limit-project-tokens", "x-ratelimit-limit-tokens-minute"];
+/// Limits whose window is known, each with the number of such windows in a minute.
+const REQUEST_LIMITS: [(&str, u64); 7] = [
+    ("anthropic-ratelimit-requests-limit", 1),
+    ("x-ratelimit-limit-requests-minute", 1),
+    ("x-ratelimit-limit-minute", 1),
+    ("x-ratelimit-limit-req-minute", 1),
+    ("x-ratelimit-limit-req-60-second", 1),
+    ("x-ratelimit-limit-req-10-second", 6),
+    ("x-ratelimit-limit-req-second", 60),
+];
 
 /// What is left of an allowance, and when it is whole again.
-const ALLOWANCES: [(&str, &str); 8] = [
+const ALLOWANCES: [(&str, &str); 10] = [
+    ("x-ratelimit-remaining-requests-minute", "x-ratelimit-reset-requests-minute"),
+    ("x-ratelimit-remaining-tokens-minute", "x-ratelimit-reset-tokens-minute"),
     ("x-ratelimit-remaining-requests", "x-ratelimit-reset-requests"),
     ("x-ratelimit-remaining-tokens", "x-ratelimit-reset-tokens"),
     ("x-ratelimit-remaining-project-tokens", "x-ratelimit-reset-project-tokens"),
@@ -46,18 +53,33 @@ pub(super) fn rate_hints(headers: &HeaderMap, dialect: &Dialect, now: Timestamp)
     let apart = lowest(&["anthropic-ratelimit-input-tokens-limit"])
         .zip(lowest(&["anthropic-ratelimit-output-tokens-limit"]))
         .map(|(input, output)| input.saturating_add(output));
-    let requests = lowest(&REQUEST_LIMITS).filter(|_| !dialect.request_limit_is_daily);
+    // These names are OpenAI's, for a minute, but other hosts count a second under them. They are believed only where
+    // the host shows that it has counted this call, and says when that count ends. Otherwise real throughput decides.
+    let of_a_minute = |unit: &str| {
+        let limit = count(&format!("x-ratelimit-limit-{unit}")).filter(|&limit| limit > 0)?;
+        let is_counted = count(&format!("x-ratelimit-remaining-{unit}")).is_some_and(|left| left < limit);
+        (is_counted && text(&format!("x-ratelimit-reset-{unit}")).is_some()).then_some(limit)
+    };
+    let requests = (REQUEST_LIMITS.iter())
+        .filter_map(|(name, windows)| Some(lowest(&[name])?.saturating_mul(*windows)))
+        .chain(of_a_minute("requests").filter(|_| !dialect.request_limit_is_daily))
+        .min();
+    let tokens =
+        [of_a_minute("tokens"), of_a_minute("project-tokens"), lowest(&["x-ratelimit-limit-tokens-minute"])];
     let spent = ALLOWANCES.iter().filter(|(remaining, _)| count(remaining) == Some(0));
     RateHints {
         requests_per_minute: requests.and_then(|limit| limit.try_into().ok()),
-        tokens_per_minute: lowest(&TOKEN_LIMITS)
+        tokens_per_minute: tokens
+            .into_iter()
+            .flatten()
+            .min()
             .or(apart)
             .or_else(|| lowest(&["anthropic-ratelimit-tokens-limit"])),
         exhausted_for: spent.filter_map(|(_, reset)| time_until(text(reset)?, now)).max(),
     }
 }
 
-/// A reset is a duration, a number of seconds, a time in RFC 3339, or one since the epoch.
+/// Reads a reset, which is a duration, a number of seconds, a time in RFC 3339, or one since the epoch.
 fn time_until(reset: &str, now: Timestamp) -> Option<Duration> {
     let since_epoch = now.as_duration().as_secs_f64();
     match reset.parse::<f64>() {
@@ -71,7 +93,7 @@ fn time_until(reset: &str, now: Timestamp) -> Option<Duration> {
     }
 }
 
-/// In the order of the providers' own SDKs.
+/// Reads the wait that an error asks for, in the order of the providers' own SDKs.
 pub(super) fn retry_after(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
     let text = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
     let number = |name: &str| text(name)?.parse::<f64>().ok();
@@ -81,7 +103,7 @@ pub(super) fn retry_after(headers: &HeaderMap, now: Timestamp) -> Option<Duratio
         .or_else(|| delay(date()?.as_secs_f64() - now.as_duration().as_secs_f64()))
 }
 
-/// Such as `577ms` or `2m59.56s`.
+/// Reads a duration such as `577ms` or `2m59.56s`.
 pub(super) fn spelled_delay(text: &str) -> Option<Duration> {
     delay(text.parse::<SignedDuration>().ok()?.as_secs_f64())
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use evalmill_catalog::presets::Provider;
 
-use super::CallError;
+use super::{CallError, ErrorKind};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// Under the 5 s after which vLLM and llama.cpp hang up. A call that meets a closing connection looks lost.
@@ -21,8 +21,9 @@ pub(super) struct Route {
 
 pub(super) fn client(provider: &Provider) -> Result<&'static reqwest::Client, CallError> {
     let route = Route { tls: provider.base_url.scheme() == "https", loopback: provider.is_loopback() };
-    client_for(route).map_err(|cause| CallError::Misconfigured {
-        reason: format!("cannot set up TLS: {cause}; install root certificates, or set SSL_CERT_FILE"),
+    client_for(route).map_err(|cause| {
+        let reason = format!("cannot set up TLS: {cause}; install root certificates, or set SSL_CERT_FILE");
+        CallError::new(ErrorKind::Unreachable, reason)
     })
 }
 

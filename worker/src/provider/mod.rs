@@ -3,22 +3,26 @@
 pub mod batch;
 mod credentials;
 mod error;
+mod event_stream;
 mod failure;
 mod headers;
 mod http;
 mod prefixes;
 mod reply;
+mod signing;
+mod signs;
 mod sse;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod wire;
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
-use evalmill_base::call::{Completion, Prompt};
+use evalmill_base::call::{BYTES_PER_TOKEN, Completion, Prompt};
 use evalmill_base::problem::Problem;
-use evalmill_base::provider::Model;
+use evalmill_base::provider::{Model, WireFormat};
 use evalmill_catalog::presets::Provider;
 use evalmill_shared::limits::RateHints;
 use reqwest::header::{CONTENT_TYPE, HeaderName, HeaderValue};
@@ -26,13 +30,13 @@ use reqwest::{Method, Request, Response};
 use tokio::time::{Instant, timeout, timeout_at};
 use url::Url;
 
-pub use self::batch::BatchState;
+pub use self::batch::BatchReport;
 use self::credentials::Credentials;
-pub use self::error::{Billing, CallError};
+pub use self::error::{Billing, CallError, ErrorKind};
 use self::failure::{Asked, Failure};
 use self::prefixes::Prefixes;
 use self::reply::Reader;
-use self::wire::{Adapter, Call};
+use self::wire::Call;
 
 /// Differs between calls that are meant to be independent, even where the provider takes no seed.
 pub const DRAW_HEADER: &str = "x-evalmill-draw";
@@ -74,9 +78,9 @@ impl Client {
     /// As [`Client::new`], with `variable` in place of the environment.
     pub fn with_variables(
         provider: Provider,
-        variable: impl Fn(&str) -> Option<String>,
+        variable: impl Fn(&str) -> Option<String> + Send + Sync + 'static,
     ) -> Result<Self, Problem> {
-        let credentials = Credentials::read(&provider, variable)?;
+        let credentials = Credentials::read(&provider, Arc::new(variable))?;
         let mut base_url = provider.base_url.clone();
         // These fail only for a URL with no host, which has no user either.
         let _ = (base_url.set_username(""), base_url.set_password(None));
@@ -87,7 +91,12 @@ impl Client {
         &self.provider
     }
 
-    /// The longest that [`Client::send`] takes with this model.
+    /// Tells whether a variable holds its key. A local server needs none, and a cloud has other credentials too.
+    pub fn has_a_key(&self) -> bool {
+        self.credentials.has_a_key()
+    }
+
+    /// Gives the longest that [`Client::send`] takes with this model.
     pub fn timeout(model: &Model) -> Duration {
         let to_write = u64::from(model.settings.max_tokens) * 3_600 / SLOWEST_TOKENS_PER_HOUR;
         let own =
@@ -97,24 +106,32 @@ impl Client {
 
     /// Makes one attempt at a call.
     pub async fn send(&self, model: &Model, prompt: &Prompt) -> Attempt {
-        let mut call = Call::new(&self.provider, &model.settings, prompt, model.stream);
-        let claim = call.cacheable_prefix().and_then(|prefix| self.prefixes.claim(prefix));
-        call.marks_prefix = claim.is_some();
+        let mut call = Call::new(&self.provider, model, prompt);
+        let marker = call.cacheable_prefix().and_then(|prefix| self.prefixes.marker(prefix));
+        call.marks_prefix = marker.is_some();
 
-        let mut request = self.post(self.adapter().url(&self.base_url, &call), self.adapter().encode(&call));
+        let mut request = self.post(call.wire, call.url(&self.base_url), call.encode());
         request.headers_mut().insert(HeaderName::from_static(DRAW_HEADER), call.seed.into());
 
-        let deadline = Deadline::after(Self::timeout(model));
-        let mut hints = RateHints::default();
+        let (mut hints, mut tokens) = (RateHints::default(), Vec::new());
         let result = async {
+            tokens = self.credentials.sign(&mut request).await?;
+            let deadline = Deadline::after(Self::timeout(model));
             let response = self.execute(request, deadline).await?;
             hints = headers::rate_hints(response.headers(), self.provider.dialect(), jiff::Timestamp::now());
             let response = successful(response, call.asked()).await?;
             self.read_reply(response, &call, deadline).await
         };
-        let result = result.await.map_err(|error| self.scrubbed(error));
-        if let (Some(claim), Ok(_)) = (claim, &result) {
-            claim.written();
+        let result = result.await.map_err(|error| {
+            // A prompt that is well above the whole limit would wait for ever.
+            let tokens_at_least = (prompt.bytes() / (BYTES_PER_TOKEN + 1)) as u64;
+            let never_fits =
+                error.is_throttling() && hints.tokens_per_minute.is_some_and(|limit| limit < tokens_at_least);
+            let kind = if never_fits { ErrorKind::Rejected } else { error.kind };
+            CallError { kind, reason: self.credentials.scrub(&error.reason, &tokens), ..error }
+        });
+        if let (Some(marker), Ok(_)) = (marker, &result) {
+            marker.written();
         }
         Attempt { result, hints }
     }
@@ -128,8 +145,10 @@ impl Client {
         // A server may answer a request for a stream with plain JSON.
         let media_type =
             response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or("");
-        let streamed = media_type.contains("event-stream") || (call.stream && !media_type.contains("json"));
-        let mut reader = Reader::new(self.adapter(), streamed);
+        let streamed = media_type.contains("event-stream")
+            || media_type.contains("eventstream")
+            || (call.stream && !media_type.contains("json"));
+        let mut reader = Reader::new(call.wire, streamed);
         while !reader.is_done() {
             match deadline.next_chunk(&mut response).await {
                 Ok(Some(chunk)) => reader.push(&chunk),
@@ -142,18 +161,14 @@ impl Client {
         reader.finish(call.asked())
     }
 
-    fn adapter(&self) -> &'static dyn Adapter {
-        wire::adapter(self.provider.wire)
-    }
-
-    fn request(&self, method: Method, url: Url) -> Request {
+    fn request(&self, wire: WireFormat, method: Method, url: Url) -> Request {
         let mut request = Request::new(method, url);
-        *request.headers_mut() = self.credentials.headers();
+        *request.headers_mut() = self.credentials.headers(wire);
         request
     }
 
-    fn post(&self, url: Url, json: Vec<u8>) -> Request {
-        let mut request = self.request(Method::POST, url);
+    fn post(&self, wire: WireFormat, url: Url, json: Vec<u8>) -> Request {
+        let mut request = self.request(wire, Method::POST, url);
         request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         *request.body_mut() = Some(json.into());
         request
@@ -162,19 +177,18 @@ impl Client {
     async fn execute(&self, request: Request, deadline: Deadline) -> Result<Response, CallError> {
         match timeout_at(deadline.at, http::client(&self.provider)?.execute(request)).await {
             Ok(Ok(response)) => Ok(response),
-            Ok(Err(error)) if error.is_connect() => Err(CallError::Unreachable {
-                reason: format!("cannot connect to {}: {}", self.provider.address(), http::root_cause(error)),
-            }),
+            Ok(Err(error)) if error.is_connect() => {
+                let reason =
+                    format!("cannot connect to {}: {}", self.provider.address(), http::root_cause(error));
+                Err(CallError::new(ErrorKind::Unreachable, reason))
+            }
             Ok(Err(error)) => Err(http::broken(error)),
             Err(_) => Err(deadline.passed()),
         }
     }
 
-    fn scrubbed(&self, mut error: CallError) -> CallError {
-        if let Some(reason) = error.reason_mut() {
-            *reason = self.credentials.scrub(reason);
-        }
-        error
+    fn scrubbed(&self, error: CallError) -> CallError {
+        CallError { reason: self.credentials.scrub(&error.reason, &[]), ..error }
     }
 }
 
@@ -183,7 +197,7 @@ async fn successful(mut response: Response, asked: Asked) -> Result<Response, Ca
     if response.status().is_success() {
         return Ok(response);
     }
-    // The status has settled that nothing was billed, so a body that breaks off is used as far as it came.
+    // The status says most of it, so a body that breaks off is used as far as it came.
     let (mut body, linger) = (Vec::new(), Deadline::after(LINGER));
     while body.len() < MOST_ERROR_BYTES
         && let Ok(Some(chunk)) = linger.next_chunk(&mut response).await
@@ -194,7 +208,7 @@ async fn successful(mut response: Response, asked: Asked) -> Result<Response, Ca
     Err(failure.with_headers(response.headers(), jiff::Timestamp::now()).sort(asked))
 }
 
-/// For a whole exchange, since a provider's keep-alives would defeat a limit on silence.
+/// The time limit of a whole exchange, since a provider's keep-alives would defeat a limit on silence.
 #[derive(Clone, Copy)]
 struct Deadline {
     at: Instant,

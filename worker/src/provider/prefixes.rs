@@ -26,15 +26,16 @@ struct Entry {
     last_used: Instant,
 }
 
-/// Leave to mark a prefix. If the first writer drops it unwritten, the next call writes instead.
-pub(super) struct Claim<'a> {
+/// The right to mark a prefix. If the first writer drops it unwritten, the next call writes instead.
+pub(super) struct Marker<'a> {
     prefixes: &'a Prefixes,
     prefix: ContentHash,
     is_writing: bool,
 }
 
 impl Prefixes {
-    pub fn claim(&self, prefix: ContentHash) -> Option<Claim<'_>> {
+    /// Gives `None` while another call is writing the prefix.
+    pub fn marker(&self, prefix: ContentHash) -> Option<Marker<'_>> {
         let (now, mut entries) = (Instant::now(), self.entries());
         let is_writing = match entries.get_mut(&prefix).filter(|entry| now < entry.last_used + LIFETIME) {
             Some(entry) if now < entry.readable_from => return None,
@@ -51,7 +52,7 @@ impl Prefixes {
                 true
             }
         };
-        Some(Claim { prefixes: self, prefix, is_writing })
+        Some(Marker { prefixes: self, prefix, is_writing })
     }
 
     fn entries(&self) -> MutexGuard<'_, HashMap<ContentHash, Entry>> {
@@ -59,7 +60,7 @@ impl Prefixes {
     }
 }
 
-impl Claim<'_> {
+impl Marker<'_> {
     pub fn written(mut self) {
         if std::mem::take(&mut self.is_writing)
             && let Some(entry) = self.prefixes.entries().get_mut(&self.prefix)
@@ -69,7 +70,7 @@ impl Claim<'_> {
     }
 }
 
-impl Drop for Claim<'_> {
+impl Drop for Marker<'_> {
     fn drop(&mut self) {
         if self.is_writing {
             self.prefixes.entries().remove(&self.prefix);

@@ -7,15 +7,14 @@ use std::time::Duration;
 use anyhow::Result;
 use evalmill_base::batch::Batch;
 use evalmill_base::ids::{Epoch, MemberId, SweepId};
-use evalmill_base::job::decode;
 use evalmill_base::ledger::Statement;
 use evalmill_base::money::Usd;
 use evalmill_shared::member::RunDescriptor;
 use evalmill_shared::service::{Unavailable, retry_until_available, warn_now_and_then};
-use evalmill_shared::store::{BatchPart, STATEMENT_CHARGES, Store};
+use evalmill_shared::store::{STATEMENT_CHARGES, Store};
+use evalmill_worker::batches::{Backups, BatchRecords};
 
-use self::batches::BatchCopies;
-pub use self::batches::pending_batches;
+pub use self::batches::{ArchivedBatches, pending_batches};
 use evalmill_archive::{Archive, Spend};
 
 /// The books at one moment.
@@ -41,7 +40,7 @@ pub struct Bookkeeper<'a> {
     budget: Option<Usd>,
     epoch: Epoch,
     booked: Option<(Epoch, u64)>,
-    batches: BatchCopies<'a>,
+    batches: Backups<'a, ArchivedBatches<'a>>,
 }
 
 impl<'a> Bookkeeper<'a> {
@@ -61,7 +60,11 @@ impl<'a> Bookkeeper<'a> {
             budget,
             epoch,
             booked: None,
-            batches: BatchCopies::new(archive, store, sweep, &descriptor.lanes),
+            batches: Backups::new(
+                ArchivedBatches { archive, sweep },
+                BatchRecords { store, sweep },
+                &descriptor.lanes,
+            ),
         };
         keeper.take_over().await?;
         Ok(keeper)
@@ -75,9 +78,9 @@ impl<'a> Bookkeeper<'a> {
                 retry_until_available(|| store.close_ledger(sweep)).await;
             }
             // Before the statement, which tells whether the store had lost its data by then.
-            let shelf = retry_until_available(|| store.batch_parts(sweep, BatchPart::Header)).await;
+            let batches = BatchRecords { store, sweep }.pending().await;
             let statement = retry_until_available(|| store.statement(sweep, self.booked)).await;
-            let Some(mut statement) = statement.filter(|statement| statement.epoch == self.epoch) else {
+            let Some(statement) = statement.filter(|statement| statement.epoch == self.epoch) else {
                 tracing::warn!(
                     "the store lost this sweep's ledger; the budget goes on from the archive's figures"
                 );
@@ -93,9 +96,8 @@ impl<'a> Bookkeeper<'a> {
                 self.take_over().await?;
                 continue;
             }
-            self.batches.void_repeats(&mut statement);
             if !statement.charges.is_empty() || self.booked.is_none() {
-                let booked = write(self.archive, || self.archive.book(sweep, &statement)).await?;
+                let booked = write(self.archive, || self.archive.book_rows_once(sweep, &statement)).await?;
                 self.booked = Some((self.epoch, booked));
                 if booked > statement.first + statement.charges.len() as u64 {
                     continue;
@@ -104,9 +106,7 @@ impl<'a> Bookkeeper<'a> {
             if statement.charges.len() >= STATEMENT_CHARGES {
                 continue;
             }
-            self.batches
-                .follow(self.epoch, shelf.iter().filter_map(|body| decode(body).ok()).collect())
-                .await?;
+            self.batches.follow(self.epoch, batches).await?;
             if !closing && !statement.open {
                 let elsewhere = self.archive.committed_elsewhere(sweep, self.epoch)?;
                 retry_until_available(|| {

@@ -97,6 +97,8 @@ pub struct RunLoop<'a> {
     stuck: HashSet<LaneId>,
     /// Lanes that the user has been told have no worker.
     unserved: HashSet<LaneId>,
+    /// Workers that the user has been told make none of a lane's calls.
+    withdrawn: HashSet<(MemberId, LaneId)>,
     collecting: Collecting,
     dead_letters: u64,
     dead_calls: HashMap<CallKey, u32>,
@@ -136,6 +138,7 @@ impl<'a> RunLoop<'a> {
             unaffordable: None,
             stuck: HashSet::new(),
             unserved: HashSet::new(),
+            withdrawn: HashSet::new(),
             collecting: Collecting::No,
             dead_letters: 0,
             dead_calls: HashMap::new(),
@@ -186,6 +189,7 @@ impl<'a> RunLoop<'a> {
                     self.send_the_lost();
                 }
                 self.give_up_on_stuck_batches();
+                self.warn_of_withdrawals();
             }
             Event::Balance(balance) => {
                 if !self.balance.settled {

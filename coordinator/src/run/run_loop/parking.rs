@@ -60,6 +60,23 @@ impl RunLoop<'_> {
         (instance.woken_unprompted || self.now - since >= NO_BATCH_AFTER).then_some(lane)
     }
 
+    /// Names each worker that has left a model's calls to others. If none is left, the pause gives the reason.
+    pub(super) fn warn_of_withdrawals(&mut self) {
+        for (id, lane) in self.descriptor.lane_ids().zip(&self.descriptor.lanes) {
+            let others_go_on = self.loads(id).any(|load| load.withdrawn.is_none());
+            for worker in self.survey.workers.iter().filter(|_| others_go_on) {
+                let block = worker.load(self.descriptor.run, id).and_then(|load| load.withdrawn.as_ref());
+                if let Some(Block { reason, remedy, .. }) =
+                    block.filter(|_| self.withdrawn.insert((worker.id, id)))
+                {
+                    let text =
+                        format!("worker {} withdraws from {}: {reason}; {remedy}", worker.id, lane.name());
+                    self.actions.push(Action::Warn(text));
+                }
+            }
+        }
+    }
+
     /// The batches stay for the next run. What waits for them, or for the money that they hold, waits no longer.
     pub(super) fn give_up_on_stuck_batches(&mut self) {
         for lane in self.descriptor.lane_ids() {

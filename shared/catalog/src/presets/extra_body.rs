@@ -9,8 +9,16 @@ use super::Provider;
 use evalmill_base::problem::Problem;
 
 /// Tables whose keys are settings too. The keys of any other, such as a JSON schema, are the user's own.
-const SETTING_TABLES: &[&str] =
-    &["generation_config", "extra_body", "options", "parameters", "sampling_params", "google"];
+const SETTING_TABLES: &[&str] = &[
+    "generation_config",
+    "extra_body",
+    "options",
+    "parameters",
+    "sampling_params",
+    "google",
+    "inference_config",
+    "additional_model_request_fields",
+];
 
 struct Ban {
     fields: &'static [&'static str],
@@ -50,13 +58,23 @@ const BANS: &[Ban] = &[
         remedy: "remove it, and list each model under `[[models]]`",
     },
     Ban {
-        fields: &["messages", "contents", "system", "system_instruction", "prompt", "input"],
+        fields: &[
+            "messages",
+            "contents",
+            "system",
+            "system_instruction",
+            "prompt",
+            "input",
+            "instructions",
+            "previous_response_id",
+            "conversation",
+        ],
         unless: &[],
         effect: "would replace the strategy's messages",
         remedy: "remove it, and change the prompts with a strategy's `prompts` folder",
     },
     Ban {
-        fields: &["stream", "stream_options"],
+        fields: &["stream", "stream_options", "background"],
         unless: &[],
         effect: "would change how the reply arrives",
         remedy: "set `stream` on the model instead",
@@ -74,7 +92,7 @@ const BANS: &[Ban] = &[
         remedy: "set `seed` at the top of the sweep file instead",
     },
     Ban {
-        fields: &["service_tier", "speed", "inference_geo"],
+        fields: &["service_tier", "speed", "inference_geo", "performance_config"],
         unless: &["default", "standard", "standard_only", "on_demand", "global"],
         effect: "would choose a service tier with prices of its own",
         remedy: NOT_PRICED,
@@ -88,6 +106,7 @@ const BANS: &[Ban] = &[
     Ban {
         fields: &[
             "tools",
+            "tool_config",
             "functions",
             "mcp_servers",
             "container",

@@ -1,5 +1,6 @@
 //! Well-known providers, and how each departs from its wire format.
 
+mod cloud;
 mod extra_body;
 mod models;
 mod preset;
@@ -10,10 +11,10 @@ use std::fmt;
 use url::{Host, Url};
 
 pub use self::extra_body::same_field;
-pub use self::models::{ModelRule, ModelTraits, NO_EFFORT};
-pub use self::preset::{CapField, Dialect, EffortField, Endpoint, Preset, SeedField};
+pub use self::models::{Fields, KnownAs, ModelTraits, NEWEST};
+pub use self::preset::{Cloud, Dialect, Endpoint, Preset};
 use evalmill_base::ids::Fingerprint;
-use evalmill_base::provider::{Limits, WireFormat};
+use evalmill_base::provider::{Limits, Model, WireFormat};
 use evalmill_base::text::redacted;
 
 /// The names that need no `[providers]` table.
@@ -29,11 +30,15 @@ pub struct Provider {
     /// It may hold a password or a query: show it only through [`Provider::address`].
     pub base_url: Url,
     pub api_key_env: Option<String>,
+    /// Calls are made even if no variable holds a key.
+    pub key_is_optional: bool,
     pub fingerprint: Fingerprint,
     pub limits: Limits,
     pub timeout_seconds: Option<f64>,
     pub max_retries: Option<u32>,
     pub preset: Option<&'static Preset>,
+    /// The user's rules for all its models.
+    rules: Fields,
 }
 
 impl Provider {
@@ -42,9 +47,21 @@ impl Provider {
         self.preset.is_some_and(|preset| preset.local)
     }
 
-    /// A server without a preset is trusted to have the batch API of its format, if the format has one.
-    pub fn supports_batch(&self) -> bool {
-        self.preset.map_or(self.wire != WireFormat::Gemini, |preset| preset.batch)
+    /// Tells whether calls in this format can go in batches. A server without a preset is trusted to have the batch
+    /// API of its format, if the format has one.
+    pub fn supports_batch(&self, wire: WireFormat) -> bool {
+        let at_own_address = self.key_is_optional && self.cloud().is_none();
+        !matches!(wire, WireFormat::Gemini | WireFormat::Bedrock)
+            && self.preset.is_none_or(|preset| preset.batch || at_own_address)
+    }
+
+    /// Gives the format in which a model is called here.
+    pub fn wire_of(&self, model: &Model) -> WireFormat {
+        model.rules.kind.unwrap_or(self.wire)
+    }
+
+    pub fn cloud(&self) -> Option<Cloud> {
+        self.preset?.cloud
     }
 
     pub fn dialect(&self) -> &'static Dialect {

@@ -1,11 +1,12 @@
 //! The built-in presets, as `presets.toml` holds them.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use evalmill_base::provider::WireFormat;
 use serde::Deserialize;
 
-use super::models::ModelRule;
-use evalmill_base::provider::WireFormat;
+use super::models::{Fields, Rule};
 
 pub(super) static BUILT_IN: LazyLock<BuiltIn> =
     LazyLock::new(|| toml::from_str(include_str!("presets.toml")).expect("a test reads presets.toml"));
@@ -14,7 +15,7 @@ pub(super) static BUILT_IN: LazyLock<BuiltIn> =
 #[serde(deny_unknown_fields)]
 pub(super) struct BuiltIn {
     pub presets: Vec<Preset>,
-    pub open_models: Vec<ModelRule>,
+    pub families: BTreeMap<String, Vec<Rule>>,
 }
 
 /// A well-known provider.
@@ -22,11 +23,15 @@ pub(super) struct BuiltIn {
 #[serde(deny_unknown_fields)]
 pub struct Preset {
     pub name: String,
+    /// The first version of the defaults that has it. Before that, its name was free for a table of the user's own.
+    #[serde(default)]
+    pub(super) since: u32,
     #[serde(default = "openai")]
     pub wire: WireFormat,
     pub base_url: Option<String>,
     /// For a provider that gives each account an address of its own.
     pub endpoint: Option<Endpoint>,
+    pub cloud: Option<Cloud>,
     pub api_key_env: Option<String>,
     /// Read where `api_key_env` is not set.
     pub other_key_env: Option<String>,
@@ -38,7 +43,11 @@ pub struct Preset {
     #[serde(default)]
     pub dialect: Dialect,
     #[serde(default)]
-    pub(super) models: Vec<ModelRule>,
+    pub(super) rules: Fields,
+    #[serde(default)]
+    pub(super) models: Vec<Rule>,
+    #[serde(default)]
+    pub(super) families: Vec<String>,
 }
 
 fn openai() -> WireFormat {
@@ -54,76 +63,28 @@ pub struct Endpoint {
     pub path: String,
 }
 
-/// How a provider departs from its wire format.
-#[derive(Debug, PartialEq, Deserialize)]
+/// A cloud whose usual variables give the address, and whose usual credentials serve where there is no key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Cloud {
+    Aws,
+    Google,
+}
+
+/// How a provider's headers and errors depart from its wire format's.
+#[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Dialect {
     /// The header that takes the bare key, in place of the format's own.
     pub key_header: Option<String>,
-    pub cap_field: CapField,
-    pub seed_field: SeedField,
-    pub effort_field: EffortField,
-    /// Whether it takes `stream_options`.
-    pub asks_for_stream_usage: bool,
-    /// Whether `prompt_cache_key` raises the odds of a cache hit.
-    pub takes_cache_key: bool,
     /// Its `x-ratelimit-limit-requests` counts a day, not a minute.
     pub request_limit_is_daily: bool,
-    /// A 403 is about the prompt, not the key.
-    pub moderates_with_403: bool,
     /// `insufficient_quota` names its token rate, not its credit.
     pub insufficient_quota_is_throttling: bool,
 }
 
 /// What every compatible server is assumed to speak.
 pub(super) static PLAIN: LazyLock<Dialect> = LazyLock::new(Dialect::default);
-
-impl Default for Dialect {
-    fn default() -> Self {
-        Self {
-            key_header: None,
-            cap_field: CapField::MaxTokens,
-            seed_field: SeedField::Seed,
-            effort_field: EffortField::OpenAi,
-            asks_for_stream_usage: true,
-            takes_cache_key: false,
-            request_limit_is_daily: false,
-            moderates_with_403: false,
-            insufficient_quota_is_throttling: false,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum CapField {
-    MaxTokens,
-    MaxCompletionTokens,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum SeedField {
-    Seed,
-    RandomSeed,
-    None,
-}
-
-/// Whose way of asking for more or less reasoning a provider takes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum EffortField {
-    /// `reasoning_effort`.
-    OpenAi,
-    /// `reasoning.effort`.
-    OpenRouter,
-    /// `reasoning_effort`, but `thinking.type` to turn it off.
-    DeepSeek,
-    /// `reasoning_effort`, but `reasoning.enabled` to turn it off.
-    Together,
-    /// `enable_thinking` and `thinking_budget`.
-    DashScope,
-}
 
 pub(super) fn named(name: &str) -> Option<&'static Preset> {
     BUILT_IN.presets.iter().find(|preset| preset.name == name)

@@ -2,8 +2,9 @@
 
 use url::{Position, Url};
 
-use super::preset::{self, Preset};
-use super::{Provider, names};
+use super::models::read_rules;
+use super::preset::{self, Cloud, Preset};
+use super::{Provider, cloud, names};
 use evalmill_base::ids::Fingerprint;
 use evalmill_base::problem::Problem;
 use evalmill_base::provider::{ProviderTable, WireFormat};
@@ -32,6 +33,12 @@ fn from_table(name: &str, table: &ProviderTable) -> Result<Provider, Problem> {
     let wire = table.kind.or(preset.map(|preset| preset.wire)).unwrap_or(WireFormat::OpenAi);
     let base_url = parse_base_url(&address_of(name, table, preset)?)?;
     check_numbers(table)?;
+    read_rules(&table.rules)?;
+    // A table that had a newer preset's name before there was such a preset needed no key.
+    let may_predate =
+        |preset: &Preset| preset.since > 1 && table.preset.is_none() && table.base_url.is_some();
+    let key_is_optional = table.api_key_env.is_none()
+        && preset.is_some_and(|preset| preset.cloud.is_some() || may_predate(preset));
     let api_key_env = match table.api_key_env.as_deref() {
         Some("") => None,
         Some(variable) => Some(checked_variable(variable)?),
@@ -52,11 +59,13 @@ fn from_table(name: &str, table: &ProviderTable) -> Result<Provider, Problem> {
         wire,
         base_url,
         api_key_env,
+        key_is_optional,
         fingerprint,
         limits: table.limits(),
         timeout_seconds: table.timeout_seconds,
         max_retries: table.max_retries,
         preset,
+        rules: table.rules.clone(),
     })
 }
 
@@ -65,13 +74,15 @@ fn preset_of(name: &str, table: &ProviderTable) -> Result<Option<&'static Preset
         Some(wanted) => preset::named(wanted)
             .ok_or_else(|| Problem::new(format!("there is no preset `{wanted}`"), suggestion(wanted)))?,
         None => match preset::named(name) {
-            Some(preset) => preset,
-            None => return Ok(None),
+            _ if table.kind == Some(WireFormat::Bedrock) => return Ok(preset::named("bedrock")),
+            Some(preset) if !is_compatible_endpoint(preset, table) => preset,
+            _ => return Ok(None),
         },
     };
     match table.kind {
         None => Ok(Some(preset)),
         Some(kind) if kind == preset.wire => Ok(Some(preset)),
+        Some(WireFormat::Responses) if preset.wire == WireFormat::OpenAi => Ok(Some(preset)),
         // Some vendors serve a second format at another address, where their deviations do not apply.
         Some(_) if table.preset.is_none() && table.base_url.is_some() => Ok(None),
         Some(_) => Err(Problem::new(
@@ -81,7 +92,24 @@ fn preset_of(name: &str, table: &ProviderTable) -> Result<Option<&'static Preset
     }
 }
 
+/// Tells whether a table with a cloud's name points at that cloud's endpoint in OpenAI's format.
+fn is_compatible_endpoint(preset: &Preset, table: &ProviderTable) -> bool {
+    let Some(address) = table.base_url.as_deref().filter(|_| table.kind.is_none()) else { return false };
+    let address = address.trim().trim_end_matches('/');
+    match preset.cloud {
+        Some(Cloud::Aws) => address.ends_with("/v1"),
+        Some(Cloud::Google) => {
+            address.contains("/endpoints/")
+                || (table.api_key_env.is_some() && !address.contains("/projects/"))
+        }
+        None => false,
+    }
+}
+
 fn address_of(name: &str, table: &ProviderTable, preset: Option<&Preset>) -> Result<String, Problem> {
+    if let Some(cloud) = preset.and_then(|preset| preset.cloud) {
+        return cloud::address(cloud, table.base_url.as_deref(), &|name| std::env::var(name).ok());
+    }
     if let Some(address) = table.base_url.as_ref().or(preset.and_then(|preset| preset.base_url.as_ref())) {
         return Ok(address.clone());
     }
@@ -123,7 +151,8 @@ fn parse_base_url(address: &str) -> Result<Url, Problem> {
         ));
     }
     let path = url.path().trim_end_matches('/').to_owned();
-    let calls = ["/chat/completions", "/completions", "/responses", "/messages", ":generateContent"];
+    let calls =
+        ["/chat/completions", "/completions", "/responses", "/messages", ":generateContent", "/converse"];
     if let Some(call) = calls.into_iter().find(|call| path.ends_with(call)) {
         return Err(Problem::new(format!("`base_url` ends in `{call}`, the path of a call"), URL_REMEDY));
     }

@@ -19,15 +19,127 @@ fn said(problem: Problem) -> String {
 
 #[test]
 fn every_preset_resolves_and_only_local_ones_need_no_key() {
-    assert_eq!(names().count(), 13);
+    assert_eq!(names().count(), 20);
     for name in names() {
-        let table = if name == "azure" { "base_url = 'https://team.test/openai/v1'" } else { "" };
+        let table = match name {
+            "azure" => "base_url = 'https://team.test/openai/v1'",
+            "bedrock" | "vertex" => "base_url = 'https://team.test/v1/projects/p/locations/global'",
+            _ => "",
+        };
         let provider = resolve(name, table).unwrap();
         assert_eq!(provider.is_local(), ["vllm", "llamacpp", "ollama"].contains(&name));
-        assert_eq!(provider.is_local(), provider.is_loopback());
-        assert_eq!(provider.is_local(), provider.api_key_env.is_none());
-        assert_eq!(provider.supports_batch(), ["openai", "anthropic"].contains(&name));
+        assert_eq!(provider.is_local() || name == "litellm", provider.is_loopback());
+        assert_eq!(provider.is_local() || name == "vertex", provider.api_key_env.is_none());
+        assert_eq!(
+            provider.supports_batch(provider.wire),
+            ["openai", "anthropic", "litellm"].contains(&name)
+        );
     }
+}
+
+#[test]
+fn every_built_in_rule_has_known_fields_and_families() {
+    let built_in = &*preset::BUILT_IN;
+    let rules =
+        built_in.presets.iter().flat_map(|preset| &preset.models).chain(built_in.families.values().flatten());
+    for fields in rules.map(|rule| &rule.fields).chain(built_in.presets.iter().map(|preset| &preset.rules)) {
+        models::read_rules(fields).unwrap();
+    }
+    assert!(
+        built_in
+            .presets
+            .iter()
+            .flat_map(|preset| &preset.families)
+            .all(|name| built_in.families.contains_key(name))
+    );
+}
+
+#[test]
+fn a_cloud_s_address_comes_from_its_usual_variables() {
+    let address = |cloud, given, variables: &[(&str, &str)]| {
+        let variable =
+            |name: &str| variables.iter().find(|(known, _)| *known == name).map(|(_, it)| it.to_string());
+        cloud::address(cloud, given, &variable).unwrap_or_else(said)
+    };
+    let project = ("GOOGLE_CLOUD_PROJECT", "p");
+    for (address, expected) in [
+        (
+            address(Cloud::Aws, None, &[("AWS_DEFAULT_REGION", "eu-west-3")]),
+            "https://bedrock-runtime.eu-west-3.amazonaws.com",
+        ),
+        (address(Cloud::Aws, None, &[]), "its address is not known; set AWS_REGION"),
+        (address(Cloud::Aws, None, &[("AWS_REGION", "a/b")]), "AWS_REGION is not a name"),
+        (
+            address(Cloud::Google, None, &[project]),
+            "https://aiplatform.googleapis.com/v1/projects/p/locations/global",
+        ),
+        (
+            address(Cloud::Google, None, &[project, ("GOOGLE_CLOUD_LOCATION", "us-east5")]),
+            "https://us-east5-aiplatform.",
+        ),
+        (
+            address(Cloud::Google, Some("http://lab.test/v1/"), &[project]),
+            "http://lab.test/v1/projects/p/locations/global",
+        ),
+    ] {
+        assert!(address.starts_with(expected), "{address}");
+    }
+}
+
+#[test]
+fn a_table_that_took_a_new_preset_s_name_first_works_as_it_did() {
+    for (name, table) in [
+        ("litellm", "base_url = 'http://lab.test/v1'"),
+        ("xai", "base_url = 'http://lab.test/v1'"),
+        ("bedrock", "base_url = 'http://lab.test/openai/v1'"),
+        ("vertex", "base_url = 'http://lab.test/v1/projects/p/locations/global/endpoints/openapi'"),
+    ] {
+        let (provider, own) = (resolve(name, table).unwrap(), resolve("lab", table).unwrap());
+        assert_eq!(provider.fingerprint, own.fingerprint, "{name}");
+        assert!(provider.key_is_optional || provider.api_key_env.is_none(), "{name}");
+        assert!(provider.supports_batch(provider.wire), "{name}");
+    }
+}
+
+fn traits(provider: &Provider, model: KnownAs, version: u32, effort: Option<&str>) -> ModelTraits {
+    ModelTraits::of(&provider.model_rules(model, version, &Fields::new()).unwrap(), effort)
+}
+
+#[test]
+fn a_sweep_keeps_the_defaults_that_it_began_with() {
+    let (lab, mistral) = (at("http://lab.test/v1").unwrap(), resolve("mistral", "").unwrap());
+    let litellm = resolve("litellm", "").unwrap();
+    for (provider, model, sampling) in [
+        (&lab, KnownAs::Itself("moonshotai/Kimi-K2.5"), Honoured),
+        (&lab, KnownAs::Itself("zai-org/GLM-5.2"), Honoured),
+        (&lab, KnownAs::Itself("MiniMax-M2"), Honoured),
+        (&mistral, KnownAs::Itself("mistral-large-latest"), Honoured),
+        (&lab, KnownAs::SameAs("o3-mini"), Refused),
+        (&litellm, KnownAs::Itself("bedrock/us.anthropic.claude-opus-5-5"), Refused),
+    ] {
+        let [then, now] = [1, NEWEST].map(|version| traits(provider, model, version, None));
+        assert_eq!((then.default_max_tokens, then.sampling), (4_096, Honoured), "{model:?}");
+        assert_eq!((now.default_max_tokens, now.sampling), (16_384, sampling), "{model:?}");
+    }
+}
+
+#[test]
+fn a_user_s_rules_replace_the_built_in_ones() {
+    let provider = resolve("openai", "rules = { seed_field = 'none', thinks = 'by_default' }").unwrap();
+    let rules =
+        |own: &str| provider.model_rules(KnownAs::Itself("gpt-5-pro"), NEWEST, &toml::from_str(own).unwrap());
+    let own = rules("thinks = 'on_request'").unwrap();
+    assert_eq!(
+        json!([own.seed_field, own.thinks, own.kind]),
+        json!(["none", "on_request", "openai-responses"])
+    );
+    assert_eq!(
+        said(rules("think = 'always'").unwrap_err()),
+        "`rules` has no key `think`; did you mean `thinks`?"
+    );
+    assert!(
+        rules("thinks = 'often'").unwrap_err().cause.starts_with("`rules.thinks`: unknown variant `often`")
+    );
 }
 
 #[test]
@@ -174,8 +286,11 @@ fn a_model_s_name_and_effort_give_its_traits() {
         ("ollama/llama3", None, Honoured, 4_096, false),
     ] {
         let (provider, model) = id.split_once('/').unwrap();
-        let traits = Provider::resolve(provider, None).unwrap().model_traits(model, effort);
-        assert_eq!(traits, ModelTraits { sampling, default_max_tokens, must_stream }, "{id} {effort:?}");
+        for version in [1, NEWEST] {
+            let traits =
+                traits(&Provider::resolve(provider, None).unwrap(), KnownAs::Itself(model), version, effort);
+            assert_eq!(traits, ModelTraits { sampling, default_max_tokens, must_stream }, "{id} {effort:?}");
+        }
     }
 }
 

@@ -1,14 +1,26 @@
-//! What models cost.
+//! What models cost. The built-in table and a user's price file are both in LiteLLM's format.
 
-mod builtin;
 mod litellm;
+mod own;
 
-use jiff::civil::Date;
+use std::sync::LazyLock;
 
-use self::litellm::LiteLlm;
-use crate::presets::Provider;
-use evalmill_base::money::{Price, Rate, Rates};
+use evalmill_base::money::{Price, PriceChange, Rate, Rates};
 use evalmill_base::problem::Problem;
+use jiff::civil::Date;
+use jiff::tz::Offset;
+use jiff::{SignedDuration, Timestamp};
+
+use self::litellm::{Host, LiteLlm};
+pub use self::own::OwnPrice;
+use crate::presets::{Cloud, Provider};
+
+const OLD_AFTER: SignedDuration = SignedDuration::from_hours(90 * 24);
+const SOON: SignedDuration = SignedDuration::from_hours(14 * 24);
+
+/// `scripts/refresh_prices.py` writes this file.
+static BUILT_IN: LazyLock<LiteLlm> =
+    LazyLock::new(|| LiteLlm::parse(include_str!("prices.json")).expect("a test reads prices.json"));
 
 /// The built-in prices, under any price files that the user gave.
 #[derive(Clone, Debug, Default)]
@@ -16,21 +28,46 @@ pub struct PriceList {
     files: Vec<LiteLlm>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// A model's entry in a price list, as of some time.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Listed {
     pub price: Price,
+    /// The announced prices that are still to come, earliest first.
+    pub changes: Vec<PriceChange>,
     /// The day on which the provider stops, or stopped, serving the model.
     pub shutdown: Option<Date>,
-    /// Where the price is from, in words for the user.
-    pub source: String,
+    /// The day on which its list was made, if the list says so.
+    pub listed_on: Option<Date>,
+}
+
+impl Listed {
+    /// Words what a user should know before relying on this price: that its list is old, or that it is about to change.
+    pub fn warnings(&self, model: &str, now: Timestamp) -> Vec<String> {
+        let date = |time| Offset::UTC.to_datetime(time).date();
+        let is_old = |listed_on: &Date| listed_on.duration_until(date(now)) > OLD_AFTER;
+        let old = self.listed_on.filter(is_old).map(|listed_on| {
+            format!("the prices of {listed_on} may be out of date; name a newer LiteLLM file in `price_file`, or set `price`")
+        });
+        let soon = self.changes.first().filter(|change| change.from < now + SOON).map(|change| {
+            let [input, output] =
+                [change.price.base.input, change.price.base.output].map(Rate::dollars_per_million);
+            format!(
+                "from {}, `{model}` costs ${input} and ${output} per million tokens in and out",
+                date(change.from)
+            )
+        });
+        old.into_iter().chain(soon).collect()
+    }
 }
 
 impl PriceList {
-    /// The day on which the built-in prices were listed.
-    pub const DATE: &str = "2026-12-25";
-
     pub fn builtin() -> Self {
         Self::default()
+    }
+
+    /// Gives the day on which the built-in prices were listed.
+    pub fn date() -> Date {
+        BUILT_IN.listed_on().expect("a test reads prices.json")
     }
 
     /// Lays the text of LiteLLM's `model_prices_and_context_window.json` over this list.
@@ -39,57 +76,45 @@ impl PriceList {
         Ok(self)
     }
 
-    /// `None` is unknown, which is not the same as free.
-    pub fn lookup(&self, provider: &Provider, model: &str) -> Option<Listed> {
+    /// Finds the price that is in force at `now`. `None` is unknown, which is not the same as free.
+    pub fn lookup(&self, provider: &Provider, model: &str, now: Timestamp) -> Option<Listed> {
         if provider.is_local() {
-            return Some(Listed { price: Price::default(), shutdown: None, source: "a local server".into() });
+            return Some(Listed::default());
         }
-        let host = provider.preset.map_or(&provider.name, |preset| &preset.name);
+        let host = Host {
+            name: provider.preset.map_or(&provider.name, |preset| &preset.name),
+            is_regional: provider.cloud() == Some(Cloud::Google)
+                && !provider.base_url.path().ends_with("/global"),
+        };
         let model = model.strip_prefix("models/").unwrap_or(model);
         let named = |name: &str| {
-            let built_in = builtin::lookup(host, name);
-            match self.files.iter().rev().find_map(|file| file.lookup(host, name)) {
-                Some(listed) => Some(Listed {
-                    shutdown: listed.shutdown.or(built_in.and_then(|it| it.shutdown)),
-                    ..listed
-                }),
-                None => built_in,
-            }
+            let built_in = BUILT_IN.lookup(host, name, now);
+            let Some(listed) = self.files.iter().rev().find_map(|file| file.lookup(host, name, now)) else {
+                return built_in;
+            };
+            let built_in = built_in.unwrap_or_default();
+            // A file that has today's price may not know of a change that the built-in table does.
+            let same_but_less = listed.price == built_in.price && listed.changes.is_empty();
+            let changes = if same_but_less { built_in.changes } else { listed.changes };
+            Some(Listed { shutdown: listed.shutdown.or(built_in.shutdown), changes, ..listed })
         };
-        named(model).or_else(|| {
-            let family = without_date(model).filter(|family| !builtin::is_exception(host, family, model))?;
-            named(family).map(|listed| Listed { source: format!("{}, as {family}", listed.source), ..listed })
-        })
+        named(model).or_else(|| named(without_date(model)?))
     }
 }
 
-/// `gpt-4o-2024-08-06` is a snapshot of `gpt-4o`, and `claude-haiku-4-5-20251001` of `claude-haiku-4-5`.
+/// Takes the date off a snapshot's name, such as `gpt-4o-2024-08-06` or `claude-haiku-4-5-20251001`.
 fn without_date(model: &str) -> Option<&str> {
     ["-2024-08-06".len(), "-20251001".len()].into_iter().find_map(|length| {
         let (family, suffix) = model.split_at_checked(model.len().checked_sub(length)?)?;
-        suffix.strip_prefix('-').filter(|date| date.starts_with("20"))?.parse::<Date>().ok().map(|_| family)
+        let date = suffix.strip_prefix(['-', '@']).filter(|date| date.starts_with("20"))?;
+        date.parse::<Date>().ok().map(|_| family)
     })
 }
 
-/// Dollars per million tokens, as a price list gives them.
-#[derive(Clone, Copy, Debug, serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-struct PerMillion {
-    input: f64,
-    cached_input: Option<f64>,
-    cache_write: Option<f64>,
-    output: f64,
-}
-
-impl PerMillion {
-    fn rates(self) -> Option<Rates> {
-        Some(Rates {
-            input: Rate::per_million(self.input)?,
-            cached_input: Rate::per_million(self.cached_input.unwrap_or(self.input))?,
-            cache_write: Rate::per_million(self.cache_write.unwrap_or(self.input))?,
-            output: Rate::per_million(self.output)?,
-        })
-    }
+/// Makes rates of the dollars per million tokens of input, cached input, cache writes and output.
+fn rates_of(dollars: [f64; 4]) -> Option<Rates> {
+    let [input, cached_input, cache_write, output] = dollars.map(Rate::per_million);
+    Some(Rates { input: input?, cached_input: cached_input?, cache_write: cache_write?, output: output? })
 }
 
 #[cfg(test)]

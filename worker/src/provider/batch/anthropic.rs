@@ -1,15 +1,13 @@
 //! Anthropic's Message Batches: the requests go in one body, and one file of results comes back.
 
-use evalmill_base::provider::WireFormat;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Api, BatchState, Listed, RowResult, not_run};
+use super::{Api, BatchReport, Listed, RowResult, not_run, unbilled};
 use crate::provider::failure::{Asked, Failure};
 use crate::provider::reply::read_whole;
-use crate::provider::wire::adapter;
 use crate::provider::{CallError, Client};
 
 pub(super) fn write_row(body: &mut Vec<u8>, id: &str, request: &[u8]) {
@@ -24,28 +22,26 @@ pub(super) fn creation(mut rows: Vec<u8>) -> Vec<u8> {
     rows
 }
 
-pub(super) async fn poll(client: &Client, id: &str, asked: Asked) -> Result<BatchState, CallError> {
+pub(super) async fn poll(client: &Client, id: &str, asked: Asked) -> Result<BatchReport, CallError> {
     let Some(batch) = client.describe::<Batch>(Api::Anthropic, id, asked).await? else {
-        return Ok(BatchState::Gone);
+        return Ok(BatchReport::Gone);
     };
     let total = batch.rows();
     if batch.processing_status != "ended" {
-        return Ok(BatchState::Pending { done: total - batch.request_counts.processing, total });
+        return Ok(BatchReport::Pending { done: total - batch.request_counts.processing, total });
     }
     // The key goes only to the configured address, though a gateway passes on the vendor's own.
     let given = batch.results_url.and_then(|url| client.base_url.join(&url).ok());
     let url = (given.filter(|url| url.origin() == client.base_url.origin()))
         .unwrap_or_else(|| client.batch_url(Api::Anthropic, &[id, "results"]));
-    Ok(client.download(url, asked, read_row).await?.map_or(BatchState::Gone, BatchState::Ended))
+    Ok(client.download(url, asked, read_row).await?.map_or(BatchReport::Gone, BatchReport::Ended))
 }
 
 fn read_row(line: &[u8], asked: Asked) -> Option<RowResult> {
     let Row { custom_id, result } = serde_json::from_slice(line).ok()?;
     let result = match (result.r#type.as_str(), result.message) {
-        ("succeeded", Some(message)) => {
-            read_whole(adapter(WireFormat::Anthropic), message.get().as_bytes(), asked)
-        }
-        ("errored", _) => Err(Failure::of_json(&result.error).sort(asked)),
+        ("succeeded", Some(message)) => read_whole(message.get().as_bytes(), asked),
+        ("errored", _) => Err(unbilled(Failure::of_json(&result.error).sort(asked))),
         ("expired", _) => Err(not_run("the batch expired before this row was run")),
         ("canceled", _) => Err(not_run("the batch was cancelled before this row was run")),
         (other, _) => Err(CallError::lost(format!("the row ended as `{other}`, with no reply"))),

@@ -18,7 +18,7 @@ use super::failure::Asked;
 use super::reply::MOST_REPLY_BYTES;
 use super::sse::Lines;
 use super::wire::{Call, joined};
-use super::{Billing, CallError, Client, Deadline, successful};
+use super::{Billing, CallError, Client, Deadline, ErrorKind, successful};
 
 pub const OPENAI_LIMITS: BatchLimits = BatchLimits { rows: 50_000, bytes: 200_000_000 };
 pub const ANTHROPIC_LIMITS: BatchLimits = BatchLimits { rows: 100_000, bytes: 256_000_000 };
@@ -26,8 +26,6 @@ pub const MOST_ID_BYTES: usize = 64;
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(120);
 const TRANSFER_TIMEOUT: Duration = Duration::from_secs(1_800);
-/// Covers a row's id, its wrapping, and a cache marker.
-const ROW_OVERHEAD_BYTES: usize = 256;
 /// Rows run in any order and several may write the same prefix, so marking it pays only where many share it.
 const LEAST_SHARING_ROWS: usize = 8;
 /// How far the provider's clock may be behind ours.
@@ -41,11 +39,15 @@ pub struct BatchLimits {
     pub bytes: usize,
 }
 
+/// Adds a request, with its id, to the body of a batch.
+type WriteRow<'a> = dyn Fn(&mut Vec<u8>, &str, &[u8]) + Sync + 'a;
+
 /// A row's id, and what came of it.
 pub type RowResult = (String, Result<Completion, CallError>);
 
+/// What a provider says of a batch when it is asked.
 #[derive(Clone, Debug, PartialEq)]
-pub enum BatchState {
+pub enum BatchReport {
     /// Anthropic counts nothing as done until all is.
     Pending { done: usize, total: usize },
     /// In any order. A row that expired or was cancelled is `Transient` and unbilled. A row that the provider
@@ -80,20 +82,7 @@ impl Api {
 }
 
 impl Client {
-    /// How many rows from the start of `prompts` fit in one batch. A first row that fits in none still counts,
-    /// so that submitting it gives the error.
-    pub fn batch_len<'a>(&self, model: &Model, prompts: impl IntoIterator<Item = &'a Prompt>) -> usize {
-        let limits = self.batch_api().map_or(OPENAI_LIMITS, Api::limits);
-        let mut bytes = 0;
-        let fitting = prompts.into_iter().take(limits.rows).enumerate().take_while(|(row, prompt)| {
-            let call = Call::new(&self.provider, &model.settings, prompt, false);
-            bytes += self.adapter().encode(&call).len() + ROW_OVERHEAD_BYTES;
-            *row == 0 || bytes <= limits.bytes
-        });
-        fitting.count()
-    }
-
-    /// Gives the batch's id. Row ids are unique, and of 1 to 64 of `[a-zA-Z0-9_-]`.
+    /// Submits a batch, and gives its id. Row ids are unique, and of 1 to 64 of `[a-zA-Z0-9_-]`.
     ///
     /// After an error whose billing is `Maybe` the batch may exist: look for it with [`Client::find_batches`]
     /// before submitting again.
@@ -104,17 +93,26 @@ impl Client {
         rows: &[(String, &Prompt)],
     ) -> Result<String, CallError> {
         let submitted = async {
-            let api = self.batch_api()?;
+            let (api, asked) = (self.batch_api(model)?, self.asked_of(model));
             check_ids(rows, api.limits())?;
             let request = match api {
                 Api::OpenAi => {
-                    let file = self.encode_rows(model, rows, openai::write_row, api.limits())?;
-                    let file_id = openai::upload(self, file).await.map_err(unbilled)?;
-                    self.post(self.batch_url(api, &[]), openai::creation(&file_id, tag))
+                    let file = self.encode_rows(
+                        model,
+                        rows,
+                        &|file, id, request| openai::write_row(file, asked.wire, id, request),
+                        api.limits(),
+                    )?;
+                    let file_id = openai::upload(self, file, asked).await.map_err(unbilled)?;
+                    self.post(
+                        asked.wire,
+                        self.batch_url(api, &[]),
+                        openai::creation(asked.wire, &file_id, tag),
+                    )
                 }
                 Api::Anthropic => {
-                    let rows = self.encode_rows(model, rows, anthropic::write_row, api.limits())?;
-                    self.post(self.batch_url(api, &[]), anthropic::creation(rows))
+                    let rows = self.encode_rows(model, rows, &anthropic::write_row, api.limits())?;
+                    self.post(asked.wire, self.batch_url(api, &[]), anthropic::creation(rows))
                 }
             };
             // A gateway's 5xx does not show that the batch was not made behind it.
@@ -124,30 +122,32 @@ impl Client {
         submitted.await.map_err(|error| self.scrubbed(error))
     }
 
-    /// An error is about the asking, not about the batch, which may still be running.
-    pub async fn poll_batch(&self, model: &Model, id: &str) -> Result<BatchState, CallError> {
-        let state = match self.batch_api()? {
+    /// Asks how a batch stands. An error is about the asking, not about the batch, which may still be running.
+    pub async fn poll_batch(&self, model: &Model, id: &str) -> Result<BatchReport, CallError> {
+        let state = match self.batch_api(model)? {
             Api::OpenAi => openai::poll(self, id, self.asked_of(model)).await,
             Api::Anthropic => anthropic::poll(self, id, self.asked_of(model)).await,
         };
         Ok(match state.map_err(|error| self.scrubbed(unbilled(error)))? {
-            BatchState::Ended(rows) => {
+            BatchReport::Ended(rows) => {
                 let scrubbed = |(id, result): RowResult| (id, result.map_err(|error| self.scrubbed(error)));
-                BatchState::Ended(rows.into_iter().map(scrubbed).collect())
+                BatchReport::Ended(rows.into_iter().map(scrubbed).collect())
             }
-            BatchState::Failed(error) => BatchState::Failed(self.scrubbed(error)),
+            BatchReport::Failed(error) => BatchReport::Failed(self.scrubbed(error)),
             other => other,
         })
     }
 
-    /// The batch ends some minutes later, with the rows that had been run, which are billed.
+    /// Cancels a batch. It ends some minutes later, with the rows that had been run, which are billed.
     pub async fn cancel_batch(&self, model: &Model, id: &str) -> Result<(), CallError> {
-        let request = self.post(self.batch_url(self.batch_api()?, &[id, "cancel"]), b"{}".into());
+        let asked = self.asked_of(model);
+        let request =
+            self.post(asked.wire, self.batch_url(self.batch_api(model)?, &[id, "cancel"]), b"{}".into());
         let cancelled = self.fetch::<Created>(request, self.asked_of(model), QUERY_TIMEOUT).await;
         cancelled.map(drop).map_err(|error| self.scrubbed(unbilled(error)))
     }
 
-    /// The batches that a submission begun at `since` may have made, newest first.
+    /// Finds the batches that a submission begun at `since` may have made, newest first.
     ///
     /// OpenAI's are known by their tag. Anthropic keeps none, so these are all of that time and size: only
     /// their rows' ids, once they have ended, show which is ours.
@@ -158,7 +158,7 @@ impl Client {
         rows: usize,
         since: Timestamp,
     ) -> Result<Vec<String>, CallError> {
-        let (api, asked) = (self.batch_api()?, self.asked_of(model));
+        let (api, asked) = (self.batch_api(model)?, self.asked_of(model));
         let since = since.checked_sub(CLOCK_SLACK).unwrap_or(since);
         let found = match api {
             Api::OpenAi => self.list::<openai::Batch>(api, asked, since, |batch| batch.has_tag(tag)).await,
@@ -182,7 +182,8 @@ impl Client {
         for _ in 0..MOST_LIST_PAGES {
             let mut url = self.batch_url(api, &[]);
             url.query_pairs_mut().append_pair("limit", "100").extend_pairs(last_id.map(|id| (B::CURSOR, id)));
-            let page: Page<B> = self.fetch(self.request(Method::GET, url), asked, QUERY_TIMEOUT).await?;
+            let page: Page<B> =
+                self.fetch(self.request(asked.wire, Method::GET, url), asked, QUERY_TIMEOUT).await?;
             found
                 .extend(page.data.iter().filter(|batch| is_wanted(batch)).map(|batch| batch.id().to_owned()));
             // Lists run from the newest batch to the oldest.
@@ -195,16 +196,17 @@ impl Client {
         Err(CallError::lost("the list of batches does not end"))
     }
 
-    fn batch_api(&self) -> Result<Api, CallError> {
-        match (self.provider.supports_batch(), self.provider.wire) {
-            (true, WireFormat::OpenAi) => Ok(Api::OpenAi),
-            (true, WireFormat::Anthropic) => Ok(Api::Anthropic),
-            _ => Err(CallError::Misconfigured {
-                reason: format!(
+    fn batch_api(&self, model: &Model) -> Result<Api, CallError> {
+        match self.provider.wire_of(model) {
+            wire if !self.provider.supports_batch(wire) => {
+                let reason = format!(
                     "provider `{}` takes no batches; remove `batch` from the model",
                     self.provider.name
-                ),
-            }),
+                );
+                Err(CallError::new(ErrorKind::Misconfigured, reason))
+            }
+            WireFormat::Anthropic => Ok(Api::Anthropic),
+            _ => Ok(Api::OpenAi),
         }
     }
 
@@ -212,22 +214,28 @@ impl Client {
         joined(&self.base_url, api.path().iter().chain(rest).copied())
     }
 
-    /// The prompts are not at hand when a batch ends, so this goes by what the model's settings allow.
+    /// Describes a batch's requests. The prompts are not at hand when a batch ends, so this goes by what the model's settings allow.
     fn asked_of(&self, model: &Model) -> Asked {
         let settings = &model.settings;
         let sampling =
             settings.sampling != Sampling::Refused || settings.temperature.or(settings.top_p).is_some();
-        Asked { dialect: self.provider.dialect(), sampling }
+        Asked {
+            wire: self.provider.wire_of(model),
+            dialect: self.provider.dialect(),
+            sampling,
+            output_cap: settings.max_tokens,
+        }
     }
 
     fn encode_rows(
         &self,
         model: &Model,
         rows: &[(String, &Prompt)],
-        write_row: fn(&mut Vec<u8>, &str, &[u8]),
+        write_row: &WriteRow,
         limits: BatchLimits,
     ) -> Result<Vec<u8>, CallError> {
-        let calls = rows.iter().map(|(_, prompt)| Call::new(&self.provider, &model.settings, prompt, false));
+        let calls =
+            rows.iter().map(|(_, prompt)| Call { stream: false, ..Call::new(&self.provider, model, prompt) });
         let calls: Vec<_> = calls.map(|call| (call.cacheable_prefix(), call)).collect();
         let mut sharing = HashMap::<_, usize>::new();
         for prefix in calls.iter().filter_map(|(prefix, _)| *prefix) {
@@ -236,11 +244,12 @@ impl Client {
         let mut encoded = Vec::new();
         for ((id, _), (prefix, mut call)) in rows.iter().zip(calls) {
             call.marks_prefix = prefix.is_some_and(|prefix| sharing[&prefix] >= LEAST_SHARING_ROWS);
-            write_row(&mut encoded, id, &self.adapter().encode(&call));
+            write_row(&mut encoded, id, &call.encode());
             if encoded.len() > limits.bytes {
-                return Err(CallError::Rejected {
-                    reason: format!("a batch holds at most {} bytes", limits.bytes),
-                });
+                return Err(CallError::new(
+                    ErrorKind::Rejected,
+                    format!("a batch holds at most {} bytes", limits.bytes),
+                ));
             }
         }
         Ok(encoded)
@@ -256,9 +265,9 @@ impl Client {
         read_json(successful(self.execute(request, deadline).await?, asked).await?, deadline).await
     }
 
-    /// `None` if the provider has no such thing.
+    /// Starts a GET. Gives `None` if the provider has no such thing.
     async fn open(&self, url: Url, asked: Asked, deadline: Deadline) -> Result<Option<Response>, CallError> {
-        let response = self.execute(self.request(Method::GET, url), deadline).await?;
+        let response = self.execute(self.request(asked.wire, Method::GET, url), deadline).await?;
         match response.status() {
             StatusCode::NOT_FOUND | StatusCode::GONE => Ok(None),
             _ => successful(response, asked).await.map(Some),
@@ -330,7 +339,7 @@ struct Created {
 }
 
 fn check_ids(rows: &[(String, &Prompt)], limits: BatchLimits) -> Result<(), CallError> {
-    let rejected = |reason| Err(CallError::Rejected { reason });
+    let rejected = |reason: String| Err(CallError::new(ErrorKind::Rejected, reason));
     if !(1..=limits.rows).contains(&rows.len()) {
         return rejected(format!("a batch holds 1 to {} rows, not {}", limits.rows, rows.len()));
     }
@@ -355,10 +364,5 @@ fn unbilled(error: CallError) -> CallError {
 }
 
 fn billed(error: CallError, billing: Billing) -> CallError {
-    match error {
-        CallError::Transient { reason, retry_after, .. } => {
-            CallError::Transient { reason, retry_after, billing }
-        }
-        other => other,
-    }
+    if error.kind == ErrorKind::Transient { CallError { billing, ..error } } else { error }
 }

@@ -7,56 +7,63 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{Api, BatchState, Created, Listed, RowResult, TRANSFER_TIMEOUT, not_run};
+use super::{Api, BatchReport, Created, Listed, RowResult, TRANSFER_TIMEOUT, not_run, unbilled};
 use crate::provider::failure::{Asked, Failure};
 use crate::provider::reply::read_whole;
-use crate::provider::wire::{adapter, joined};
-use crate::provider::{CallError, Client, http};
+use crate::provider::wire::joined;
+use crate::provider::{CallError, Client, ErrorKind, http};
 
-const ENDPOINT: &str = "/v1/chat/completions";
 const TAG_KEY: &str = "evalmill";
 
-pub(super) fn write_row(file: &mut Vec<u8>, id: &str, request: &[u8]) {
-    file.extend(format!(r#"{{"custom_id":"{id}","method":"POST","url":"{ENDPOINT}","body":"#).bytes());
+fn endpoint(wire: WireFormat) -> &'static str {
+    if wire == WireFormat::Responses { "/v1/responses" } else { "/v1/chat/completions" }
+}
+
+pub(super) fn write_row(file: &mut Vec<u8>, wire: WireFormat, id: &str, request: &[u8]) {
+    let endpoint = endpoint(wire);
+    file.extend(format!(r#"{{"custom_id":"{id}","method":"POST","url":"{endpoint}","body":"#).bytes());
     file.extend_from_slice(request);
     file.extend_from_slice(b"}\n");
 }
 
-pub(super) async fn upload(client: &Client, file: Vec<u8>) -> Result<String, CallError> {
+pub(super) async fn upload(client: &Client, file: Vec<u8>, asked: Asked) -> Result<String, CallError> {
     let form =
         Form::new().text("purpose", "batch").part("file", Part::bytes(file).file_name("evalmill.jsonl"));
     let request = http::client(&client.provider)?.post(joined(&client.base_url, ["files"]));
-    let request =
-        request.headers(client.credentials.headers()).multipart(form).build().map_err(http::broken)?;
-    let asked = Asked { dialect: client.provider.dialect(), sampling: false };
+    let request = request
+        .headers(client.credentials.headers(asked.wire))
+        .multipart(form)
+        .build()
+        .map_err(http::broken)?;
+    let asked = Asked { sampling: false, ..asked };
     Ok(client.fetch::<Created>(request, asked, TRANSFER_TIMEOUT).await?.id)
 }
 
-pub(super) fn creation(file_id: &str, tag: &str) -> Vec<u8> {
-    let batch = json!({"input_file_id": file_id, "endpoint": ENDPOINT, "completion_window": "24h", "metadata": {TAG_KEY: tag}});
+pub(super) fn creation(wire: WireFormat, file_id: &str, tag: &str) -> Vec<u8> {
+    let batch = json!({"input_file_id": file_id, "endpoint": endpoint(wire), "completion_window": "24h", "metadata": {TAG_KEY: tag}});
     batch.to_string().into()
 }
 
-pub(super) async fn poll(client: &Client, id: &str, asked: Asked) -> Result<BatchState, CallError> {
+pub(super) async fn poll(client: &Client, id: &str, asked: Asked) -> Result<BatchReport, CallError> {
     let Some(batch) = client.describe::<Batch>(Api::OpenAi, id, asked).await? else {
-        return Ok(BatchState::Gone);
+        return Ok(BatchReport::Gone);
     };
     let Counts { total, completed, failed } = batch.request_counts.unwrap_or_default();
     if !["completed", "failed", "expired", "cancelled"].contains(&batch.status.as_str()) {
-        return Ok(BatchState::Pending { done: completed.saturating_add(failed), total });
+        return Ok(BatchReport::Pending { done: completed.saturating_add(failed), total });
     }
     let mut rows = Vec::new();
     for file_id in [batch.output_file_id, batch.error_file_id].iter().flatten() {
         let url = joined(&client.base_url, ["files", file_id, "content"]);
-        let Some(file) = client.download(url, asked, read_row).await? else { return Ok(BatchState::Gone) };
+        let Some(file) = client.download(url, asked, read_row).await? else { return Ok(BatchReport::Gone) };
         rows.extend(file);
     }
     Ok(match batch.status.as_str() {
-        _ if !rows.is_empty() => BatchState::Ended(rows),
-        "failed" => BatchState::Failed(why_it_failed(&batch.errors["data"][0], asked)),
+        _ if !rows.is_empty() => BatchReport::Ended(rows),
+        "failed" => BatchReport::Failed(why_it_failed(&batch.errors["data"][0], asked)),
         _ if completed > 0 => return Err(not_run("the batch has ended, but its results are not there")),
-        "completed" => BatchState::Ended(rows),
-        status => BatchState::Failed(not_run(format!("the batch was {status} before any row was run"))),
+        "completed" => BatchReport::Ended(rows),
+        status => BatchReport::Failed(not_run(format!("the batch was {status} before any row was run"))),
     })
 }
 
@@ -65,28 +72,24 @@ fn why_it_failed(error: &Value, asked: Asked) -> CallError {
     let reason = format!("the batch failed: {}", failure.message());
     // Too many tokens are queued: it passes once others have ended, or in parts.
     if error["code"] == "token_limit_exceeded" {
-        return CallError::Throttled { retry_after: None };
+        return CallError::new(ErrorKind::Throttled, reason);
     }
     if error.is_null() {
         return not_run(reason);
     }
-    let mut error = failure.or_standing_for(400).sort(asked);
-    if let Some(said) = error.reason_mut() {
-        *said = reason;
-    }
-    error
+    CallError { reason, ..unbilled(failure.or_standing_for(400).sort(asked)) }
 }
 
 fn read_row(line: &[u8], asked: Asked) -> Option<RowResult> {
     let row: Row = serde_json::from_slice(line).ok()?;
     let answered = row.response.map(|it| (it.status_code, it.body.map_or("", RawValue::get).as_bytes()));
     let result = match (answered, row.error["code"].as_str()) {
-        (Some((200..300, body)), _) => read_whole(adapter(WireFormat::OpenAi), body, asked),
+        (Some((200..300, body)), _) => read_whole(body, asked),
         (_, Some("batch_expired")) => Err(not_run("the batch expired before this row was run")),
         (_, Some("batch_cancelled")) => Err(not_run("the batch was cancelled before this row was run")),
-        (Some((status, body)), _) => Err(Failure::of_response(status, body).sort(asked)),
+        (Some((status, body)), _) => Err(unbilled(Failure::of_response(status, body).sort(asked))),
         (None, _) if row.error.is_null() => Err(CallError::lost("the row has neither a reply nor an error")),
-        (None, _) => Err(Failure::of_json(&row.error).sort(asked)),
+        (None, _) => Err(unbilled(Failure::of_json(&row.error).sort(asked))),
     };
     Some((row.custom_id, result))
 }

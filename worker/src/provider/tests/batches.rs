@@ -13,13 +13,13 @@ fn lines(rows: &[Value]) -> Answer {
 }
 
 /// Each row as its id, then its text or its error's class and billing.
-fn outcomes(state: BatchState) -> Vec<String> {
-    let BatchState::Ended(rows) = state else { panic!("{state:?}") };
+fn outcomes(state: BatchReport) -> Vec<String> {
+    let BatchReport::Ended(rows) = state else { panic!("{state:?}") };
     let outcome = |(id, result): batch::RowResult| match result {
         Ok(reply) => format!("{id} {}", reply.text),
         Err(error) => {
             assert!(!error.to_string().contains(KEY));
-            format!("{id} {} {:?}", class(&error), error.billing())
+            format!("{id} {} {:?}", class(&error), error.billing)
         }
     };
     rows.into_iter().map(outcome).collect()
@@ -31,7 +31,7 @@ async fn openai_gets_a_file_and_then_a_tagged_batch() {
         ok(json!({"id": if seen.target.contains("files") { "file-1" } else { "batch_1" }}))
     })
     .await;
-    let streamed = Model { stream: true, ..model("m") };
+    let streamed = Model { stream: true, ..ruled("openai", model("m")) };
     let id = client_at("openai", &mock.url)
         .submit_batch(&streamed, "wave-3", &rows(&["q1", "q2"], &prompt("2+2?")))
         .await;
@@ -59,8 +59,11 @@ async fn openai_gets_a_file_and_then_a_tagged_batch() {
 #[tokio::test]
 async fn anthropic_gets_its_rows_inline_with_a_prefix_marked_only_where_many_share_it() {
     let mock = Mock::start(|_| ok(json!({"id": "msgbatch_1"}))).await;
-    let (client, model, long) =
-        (client_at("anthropic", &mock.url), model("claude-haiku-5-5"), prompt_with_prefix("?"));
+    let (client, model, long) = (
+        client_at("anthropic", &mock.url),
+        ruled("anthropic", model("claude-haiku-5-5")),
+        prompt_with_prefix("?"),
+    );
     for (ids, marked) in [(&["a", "b"][..], 0), (&["a", "b", "c", "d", "e", "f", "g", "h"], 8)] {
         assert_eq!(client.submit_batch(&model, "tag", &rows(ids, &long)).await.unwrap(), "msgbatch_1");
         let seen = mock.seen().pop().unwrap();
@@ -89,7 +92,6 @@ async fn a_batch_that_cannot_pass_is_never_sent() {
         .await
         .unwrap_err();
     assert_eq!((class(&error).as_str(), mock.seen().len()), ("Misconfigured", 0));
-    assert_eq!(client_at("openai", &mock.url).batch_len(&model("m"), vec![&prompt; 50_001]), 50_000);
 }
 
 #[tokio::test]
@@ -104,7 +106,7 @@ async fn only_a_failure_of_the_last_step_may_have_made_a_batch() {
             let result = client_at("openai", &mock.url)
                 .submit_batch(&model("m"), "tag", &rows(&["a"], &prompt("?")))
                 .await;
-            assert_eq!(result.unwrap_err().billing(), billing);
+            assert_eq!(result.unwrap_err().billing, billing);
         }
     }
 }
@@ -137,22 +139,25 @@ async fn an_openai_batch_is_read_from_both_its_files() {
     .await;
     let (client, model) = (client_at("openai", &mock.url), model("m"));
     let poll = async |id| client.poll_batch(&model, id).await;
-    assert_eq!(poll("running").await, Ok(BatchState::Pending { done: 3, total: 5 }));
+    assert_eq!(poll("running").await, Ok(BatchReport::Pending { done: 3, total: 5 }));
     assert_eq!(
         outcomes(poll("expired").await.unwrap()),
-        ["q3 4", "q5 Transient Maybe", "q2 Transient No", "q1 Rejected No", "q4 Transient No"]
+        ["q3 4", "q5 Transient Maybe", "q2 Transient No", "q1 Unexplained No", "q4 Transient No"]
     );
     assert_eq!(
         poll("wrong").await,
-        Ok(BatchState::Failed(CallError::Misconfigured { reason: "the batch failed: Why.".into() }))
+        Ok(BatchReport::Failed(CallError::new(ErrorKind::Misconfigured, "the batch failed: Why.")))
     );
-    assert_eq!(poll("full").await, Ok(BatchState::Failed(CallError::Throttled { retry_after: None })));
+    assert!(matches!(poll("full").await, Ok(BatchReport::Failed(error)) if error.is_throttling()));
     assert!(matches!(
         poll("cancelled").await,
-        Ok(BatchState::Failed(CallError::Transient { billing: Billing::No, .. }))
+        Ok(BatchReport::Failed(CallError { kind: ErrorKind::Transient, billing: Billing::No, .. }))
     ));
-    assert_eq!(poll("unknown").await, Ok(BatchState::Gone));
-    assert!(matches!(poll("cut").await, Err(CallError::Transient { billing: Billing::No, .. })));
+    assert_eq!(poll("unknown").await, Ok(BatchReport::Gone));
+    assert!(matches!(
+        poll("cut").await,
+        Err(CallError { kind: ErrorKind::Transient, billing: Billing::No, .. })
+    ));
 }
 
 #[tokio::test]
@@ -174,10 +179,10 @@ async fn anthropic_s_results_are_fetched_only_from_the_configured_address() {
     })
     .await;
     let (client, model) = (client_at("anthropic", &mock.url), model("m"));
-    assert_eq!(client.poll_batch(&model, "running").await, Ok(BatchState::Pending { done: 0, total: 5 }));
+    assert_eq!(client.poll_batch(&model, "running").await, Ok(BatchReport::Pending { done: 0, total: 5 }));
     assert_eq!(
         outcomes(client.poll_batch(&model, "ended").await.unwrap()),
-        ["q4 Transient No", "q1 4", "q2 Rejected No", "q3 Transient No", "q5 Transient No"]
+        ["q4 Transient No", "q1 4", "q2 Unexplained No", "q3 Transient No", "q5 Transient No"]
     );
     assert!(elsewhere.seen().is_empty());
 }

@@ -25,7 +25,7 @@ fn all_are(expected: &str, cases: &[(&str, u16, Value)]) {
     for (provider, status, body) in cases {
         let error = sort(provider, *status, body);
         assert_eq!(
-            (class(&error).as_str(), error.billing()),
+            (class(&error).as_str(), error.billing),
             (expected, Billing::No),
             "{provider} {status} {body}"
         );
@@ -37,7 +37,12 @@ fn throttling_is_waited_out() {
     all_are(
         "Throttled",
         &[
-            ("lab", 429, json!(null)),
+            ("lab", 429, said("Rate limit reached. Limit 6000, Used 5000, Requested 2000.")),
+            (
+                "openrouter",
+                402,
+                json!({"error": {"code": 402, "metadata": {"reason": "in_flight_budget_exhausted"}}}),
+            ),
             ("openai", 429, coded("slow_down")),
             (
                 "anthropic",
@@ -49,12 +54,23 @@ fn throttling_is_waited_out() {
         ],
     );
     let per_minute = sort("gemini", 429, &gemini_quota("GenerateRequestsPerMinutePerProjectPerModel"));
-    assert_eq!(per_minute, CallError::Throttled { retry_after: Some(Duration::from_millis(12_500)) });
+    assert_eq!(
+        (per_minute.kind, per_minute.retry_after),
+        (ErrorKind::Throttled, Some(Duration::from_millis(12_500)))
+    );
+    all_are("MaybeThrottled", &[("lab", 429, json!(null)), ("lab", 429, said("余额不足"))]);
 }
 
 #[test]
-fn a_server_s_fault_passes_and_is_not_billed() {
-    all_are("Transient", &[408, 409, 500, 502, 503, 504, 529].map(|status| ("lab", status, json!(null))));
+fn a_server_s_fault_passes_and_a_gateway_s_may_have_been_billed() {
+    all_are("Transient", &[409, 500, 503, 522, 529].map(|status| ("lab", status, json!(null))));
+    let lost = [408, 502, 504, 520, 524].map(|status| (status, json!(null)));
+    for (status, body) in
+        lost.into_iter().chain([(500, said("Request timed out.")), (503, said("upstream reset"))])
+    {
+        let error = sort("lab", status, &body);
+        assert_eq!((error.kind, error.billing), (ErrorKind::Transient, Billing::Maybe), "{status}");
+    }
     let reason = |body: &str| Failure::of_response(502, body.as_bytes()).sort(asked("lab")).to_string();
     assert_eq!([reason(""), reason("<html>Oops</html>")], ["HTTP 502: Bad Gateway"; 2]);
     assert_eq!(reason("no upstream"), "HTTP 502: no upstream");
@@ -85,12 +101,18 @@ fn a_spent_quota_or_a_bad_key_stops_the_provider() {
                 json!({"error": {"code": "insufficient_quota", "message": "Free allocated quota exceeded."}}),
             ),
             ("openrouter", 403, said("Key limit exceeded.")),
+            ("openrouter", 403, said("Budget limit exceeded.")),
+            ("anthropic", 403, json!({"error": {"details": {"error_code": "organization_on_hold"}}})),
+            ("lab", 400, json!({"error": {"type": "budget_exceeded"}})),
+            ("lab", 422, json!({"error": {"type": "budget_exceeded"}})),
+            ("lab", 429, json!({"error": {"type": "budget_exceeded"}})),
         ],
     );
     all_are(
         "KeyRejected",
         &[
             ("openai", 401, coded("invalid_api_key")),
+            ("lab", 403, said("Invalid API key.")),
             ("gemini", 400, json!({"error": {"code": 400, "details": [{"reason": "API_KEY_INVALID"}]}})),
         ],
     );
@@ -102,7 +124,6 @@ fn a_fault_of_every_call_stops_the_model() {
     all_are(
         "Misconfigured",
         &[
-            ("openai", 403, json!(null)),
             ("openai", 404, coded("model_not_found")),
             ("lab", 308, json!(null)),
             ("lab", 501, json!(null)),
@@ -125,7 +146,7 @@ fn a_fault_of_one_prompt_fails_that_item_alone() {
     all_are(
         "Rejected",
         &[
-            ("lab", 400, said("Bad request.")),
+            ("lab", 429, said("On tokens per minute: Limit 6000, Requested 9000.")),
             ("openai", 400, coded("context_length_exceeded")),
             (
                 "openai",
@@ -146,11 +167,20 @@ fn a_fault_of_one_prompt_fails_that_item_alone() {
                 400,
                 json!({"error": {"param": "prompt", "innererror": {"code": "ResponsibleAIPolicyViolation"}}}),
             ),
-            ("openrouter", 403, said("Flagged.")),
             ("groq", 413, coded("rate_limit_exceeded")),
             ("openai", 429, said("Request too large for this model's tokens per minute.")),
         ],
     );
+}
+
+#[test]
+fn an_error_in_unknown_words_is_left_to_the_evidence_and_keeps_its_whole_reason() {
+    all_are(
+        "Unexplained",
+        &[("lab", 400, said("Solicitud no válida.")), ("openrouter", 403, said("Flagged."))],
+    );
+    let in_param = json!({"error": {"code": "400", "message": "Param Incorrect", "param": "Too hot for us"}});
+    assert_eq!(sort("lab", 400, &in_param).to_string(), "HTTP 400: Param Incorrect (Too hot for us)");
 }
 
 #[test]
@@ -183,7 +213,7 @@ fn noon() -> Timestamp {
 #[test]
 fn the_provider_s_word_on_retrying_comes_first() {
     for (status, word, expected) in
-        [(400, true, "Transient"), (500, false, "Rejected"), (429, true, "Throttled")]
+        [(400, true, "Transient"), (500, false, "Unexplained"), (429, true, "MaybeThrottled")]
     {
         let headers = header_map(&format!("x-should-retry: {word}"));
         assert_eq!(
@@ -233,6 +263,28 @@ fn limits_are_read_from_each_provider_s_headers() {
             Some(500),
             None,
         ),
+        (
+            "together",
+            "x-ratelimit-limit-tokens: 1000; x-ratelimit-remaining-tokens: 900; x-ratelimit-reset: 2",
+            None,
+            None,
+            None,
+        ),
+        (
+            "lab",
+            "x-ratelimit-limit-tokens: 9; x-ratelimit-remaining-tokens: 9; x-ratelimit-reset-tokens: 1s",
+            None,
+            None,
+            None,
+        ),
+        (
+            "cerebras",
+            "x-ratelimit-limit-requests-minute: 30; x-ratelimit-limit-requests-day: 9",
+            Some(30),
+            None,
+            None,
+        ),
+        ("mistral", "x-ratelimit-limit-req-10-second: 60", Some(360), None, None),
         ("together", "x-ratelimit-remaining: 0; x-ratelimit-reset: 2", None, None, Some(2_000)),
         ("openrouter", &epoch, None, None, Some(3_000)),
         ("azure", "x-ratelimit-limit-requests: -1; x-ratelimit-limit-tokens: 0", None, None, None),

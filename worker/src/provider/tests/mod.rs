@@ -2,17 +2,21 @@
 //! cannot share a mistake. A client that sends anything is pointed at a server that its test has started.
 
 mod batches;
+mod clouds;
 mod errors;
 mod mock;
 mod properties;
+mod recordings;
 mod replies;
 mod requests;
+mod sdks;
 mod simulated;
 mod transport;
 
 use evalmill_base::call::Draw;
 use evalmill_base::money::{Price, Rate, Rates, Service, Usage};
 use evalmill_base::provider::{Limits, ModelSettings, ProviderTable};
+use evalmill_catalog::presets::{KnownAs, NEWEST};
 use serde_json::Value;
 
 use super::*;
@@ -22,7 +26,15 @@ const KEY: &str = "sk-made-up-4fQz81LmTx07Rb";
 const NOWHERE: &str = "http://unused.invalid/v1";
 
 fn provider_at(name: &str, base_url: &str) -> Provider {
-    let table = ProviderTable { base_url: Some(base_url.into()), ..ProviderTable::default() };
+    let (name, kind, base_url) = match name {
+        "responses" => ("openai", Some(WireFormat::Responses), base_url.into()),
+        "bedrock" => (name, None, base_url.trim_end_matches("/v1").into()),
+        "vertex" => (name, None, format!("{base_url}/projects/p/locations/global")),
+        _ => (name, None, base_url.into()),
+    };
+    // With a key of its own, no cloud's credentials are looked for.
+    let api_key_env = ["bedrock", "vertex"].contains(&name).then(|| "KEY".into());
+    let table = ProviderTable { kind, base_url: Some(base_url), api_key_env, ..ProviderTable::default() };
     Provider::resolve(name, Some(&table)).unwrap()
 }
 
@@ -30,7 +42,7 @@ fn client_at(name: &str, base_url: &str) -> Client {
     Client::with_variables(provider_at(name, base_url), |_| Some(KEY.into())).unwrap()
 }
 
-fn model(name: &str) -> Model {
+pub(crate) fn model(name: &str) -> Model {
     Model {
         provider: "lab".into(),
         settings: ModelSettings {
@@ -44,15 +56,25 @@ fn model(name: &str) -> Model {
             sampling: Default::default(),
             reasoning_effort: None,
             extra_body: Default::default(),
+            kind: None,
         },
+        rules: Default::default(),
         stream: false,
         service: Service::Live,
         price: None,
+        price_changes: Vec::new(),
         provider_limits: Limits::default(),
         limits: Limits::default(),
         timeout_seconds: None,
         max_retries: None,
     }
+}
+
+/// Gives a model the rules that a sweep would give it at this provider.
+fn ruled(provider: &str, model: Model) -> Model {
+    let name = KnownAs::Itself(&model.settings.name);
+    let rules = provider_at(provider, NOWHERE).model_rules(name, NEWEST, &Default::default()).unwrap();
+    Model { rules, ..model }
 }
 
 fn prompt(user: &str) -> Prompt {
@@ -66,7 +88,8 @@ fn prompt_with_prefix(question: &str) -> Prompt {
 }
 
 fn asked(provider: &str) -> Asked {
-    Asked { dialect: provider_at(provider, NOWHERE).dialect(), sampling: true }
+    let provider = provider_at(provider, NOWHERE);
+    Asked { wire: provider.wire, dialect: provider.dialect(), sampling: true, output_cap: 4_096 }
 }
 
 fn read_chunks<'a>(
@@ -74,7 +97,7 @@ fn read_chunks<'a>(
     streamed: bool,
     chunks: impl IntoIterator<Item = &'a [u8]>,
 ) -> Result<Completion, CallError> {
-    let mut reader = Reader::new(wire::adapter(provider_at(provider, NOWHERE).wire), streamed);
+    let mut reader = Reader::new(asked(provider).wire, streamed);
     chunks.into_iter().for_each(|chunk| reader.push(chunk));
     reader.finish(asked(provider))
 }
@@ -95,9 +118,9 @@ fn usage(fresh_input: u64, output: u64) -> Usage {
 fn price() -> Price {
     let [input, cached_input, cache_write, output] =
         [2.0, 0.2, 2.5, 10.0].map(|it| Rate::per_million(it).unwrap());
-    Price { base: Rates { input, cached_input, cache_write, output }, tiers: Vec::new() }
+    Price { base: Rates { input, cached_input, cache_write, output }, ..Price::default() }
 }
 
 fn class(error: &CallError) -> String {
-    format!("{error:?}").split(' ').next().unwrap().into()
+    format!("{:?}", error.kind)
 }

@@ -8,7 +8,8 @@ use super::*;
 
 const FIELDS: &str = "choices message delta content text thinking type usage error code details candidates parts \
     usageMetadata prompt_tokens completion_tokens total_tokens prompt_cache_hit_tokens input_tokens output_tokens \
-    promptTokenCount thoughtsTokenCount cachedContentTokenCount finish_reason stop_reason finishReason retryDelay loc";
+    promptTokenCount thoughtsTokenCount cachedContentTokenCount finish_reason stop_reason finishReason retryDelay loc \
+    output status response stopReason inputTokens outputTokens cost summary";
 const WORDS: &str = "stop error text message_start message_delta refusal <think> </think> STOP 1e99s é";
 
 /// Made of the formats' own words, so that it gets past the first field.
@@ -25,7 +26,7 @@ fn json_like() -> impl Strategy<Value = Value> {
 }
 
 fn check_any_body(body: &[u8], status: u16) -> Result<(), TestCaseError> {
-    for provider in ["openai", "anthropic", "gemini"] {
+    for provider in ["openai", "responses", "anthropic", "gemini", "bedrock"] {
         let client = client_at(provider, NOWHERE);
         let event = [b"data: ", body, b"\n\n"].concat();
         let sorted = Err(Failure::of_response(status, body).sort(asked(provider)));
@@ -35,7 +36,7 @@ fn check_any_body(body: &[u8], status: u16) -> Result<(), TestCaseError> {
             match result.map_err(|error| client.scrubbed(error).to_string()) {
                 Ok(reply) => prop_assert!(reply.usage.is_none_or(|usage| usage.reasoning <= usage.output)),
                 Err(reason) => {
-                    prop_assert!(reason.chars().count() <= 241 && !reason.contains(char::is_control))
+                    prop_assert!(reason.chars().count() <= 401 && !reason.contains(char::is_control))
                 }
             }
         }
@@ -67,14 +68,14 @@ proptest! {
     #[test]
     fn any_text_is_sent_and_read_back_as_it_is(text in "[^<\\[]*") {
         let (provider, model, prompt) = (provider_at("lab", NOWHERE), model("m"), prompt(&text));
-        let sent = wire::adapter(provider.wire).encode(&Call::new(&provider, &model.settings, &prompt, false));
+        let sent = Call::new(&provider, &model, &prompt).encode();
         let message = &serde_json::from_slice::<Value>(&sent).unwrap()["messages"][0];
         prop_assert_eq!(read("lab", json!({"choices": [{"message": message}]})).unwrap().text, text);
     }
 
     #[test]
     fn no_part_of_a_key_is_left_in_a_reason(key in "[A-Za-z0-9+/_=-]{8,120}", before in ".{0,260}", after in ".{0,20}", end in any::<Index>()) {
-        let client = Client::with_variables(provider_at("openai", NOWHERE), |_| Some(key.clone())).unwrap();
+        let client = Client::with_variables(provider_at("openai", NOWHERE), { let key = key.clone(); move |_| Some(key.clone()) }).unwrap();
         let echo = &key[..8 + end.index(key.len() - 7)];
         let reason = client.scrubbed(CallError::lost(format!("{before}{echo}{after}"))).to_string();
         prop_assert!((8..=key.len()).all(|end| !reason.contains(&key[end - 8..end])), "{reason}");

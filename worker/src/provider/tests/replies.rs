@@ -166,12 +166,20 @@ fn reasoning_is_kept_apart_from_the_answer() {
         (json!({"content": "\n<think>It is 210.</think> The sum is 190."}), "The sum is 190.", "It is 210."),
         (json!({"content": "<think>a</think><think>b</think>4"}), "4", "a\nb"),
         (json!({"content": "Add.\n</think>\n\n4"}), "4", "Add."),
-        (json!({"content": "<think>The answer is 210."}), "", "The answer is 210."),
+        (json!({"content": "<think>The answer is 210."}), "<think>The answer is 210.", ""),
+        (
+            json!({"content": "analysisIt is 26. Let me recount.assistantfinal27"}),
+            "27",
+            "It is 26. Let me recount.",
+        ),
+        (json!({"content": "analysis shows 27"}), "analysis shows 27", ""),
         (json!({"content": " Write <think> and </think>."}), " Write <think> and </think>.", ""),
     ] {
         let reply = read("lab", chat(message, "stop")).unwrap();
         assert_eq!((reply.text.as_str(), reply.reasoning.as_str()), (text, reasoning));
     }
+    let cut_off = read("lab", chat(json!({"content": "<think>It is 210."}), "length")).unwrap();
+    assert_eq!((cut_off.text.as_str(), cut_off.reasoning.as_str()), ("", "It is 210."));
     let blocks = json!([{"type": "thinking", "thinking": "Add."}, {"type": "redacted_thinking", "data": "x"},
                         {"type": "text", "text": "4"}, {"type": "new", "text": "no"}, {"type": "text", "text": "2"}]);
     let reply = read("anthropic", json!({"content": blocks, "stop_reason": "end_turn"})).unwrap();
@@ -181,8 +189,24 @@ fn reasoning_is_kept_apart_from_the_answer() {
 #[test]
 fn refusals_and_truncations_are_results() {
     let said = || json!({"content": "4"});
-    let cases: [(&str, Value, Finish); 13] = [
+    let cases: [(&str, Value, Finish); 17] = [
         ("together", chat(said(), "eos"), Complete),
+        ("gemini", json!({"candidates": [{"finishReason": "ESCALATION"}]}), Refused),
+        (
+            "responses",
+            json!({"status": "incomplete", "incomplete_details": {"reason": "content_filter"}}),
+            Refused,
+        ),
+        (
+            "lab",
+            json!({"choices": [{"message": said(), "error": {"code": 502, "message": "Output was flagged."}}]}),
+            Refused,
+        ),
+        (
+            "lab",
+            json!({"choices": [{"message": said(), "error": {"metadata": {"error_type": "max_tokens_exceeded"}}}]}),
+            Truncated,
+        ),
         ("lab", json!({"choices": [{"message": said()}]}), Complete),
         ("mistral", chat(said(), "model_length"), Truncated),
         ("azure", json!({"choices": [{"finish_reason": "content_filter"}]}), Refused),
@@ -221,6 +245,32 @@ fn anthropic_bills_a_refusal_only_once_output_has_begun() {
 }
 
 #[test]
+fn some_categories_of_refusal_are_billed_before_any_output() {
+    for (category, unbilled) in
+        [("cyber", true), ("bio", false), ("reasoning_extraction", false), ("new", false)]
+    {
+        let body = json!({"content": [], "stop_reason": "refusal", "stop_details": {"category": category}});
+        let reply = read("anthropic", body).unwrap();
+        assert_eq!((reply.unbilled, reply.refusal_category.as_deref()), (unbilled, Some(category)));
+    }
+}
+
+#[test]
+fn a_stream_that_is_counted_and_closed_needs_no_finish_reason() {
+    let stream = OPENAI_STREAM.replace(",\"finish_reason\":\"stop\"", "");
+    assert_eq!(read_stream("lab", &stream), read_stream("lab", OPENAI_STREAM));
+    assert_eq!(read_stream("lab", &stream.replace("data: [DONE]", "")).unwrap_err().billing, Billing::Maybe);
+}
+
+#[test]
+fn a_gateway_s_fee_on_the_user_s_own_key_is_added_to_the_upstream_cost() {
+    let mut body = chat(json!({"content": "4"}), "stop");
+    body["usage"] =
+        json!({"cost": 0.001, "is_byok": true, "cost_details": {"upstream_inference_cost": 0.02}});
+    assert_eq!(read("openrouter", body).unwrap().stated_cost.unwrap().dollars(), 0.021);
+}
+
+#[test]
 fn blank_lines_and_half_characters_do_not_lose_a_reply() {
     let body = b"\n\n\r\n{\"choices\":[{\"message\":{\"content\":\"4\\ud83d \xe2\x82\"},\"finish_reason\":\"length\"}]}";
     let text = read_chunks("deepseek", false, [&body[..]]).unwrap().text;
@@ -230,7 +280,7 @@ fn blank_lines_and_half_characters_do_not_lose_a_reply() {
 #[test]
 fn a_200_may_hold_an_error() {
     let spent = json!({"prompt_tokens": 9, "completion_tokens": 5});
-    let seen = Billing::Seen(usage(9, 5));
+    let seen = Billing::Seen(usage(9, 5), None);
     for (provider, body, expected, billing) in [
         ("openrouter", json!({"error": {"code": 502, "message": "Down."}}), "Transient", Billing::Maybe),
         (
@@ -239,7 +289,7 @@ fn a_200_may_hold_an_error() {
             "Transient",
             seen,
         ),
-        ("openrouter", json!({"error": {"code": 429, "message": "Slow."}}), "Throttled", Billing::No),
+        ("openrouter", json!({"error": {"code": 429, "message": "Slow down."}}), "Throttled", Billing::No),
         (
             "openrouter",
             json!({"error": {"code": 429, "message": "Slow."}, "usage": spent}),
@@ -247,11 +297,16 @@ fn a_200_may_hold_an_error() {
             seen,
         ),
         ("openrouter", json!({"error": {"code": 402, "message": "Pay."}}), "QuotaSpent", Billing::No),
-        ("openrouter", json!({"error": {"code": 402, "message": "Pay."}, "usage": spent}), "Transient", seen),
+        (
+            "openrouter",
+            json!({"error": {"code": 402, "message": "Pay."}, "usage": spent}),
+            "QuotaSpent",
+            seen,
+        ),
         (
             "openrouter",
             json!({"choices": [{"message": {"content": "4"}, "error": {"code": 400}}]}),
-            "Transient",
+            "Unexplained",
             Billing::Maybe,
         ),
         (
@@ -261,7 +316,7 @@ fn a_200_may_hold_an_error() {
             seen,
         ),
         ("mistral", chat(json!({"content": "4"}), "error"), "Transient", Billing::Maybe),
-        ("vllm", json!({"object": "error", "message": "Bad.", "code": 400}), "Rejected", Billing::No),
+        ("vllm", json!({"object": "error", "message": "Bad.", "code": 400}), "Unexplained", Billing::No),
         ("lab", json!({"choices": [], "usage": spent}), "Transient", seen),
         ("lab", json!({}), "Transient", Billing::Maybe),
         (
@@ -275,16 +330,16 @@ fn a_200_may_hold_an_error() {
         (
             "gemini",
             json!({"candidates": [{"finishReason": "PUP_LIMITED_DISABLED"}]}),
-            "KeyRejected",
+            "QuotaSpent",
             Billing::No,
         ),
         ("gemini", json!({}), "Transient", Billing::Maybe),
     ] {
         let error = read(provider, body.clone()).unwrap_err();
-        assert_eq!((class(&error).as_str(), error.billing()), (expected, billing), "{body}");
+        assert_eq!((class(&error).as_str(), error.billing), (expected, billing), "{body}");
     }
     for body in ["", "\n\n", "<html>", "{\"choices\":[{\"message\""] {
-        assert_eq!(read_chunks("lab", false, [body.as_bytes()]).unwrap_err().billing(), Billing::Maybe);
+        assert_eq!(read_chunks("lab", false, [body.as_bytes()]).unwrap_err().billing, Billing::Maybe);
     }
 }
 
@@ -310,7 +365,7 @@ fn a_stream_cut_anywhere_is_whole_or_may_have_been_billed() {
         for end in 0..stream.len() {
             match read_chunks(provider, true, [&stream.as_bytes()[..end]]) {
                 Ok(reply) => assert!(reply.text == "4 €" && reply.usage.is_none_or(|it| it == usage(9, 5))),
-                Err(error) => assert_eq!(error.billing(), Billing::Maybe, "{provider} {end}"),
+                Err(error) => assert_eq!(error.billing, Billing::Maybe, "{provider} {end}"),
             }
         }
     }
@@ -325,11 +380,7 @@ fn a_running_count_is_not_taken_for_the_bill_of_a_failed_stream() {
         + "data: {\"error\":{\"code\":500,\"message\":\"Busy\"}}\n\n";
     for (provider, stream) in [("anthropic", anthropic), ("gemini", gemini)] {
         let error = read_stream(provider, &stream).unwrap_err();
-        assert_eq!(
-            (error.billing(), error.to_string().contains("Busy")),
-            (Billing::Maybe, true),
-            "{provider}"
-        );
+        assert_eq!((error.billing, error.to_string().contains("Busy")), (Billing::Maybe, true), "{provider}");
     }
 }
 
@@ -340,7 +391,7 @@ fn an_endless_reply_is_cut_off() {
     for (streamed, chunk) in [(true, &text), (true, &line), (false, &line)] {
         let error = read_chunks("lab", streamed, [chunk.as_bytes(); 17]).unwrap_err();
         assert_eq!(
-            (error.to_string().as_str(), error.billing()),
+            (error.to_string().as_str(), error.billing),
             ("the reply is larger than 16 MiB", Billing::Maybe)
         );
     }

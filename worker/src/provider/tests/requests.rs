@@ -4,9 +4,8 @@ use serde_json::json;
 use super::*;
 
 fn encode(provider: &str, model: &Model, prompt: &Prompt, marks_prefix: bool) -> Value {
-    let provider = provider_at(provider, NOWHERE);
-    let call = Call { marks_prefix, ..Call::new(&provider, &model.settings, prompt, model.stream) };
-    serde_json::from_slice(&wire::adapter(provider.wire).encode(&call)).unwrap()
+    let (model, provider) = (ruled(provider, model.clone()), provider_at(provider, NOWHERE));
+    serde_json::from_slice(&Call { marks_prefix, ..Call::new(&provider, &model, prompt) }.encode()).unwrap()
 }
 
 #[test]
@@ -48,6 +47,12 @@ fn a_conversation_is_sent_as_real_messages() {
     };
     let (start, end) = (r#""user|2+2?|assistant|4|user|Sure?|"#, r#"user|And 3+3?""#);
     assert_eq!(sent("openai", "messages", "/content"), format!("{start}assistant||{end}"));
+    assert_eq!(sent("responses", "input", "/content"), format!("{start}assistant||{end}"));
+    assert_eq!(sent("bedrock", "messages", "/content/0/text"), format!("{}\"", start.trim_end_matches('|')));
+    assert_eq!(
+        encode("bedrock", &model("m"), &prompt, false)["messages"][2]["content"][1]["text"],
+        "And 3+3?"
+    );
     assert_eq!(sent("anthropic", "messages", "/content"), format!("{start}{end}"));
     assert_eq!(
         sent("gemini", "contents", "/parts/0/text"),
@@ -87,7 +92,27 @@ fn an_effort_is_sent_in_each_provider_s_own_way() {
         ("dashscope/qwen3-8b", "none", "/enable_thinking", json!(false)),
         ("dashscope/qwen3-8b", "low", "/thinking_budget", json!(2048)),
         ("anthropic/claude-sonnet-5-5", "low", "/output_config", json!({"effort": "low"})),
-        ("anthropic/claude-sonnet-4-6", "low", "/thinking", json!({"type": "adaptive"})),
+        (
+            "anthropic/claude-sonnet-4-6",
+            "low",
+            "/thinking",
+            json!({"type": "adaptive", "display": "summarized"}),
+        ),
+        ("anthropic/claude-sonnet-5-5", "none", "/thinking", json!({"type": "between_tools"})),
+        ("gemini/gemini-3.5-flash", "none", thinking, json!({"thinkingLevel": "MINIMAL"})),
+        ("openai/gpt-5.5-pro", "high", "/reasoning", json!({"effort": "high"})),
+        (
+            "bedrock/us.anthropic.claude-opus-5-5",
+            "low",
+            "/additionalModelRequestFields/output_config/effort",
+            json!("low"),
+        ),
+        (
+            "bedrock/openai.gpt-oss-120b-1:0",
+            "low",
+            "/additionalModelRequestFields/reasoning_effort",
+            json!("low"),
+        ),
         ("anthropic/claude-haiku-5-5", "none", "/thinking", json!({"type": "disabled"})),
         (
             "anthropic/claude-haiku-4-5",
@@ -166,7 +191,29 @@ fn a_long_prompt_that_never_recurs_pays_no_premium_to_be_cached() {
     let body = encode("openai", &model("gpt-6-luna"), &one_off, false);
     assert_eq!(body["prompt_cache_options"], json!({"mode": "explicit"}));
     assert!(!body.to_string().contains("breakpoint"));
+    for (provider, name) in
+        [("azure", "gpt-5.6-luna"), ("openrouter", "openai/gpt-5.6-luna"), ("responses", "gpt-6-luna")]
+    {
+        assert_eq!(
+            encode(provider, &model(name), &one_off, false)["prompt_cache_options"],
+            body["prompt_cache_options"]
+        );
+    }
+    assert_eq!(
+        encode("litellm", &model("claude-opus-5-5"), &one_off, false).get("prompt_cache_options"),
+        None
+    );
     assert_eq!(encode("openai", &model("gpt-5.5"), &one_off, false).get("prompt_cache_options"), None);
+}
+
+#[test]
+fn mistral_gets_a_top_p_of_1_at_temperature_0_and_claude_is_asked_for_its_reasoning() {
+    let at = |temperature| Prompt { temperature: Some(temperature), ..prompt("?") };
+    let top_p = |prompt| encode("mistral", &model("mistral-large-4"), &prompt, false)["top_p"].clone();
+    assert_eq!((top_p(at(0.0)), top_p(at(0.7))), (json!(1.0), json!(null)));
+    let thinking = |name| encode("anthropic", &model(name), &prompt("?"), false)["thinking"].clone();
+    assert_eq!(thinking("claude-haiku-5-5"), json!({"type": "adaptive", "display": "summarized"}));
+    assert_eq!(thinking("claude-opus-4-7"), json!(null));
 }
 
 #[test]
@@ -179,10 +226,18 @@ fn mistral_gets_one_cache_key_for_one_prefix() {
 #[test]
 fn a_url_keeps_its_query_and_a_model_s_name_stays_a_name() {
     let url = |provider, base_url, model: Model| {
-        let (provider, prompt) = (provider_at(provider, base_url), prompt("?"));
-        let call = Call::new(&provider, &model.settings, &prompt, model.stream);
-        wire::adapter(provider.wire).url(&provider.base_url, &call).to_string()
+        let (model, provider) = (ruled(provider, model), provider_at(provider, base_url));
+        Call::new(&provider, &model, &prompt("?")).url(&provider.base_url).to_string()
     };
+    assert_eq!(url("openai", "http://h.invalid/v1", model("gpt-5.5-pro")), "http://h.invalid/v1/responses");
+    assert_eq!(
+        url("bedrock", "http://h.invalid", model("arn:a/b-v1:0")),
+        "http://h.invalid/model/arn%3Aa%2Fb-v1%3A0/converse"
+    );
+    assert_eq!(
+        url("vertex", "http://h.invalid/v1", Model { stream: true, ..model("claude-haiku-4-5@20251001") }),
+        "http://h.invalid/v1/projects/p/locations/global/publishers/anthropic/models/claude-haiku-4-5@20251001:streamRawPredict"
+    );
     assert_eq!(url("deepseek", "http://h.invalid", model("m")), "http://h.invalid/chat/completions");
     assert_eq!(
         url("azure", "http://h.invalid/d/?api-version=1", model("m")),

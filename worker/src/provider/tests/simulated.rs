@@ -10,9 +10,13 @@ use futures::future::join_all;
 use super::*;
 
 /// A provider, the path of its base URL, and a model whose prompt cache is steered by markers, if any is.
-const FORMATS: [(&str, &str, &str); 3] = [
+const FORMATS: [(&str, &str, &str); 7] = [
     ("openai", "v1", "gpt-6-luna"),
     ("anthropic", "v1", "claude-haiku-5-5"),
+    ("responses", "v1", "gpt-6-luna"),
+    ("bedrock", "", "us.anthropic.claude-haiku-5-5-v1:0"),
+    ("vertex", "v1", "claude-haiku-5-5"),
+    ("vertex", "v1", "gemini-4-neon"),
     ("gemini", "v1beta", "gemini-4-neon"),
 ];
 
@@ -24,7 +28,7 @@ async fn start(
         Settings { latency_ms: 0, api_key: settings.api_key.clone().or(Some(KEY.into())), ..settings };
     let simulator = Simulator::start(settings, "127.0.0.1:0".parse().unwrap()).await.unwrap();
     let client = client_at(provider, &format!("http://{}/{path}", simulator.address()));
-    (simulator, Arc::new(client), model(name))
+    (simulator, Arc::new(client), ruled(provider, model(name)))
 }
 
 fn question(number: usize) -> Prompt {
@@ -35,10 +39,10 @@ fn cost(result: &Result<Completion, CallError>, service: Service) -> Option<Usd>
     match result {
         Ok(reply) if reply.unbilled => Some(Usd::ZERO),
         Ok(reply) => Some(price().billed(&reply.usage?, service)),
-        Err(error) => match error.billing() {
+        Err(error) => match error.billing {
             Billing::No => Some(Usd::ZERO),
             Billing::Maybe => None,
-            Billing::Seen(usage) => Some(price().billed(&usage, service)),
+            Billing::Seen(usage, _) => Some(price().billed(&usage, service)),
         },
     }
 }
@@ -94,6 +98,7 @@ async fn no_fault_hides_a_charge() {
             error_in_200_rate: 0.15,
             reset_rate: 0.1,
             billed_reset_rate: 0.1,
+            gateway_error_rate: 0.1,
             broken_stream_rate: 0.15,
             missing_usage_rate: 0.15,
             ..Settings::default()
@@ -103,7 +108,10 @@ async fn no_fault_hides_a_charge() {
         for number in 0..40 {
             let before = bill(&simulator);
             let result = client.send(&model, &question(number)).await.result;
-            assert!(matches!(result, Ok(_) | Err(CallError::Transient { .. })), "{format:?} {result:?}");
+            assert!(
+                matches!(result, Ok(_) | Err(CallError { kind: ErrorKind::Transient, .. })),
+                "{format:?} {result:?}"
+            );
             match cost(&result, Service::Live) {
                 Some(cost) => assert_eq!(cost, bill(&simulator) - before, "{format:?} {result:?}"),
                 None => unconfirmed += 1,
@@ -131,9 +139,9 @@ async fn each_refusal_to_serve_has_its_class_in_every_format() {
                 tokio::spawn(async move { client.send(&model, &prompt).await }).await.unwrap();
             let error = result.unwrap_err();
             assert_eq!(class(&error), expected, "{format:?} {error}");
-            if let CallError::Throttled { retry_after } = error {
-                assert!(retry_after.is_some(), "{format:?}");
-                assert_eq!(hints.requests_per_minute, (format.0 != "gemini").then_some(1));
+            if error.is_throttling() && format.0 != "bedrock" {
+                assert!(error.retry_after.is_some(), "{format:?}");
+                assert_eq!(hints.requests_per_minute, (!format.2.starts_with("gemini")).then_some(1));
             }
         }
     }
@@ -142,8 +150,8 @@ async fn each_refusal_to_serve_has_its_class_in_every_format() {
 async fn wait_for(client: Arc<Client>, model: Model, id: String) -> Vec<batch::RowResult> {
     loop {
         match client.poll_batch(&model, &id).await.unwrap() {
-            BatchState::Pending { total, .. } => assert_eq!(total, 30),
-            BatchState::Ended(rows) => return rows,
+            BatchReport::Pending { total, .. } => assert_eq!(total, 30),
+            BatchReport::Ended(rows) => return rows,
             other => panic!("{other:?}"),
         }
         tokio::time::sleep(Duration::from_millis(20)).await;
@@ -152,7 +160,7 @@ async fn wait_for(client: Arc<Client>, model: Model, id: String) -> Vec<batch::R
 
 #[tokio::test]
 async fn a_batch_is_accounted_for_row_by_row_even_if_its_submission_was_lost() {
-    let cases = FORMATS[..2].iter().flat_map(|&format| [(format, false), (format, true)]);
+    let cases = FORMATS[..3].iter().flat_map(|&format| [(format, false), (format, true)]);
     let runs = cases.map(|(format, is_lost)| async move {
         let settings = Settings {
             batch_failed_rate: 0.2,
@@ -169,7 +177,7 @@ async fn a_batch_is_accounted_for_row_by_row_even_if_its_submission_was_lost() {
         let found = is_send(client.find_batches(&model, "wave-1", 30, since)).await.unwrap();
         let [id] = &found[..] else { panic!("{format:?} {found:?}") };
         assert_eq!(
-            submitted.as_ref().map_err(CallError::billing),
+            submitted.as_ref().map_err(|error| error.billing),
             if is_lost { Err(Billing::Maybe) } else { Ok(id) }
         );
 

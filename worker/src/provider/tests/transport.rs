@@ -26,6 +26,8 @@ async fn each_provider_gets_its_key_in_one_header_and_the_draw_in_another() {
         ("azure", "POST /v1/chat/completions", Some(("api-key", KEY))),
         ("anthropic", "POST /v1/messages", Some(("x-api-key", KEY))),
         ("gemini", "POST /v1/models/m:generateContent", Some(("x-goog-api-key", KEY))),
+        ("responses", "POST /v1/responses", Some(("authorization", bearer.as_str()))),
+        ("bedrock", "POST /model/m/converse", Some(("authorization", bearer.as_str()))),
         ("vllm", "POST /v1/chat/completions", None),
     ] {
         let mock = Mock::start(|_| status(500, "")).await;
@@ -41,8 +43,10 @@ async fn each_provider_gets_its_key_in_one_header_and_the_draw_in_another() {
 
 #[test]
 fn a_key_is_trimmed_or_refused_with_its_variable_s_name() {
-    let client =
-        |key: Option<&str>| Client::with_variables(provider_at("groq", NOWHERE), |_| key.map(Into::into));
+    let client = |key: Option<&str>| {
+        let key = key.map(String::from);
+        Client::with_variables(provider_at("groq", NOWHERE), move |_| key.clone())
+    };
     for (key, fault) in [
         (None, "not set"),
         (Some(" \n"), "empty"),
@@ -55,12 +59,12 @@ fn a_key_is_trimmed_or_refused_with_its_variable_s_name() {
         assert!(!(cause + &remedy).contains("made\""));
     }
     let trimmed = client(Some(&format!(" {KEY}\r\n"))).unwrap();
-    assert_eq!(trimmed.credentials.headers()["authorization"], format!("Bearer {KEY}"));
+    assert_eq!(trimmed.credentials.headers(WireFormat::OpenAi)["authorization"], format!("Bearer {KEY}"));
     assert!(!format!("{trimmed:?}").contains(KEY));
     let second = Client::with_variables(provider_at("gemini", NOWHERE), |name| {
         (name == "GOOGLE_API_KEY").then(|| KEY.into())
     });
-    assert_eq!(second.unwrap().credentials.headers()["x-goog-api-key"], KEY);
+    assert_eq!(second.unwrap().credentials.headers(WireFormat::Gemini)["x-goog-api-key"], KEY);
 }
 
 #[tokio::test]
@@ -78,7 +82,7 @@ async fn secrets_that_a_server_echoes_are_hidden() {
     assert!(reason.starts_with("HTTP 401: Bad key [hidden] POST /v1/messages?token=[hidden]"), "{reason}");
     let shown = format!(
         "{reason} {client:?} {}",
-        client.credentials.scrub("p@ss+w0rd p%40ss+w0rd bWU6cEBzcyt3MHJk t0ken/value")
+        client.credentials.scrub("p@ss+w0rd p%40ss+w0rd bWU6cEBzcyt3MHJk t0ken/value", &[])
     );
     for secret in ["07Rb", "w0rd", "t0ken", "bWU6"] {
         assert!(!shown.contains(secret), "{shown}");
@@ -102,7 +106,7 @@ async fn a_closed_port_is_unreachable_and_unbilled() {
     let place = socket.local_addr().unwrap();
     let client = client_at("lab", &format!("http://me:hunter2@{place}/v1?key=hunter3"));
     let error = client.send(&model("m"), &prompt("?")).await.result.unwrap_err();
-    assert_eq!((class(&error).as_str(), error.billing()), ("Unreachable", Billing::No));
+    assert_eq!((class(&error).as_str(), error.billing), ("Unreachable", Billing::No));
     assert!(error.to_string().starts_with(&format!("cannot connect to http://{place}/v1: ")), "{error}");
 }
 
@@ -113,7 +117,7 @@ async fn a_reply_that_never_arrives_whole_may_have_been_billed() {
     for bytes in [String::new(), half_a_stream, half_a_body] {
         let hung = bytes.clone();
         let closed = attempt(model("m"), move || Answer::ThenClose(bytes.clone())).await.result.unwrap_err();
-        assert_eq!(closed.billing(), Billing::Maybe);
+        assert_eq!(closed.billing, Billing::Maybe);
         let mock = Mock::start(move |_| Answer::ThenHang(hung.clone())).await;
         let hasty = Model { timeout_seconds: Some(0.1), ..model("m") };
         let result = client_at("openai", &mock.url).send(&hasty, &prompt("?")).await.result;
@@ -136,10 +140,27 @@ async fn plain_json_may_answer_a_request_for_a_stream() {
 
 #[tokio::test]
 async fn hints_come_with_an_error_too() {
-    let answer = || Answer::ThenClose(http(429, "retry-after: 2\r\nx-ratelimit-limit-requests: 60\r\n", ""));
+    let answer =
+        || Answer::ThenClose(http(429, "retry-after: 2\r\nx-ratelimit-limit-requests-minute: 60\r\n", ""));
     let Attempt { result, hints } = attempt(model("m"), answer).await;
-    assert_eq!(result, Err(CallError::Throttled { retry_after: Some(Duration::from_secs(2)) }));
+    let error = result.unwrap_err();
+    assert_eq!((error.kind, error.retry_after), (ErrorKind::Throttled, Some(Duration::from_secs(2))));
     assert_eq!(hints.requests_per_minute, Some(60));
+}
+
+#[tokio::test]
+async fn a_prompt_above_the_whole_token_limit_is_not_waited_for_in_any_language() {
+    let mock =
+        Mock::start(|_| Answer::ThenClose(http(429, "x-ratelimit-limit-tokens-minute: 1000\r\n", "混雑中")))
+            .await;
+    for (prompt, kind) in
+        [(prompt("?"), ErrorKind::MaybeThrottled), (prompt_with_prefix("?"), ErrorKind::Rejected)]
+    {
+        assert_eq!(
+            client_at("lab", &mock.url).send(&model("m"), &prompt).await.result.unwrap_err().kind,
+            kind
+        );
+    }
 }
 
 #[tokio::test]
@@ -155,7 +176,7 @@ async fn one_call_of_a_round_writes_the_prefix_and_later_calls_read_it() {
         _ => ok(r#"{"content":[]}"#),
     })
     .await;
-    let (client, model) = (client_at("anthropic", &mock.url), model("claude-haiku-5-5"));
+    let (client, model) = (client_at("anthropic", &mock.url), ruled("anthropic", model("claude-haiku-5-5")));
     let send = async |question| client.send(&model, &prompt_with_prefix(question)).await;
     send("fails").await;
     tokio::join!(send("slow"), async {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use evalmill_base::call::Finish;
 use evalmill_base::money::Usage;
-use evalmill_catalog::presets::NO_EFFORT;
+use evalmill_base::rules::{NO_EFFORT, NoEffort, Vendor};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;
@@ -15,26 +15,35 @@ use crate::provider::failure::Failure;
 use crate::provider::reply::Draft;
 
 const LEAST_THINKING_BUDGET: u32 = 1_024;
+/// The newer version refuses a temperature on every model.
+const VERTEX_VERSION: &str = "vertex-2023-10-16";
+/// A refusal before any output is free in these categories, and with none. A new one is taken to be billed.
+const FREE_REFUSALS: [&str; 3] = ["cyber", "cryptanalysis", "general_harms"];
 
 pub(super) struct Anthropic;
 
 impl Adapter for Anthropic {
-    fn url(&self, base: &Url, _: &Call) -> Url {
-        joined(base, ["messages"])
+    fn url(&self, base: &Url, call: &Call) -> Url {
+        if !call.on_vertex {
+            return joined(base, ["messages"]);
+        }
+        let method = if call.stream { "streamRawPredict" } else { "rawPredict" };
+        joined(base, ["publishers", "anthropic", "models", &format!("{}:{method}", call.model.name)])
     }
 
     fn encode(&self, call: &Call) -> Vec<u8> {
         let history = call.history_without_blanks("assistant");
         let history = history.map(|(role, text)| Message { role, content: Content::Text(text) });
         call.body(&Request {
-            model: &call.model.name,
+            model: (!call.on_vertex).then_some(&call.model.name),
+            anthropic_version: call.on_vertex.then_some(VERTEX_VERSION),
             max_tokens: call.model.max_tokens,
             system: call.system(),
             messages: history.chain([Message { role: "user", content: user_content(call) }]).collect(),
             temperature: call.prompt.temperature,
             top_p: call.prompt.top_p,
             stream: call.stream,
-            effort: call.effort().map(|effort| effort_fields(call, effort)),
+            effort: thinking_fields(call),
         })
     }
 
@@ -72,7 +81,9 @@ impl Adapter for Anthropic {
                     draft.usage_is_partial &= usage.output_tokens.is_none();
                     draft.usage = usage.over(draft.usage);
                 }
-                read_stop_reason(event.delta.and_then(|delta| delta.stop_reason), draft);
+                if let Some(delta) = event.delta {
+                    read_stop_reason(delta.stop_reason, &delta.stop_details, draft);
+                }
             }
             "message_stop" => draft.done = true,
             _ => {}
@@ -86,10 +97,7 @@ impl Adapter for Anthropic {
 }
 
 fn user_content<'a>(call: &Call<'a>) -> Content<'a> {
-    let Some((shared, rest)) = call.cacheable_parts() else {
-        return Content::Text(call.prompt.user.as_str().into());
-    };
-    let parts = [(shared, call.marks_prefix), (rest, false)].into_iter().filter(|(text, _)| !text.is_empty());
+    let Some(parts) = call.marked_parts() else { return Content::Text(call.prompt.user.as_str().into()) };
     let part = |(text, marked): (_, bool)| Part {
         r#type: "text",
         text,
@@ -98,21 +106,38 @@ fn user_content<'a>(call: &Call<'a>) -> Content<'a> {
     Content::Parts(parts.map(part).collect())
 }
 
-fn effort_fields(call: &Call, effort: &str) -> Value {
-    if effort == NO_EFFORT {
-        json!({"thinking": {"type": "disabled"}})
-    } else if call.rule.thinking_budget {
-        let budget = call.thinking_budget(effort).max(LEAST_THINKING_BUDGET);
-        json!({"thinking": {"type": "enabled", "budget_tokens": budget}})
-    } else {
-        let effort = if effort == "minimal" { "low" } else { effort };
-        json!({"thinking": {"type": "adaptive"}, "output_config": {"effort": effort}})
-    }
+/// Gives the fields that set Claude's reasoning, and ask for its summary, which newer models otherwise leave out.
+pub(super) fn thinking_fields(call: &Call) -> Option<Value> {
+    let (rules, extra) = (call.rules, &call.model.extra_body);
+    let is_claude = rules.vendor == Vendor::Anthropic;
+    let has_own =
+        extra.contains_key("thinking") || extra.values().any(|table| table.get("thinking").is_some());
+    let adaptive = match is_claude && !has_own {
+        true => json!({"type": "adaptive", "display": "summarized"}),
+        false => json!({"type": "adaptive"}),
+    };
+    Some(match call.effort() {
+        None if is_claude && !has_own && rules.is_thinking(None) => json!({"thinking": adaptive}),
+        None => return None,
+        Some(NO_EFFORT) if rules.no_effort == NoEffort::BetweenTools => {
+            json!({"thinking": {"type": "between_tools"}})
+        }
+        Some(NO_EFFORT) => json!({"thinking": {"type": "disabled"}}),
+        Some(effort) if rules.thinking_budget => {
+            let budget = call.thinking_budget(effort).max(LEAST_THINKING_BUDGET);
+            json!({"thinking": {"type": "enabled", "budget_tokens": budget}})
+        }
+        Some("minimal") => json!({"thinking": adaptive, "output_config": {"effort": "low"}}),
+        Some(effort) => json!({"thinking": adaptive, "output_config": {"effort": effort}}),
+    })
 }
 
 #[derive(Serialize)]
 struct Request<'a> {
-    model: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    model: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    anthropic_version: Option<&'static str>,
     max_tokens: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     system: Option<&'a str>,
@@ -158,7 +183,7 @@ fn read_message(message: Reply, draft: &mut Draft) {
     draft.usage = message.usage.and_then(|usage| usage.over(None));
     draft.failure = message.error.as_ref().map(Failure::of_json);
     message.content.into_iter().flatten().for_each(|block| read_block(block, draft));
-    read_stop_reason(message.stop_reason, draft);
+    read_stop_reason(message.stop_reason, &message.stop_details, draft);
 }
 
 fn read_block(block: Block, draft: &mut Draft) {
@@ -172,12 +197,15 @@ fn read_block(block: Block, draft: &mut Draft) {
     }
 }
 
-fn read_stop_reason(reason: Option<Text>, draft: &mut Draft) {
+fn read_stop_reason(reason: Option<Text>, details: &Value, draft: &mut Draft) {
     let Some(reason) = reason else { return };
     draft.finish = Some(match &*reason.text {
         "max_tokens" | "model_context_window_exceeded" | "pause_turn" => Finish::Truncated,
         "refusal" => {
-            draft.unbilled = !draft.has_output && draft.text.is_empty();
+            let category = details["category"].as_str();
+            let is_free = category.is_none_or(|category| FREE_REFUSALS.contains(&category));
+            draft.unbilled = is_free && !draft.has_output && draft.text.is_empty();
+            draft.refusal_category = category.map(Into::into);
             Finish::Refused
         }
         "schema_enforcement_failed" => {
@@ -195,6 +223,8 @@ struct Reply<'a> {
     content: Option<Vec<Block<'a>>>,
     #[serde(borrow)]
     stop_reason: Option<Text<'a>>,
+    #[serde(default)]
+    stop_details: Value,
     #[serde(default, deserialize_with = "if_readable")]
     usage: Option<WireUsage>,
     error: Option<Value>,
@@ -226,6 +256,8 @@ struct Block<'a> {
     thinking: Option<Text<'a>>,
     #[serde(borrow)]
     stop_reason: Option<Text<'a>>,
+    #[serde(default)]
+    stop_details: Value,
 }
 
 #[derive(Deserialize)]
@@ -243,7 +275,7 @@ struct OutputDetails {
 }
 
 impl WireUsage {
-    /// A stream's counts are running totals, so each replaces the one before it.
+    /// Lays these counts over the earlier ones, since a stream's are running totals.
     fn over(self, earlier: Option<Usage>) -> Option<Usage> {
         let known = earlier.unwrap_or_default();
         let output = self.output_tokens.or(earlier.map(|usage| usage.output))?;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use evalmill_base::call::Finish;
 use evalmill_base::money::Usage;
-use evalmill_catalog::presets::NO_EFFORT;
+use evalmill_base::rules::{NO_EFFORT, NoEffort};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;
@@ -24,7 +24,9 @@ impl Adapter for Gemini {
             _ => ("models", name.as_str()),
         };
         let method = if call.stream { "streamGenerateContent" } else { "generateContent" };
-        let mut url = joined(base, [collection, &format!("{name}:{method}")]);
+        let publisher: &[&str] = if call.on_vertex { &["publishers", "google"] } else { &[] };
+        let action = format!("{name}:{method}");
+        let mut url = joined(base, publisher.iter().copied().chain([collection, &action]));
         if call.stream {
             url.query_pairs_mut().append_pair("alt", "sse");
         }
@@ -76,16 +78,17 @@ impl Adapter for Gemini {
     }
 }
 
-/// `None` for a model that is not known to think, since one that does not would refuse it.
+/// Gives the settings of reasoning, or `None` for a model that is not known to think, since one that does not would refuse it.
 fn thinking_config(call: &Call) -> Option<Value> {
     Some(match call.effort() {
+        Some(NO_EFFORT) if call.rules.no_effort == NoEffort::Minimal => json!({"thinkingLevel": "MINIMAL"}),
         Some(NO_EFFORT) => json!({"thinkingBudget": 0}),
-        Some(effort) if call.rule.thinking_budget => {
+        Some(effort) if call.rules.thinking_budget => {
             json!({"includeThoughts": true, "thinkingBudget": call.thinking_budget(effort)})
         }
         Some("max") => json!({"includeThoughts": true, "thinkingLevel": "XHIGH"}),
         Some(effort) => json!({"includeThoughts": true, "thinkingLevel": effort.to_uppercase()}),
-        None if call.rule.is_thinking(None) && call.model.extra_body.is_empty() => {
+        None if call.rules.is_thinking(None) && call.model.extra_body.is_empty() => {
             json!({"includeThoughts": true})
         }
         None => return None,
@@ -132,8 +135,8 @@ fn read(reply: Reply, draft: &mut Draft) {
     if let Some(error) = reply.error {
         draft.failure = Some(Failure::of_json(&error));
     }
-    if reply.prompt_feedback.is_some_and(|feedback| feedback.block_reason.is_some()) {
-        draft.finish = Some(Finish::Refused);
+    if let Some(reason) = reply.prompt_feedback.and_then(|feedback| feedback.block_reason) {
+        (draft.finish, draft.refusal_category) = (Some(Finish::Refused), Some(reason.to_lowercase()));
     }
     let Some(candidate) = reply.candidates.into_iter().flatten().next() else { return };
     for part in candidate.content.and_then(|content| content.parts).into_iter().flatten() {
@@ -143,13 +146,20 @@ fn read(reply: Reply, draft: &mut Draft) {
     match candidate.finish_reason.as_deref() {
         None | Some("" | "FINISH_REASON_UNSPECIFIED") => {}
         Some("MAX_TOKENS" | "CONTINUATION" | "OTHER") => draft.finish = Some(Finish::Truncated),
-        Some("SAFETY" | "RECITATION" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII" | "LANGUAGE") => {
-            draft.finish = Some(Finish::Refused);
+        Some(
+            "STOP" | "MALFORMED_FUNCTION_CALL" | "UNEXPECTED_TOOL_CALL" | "TOO_MANY_TOOL_CALLS" | "NO_IMAGE",
+        ) => {
+            draft.finish = Some(Finish::Complete);
         }
-        Some(reason @ "MALFORMED_RESPONSE") => draft.failure = Some(failed(reason)),
+        Some(reason @ ("MALFORMED_RESPONSE" | "MISSING_THOUGHT_SIGNATURE")) => {
+            draft.failure = Some(failed(reason))
+        }
         // The account is restricted.
-        Some(reason @ "PUP_LIMITED_DISABLED") => draft.failure = Some(failed(reason).or_standing_for(401)),
-        Some(_) => draft.finish = Some(Finish::Complete),
+        Some(reason @ "PUP_LIMITED_DISABLED") => draft.failure = Some(failed(reason).or_standing_for(402)),
+        // Every other reason is a block, such as `SAFETY` or `ESCALATION`, and that list grows.
+        Some(block) => {
+            (draft.finish, draft.refusal_category) = (Some(Finish::Refused), Some(block.to_lowercase()))
+        }
     }
 }
 
@@ -204,7 +214,7 @@ struct WireUsage {
 }
 
 impl WireUsage {
-    /// This format counts cached tokens inside the prompt, and thoughts outside the candidates.
+    /// Sorts the counts into buckets. This format counts cached tokens inside the prompt, and thoughts outside the candidates.
     fn buckets(self) -> Option<Usage> {
         let input = self.prompt_token_count?.saturating_add(self.tool_use_prompt_token_count.unwrap_or(0));
         let cache_read = self.cached_content_token_count.unwrap_or(0).min(input);

@@ -4,13 +4,14 @@ use std::borrow::Cow;
 
 use evalmill_base::call::Finish;
 use evalmill_base::ids::ContentHash;
-use evalmill_base::money::Usage;
-use evalmill_catalog::presets::{CapField, EffortField, NO_EFFORT, SeedField};
+use evalmill_base::money::Usd;
+use evalmill_base::rules::{CapField, EffortField, NO_EFFORT, SeedField};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Url;
 
 use super::text::{Text, append};
+use super::usage::WireUsage;
 use super::{Adapter, Call, if_readable, is_false, joined};
 use crate::provider::failure::Failure;
 use crate::provider::reply::Draft;
@@ -18,57 +19,59 @@ use crate::provider::reply::Draft;
 pub(super) struct OpenAi;
 
 impl Adapter for OpenAi {
-    fn url(&self, base: &Url, _: &Call) -> Url {
-        joined(base, ["chat", "completions"])
+    fn url(&self, base: &Url, call: &Call) -> Url {
+        let endpoint: &[&str] = if call.on_vertex { &["endpoints", "openapi"] } else { &[] };
+        joined(base, endpoint.iter().copied().chain(["chat", "completions"]))
     }
 
     fn encode(&self, call: &Call) -> Vec<u8> {
-        let Call { dialect, model, prompt, .. } = *call;
+        let Call { rules, model, prompt, .. } = *call;
         let system =
             call.system().map(|text| Message { role: "system", content: Content::Text(text.into()) });
         let history =
             call.history("assistant").map(|(role, text)| Message { role, content: Content::Text(text) });
         let user = Message { role: "user", content: user_content(call) };
-        let cap_in = |field| (dialect.cap_field == field).then_some(model.max_tokens);
-        let seed_in = |field| (dialect.seed_field == field).then_some(call.seed);
-        // Left to themselves, these models charge a premium to cache every long prompt, though few recur.
-        let could_be_cached =
-            call.rule.cache_min_tokens.is_some_and(|least| prompt.bytes() >= least as usize / 2);
+        let cap_in = |field| (rules.cap_field == field).then_some(model.max_tokens);
+        let seed_in = |field| (rules.seed_field == field).then_some(call.seed);
         call.body(&Request {
             model: &model.name,
             messages: system.into_iter().chain(history).chain([user]).collect(),
             max_tokens: cap_in(CapField::MaxTokens),
             max_completion_tokens: cap_in(CapField::MaxCompletionTokens),
             temperature: prompt.temperature,
-            top_p: prompt.top_p,
+            // At temperature 0 a top-p has no effect, so this is the same call.
+            top_p: if rules.greedy_needs_top_p && prompt.temperature == Some(0.0) {
+                Some(1.0)
+            } else {
+                prompt.top_p
+            },
             seed: seed_in(SeedField::Seed),
             random_seed: seed_in(SeedField::RandomSeed),
             stream: call.stream,
-            stream_options: (call.stream && dialect.asks_for_stream_usage)
+            stream_options: (call.stream && !rules.refuses_stream_options)
                 .then_some(StreamOptions { include_usage: true }),
-            prompt_cache_options: could_be_cached.then_some(EXPLICIT),
-            prompt_cache_key: dialect.takes_cache_key.then(|| call.shared_prefix()).flatten(),
+            prompt_cache_options: call.steers_the_cache().then_some(EXPLICIT),
+            prompt_cache_key: rules.takes_cache_key.then(|| call.shared_prefix()).flatten(),
             effort: call.effort().map(|effort| effort_fields(call, effort)),
         })
     }
 
     fn read_body(&self, json: &[u8], draft: &mut Draft) -> serde_json::Result<()> {
-        if read(json, draft)? {
+        if read(json, draft, false)? {
             draft.finish.get_or_insert(Finish::Complete);
         }
         Ok(())
     }
 
     fn read_event(&self, json: &[u8], draft: &mut Draft) -> serde_json::Result<()> {
-        read(json, draft).map(drop)
+        read(json, draft, true).map(drop)
     }
 }
 
 fn user_content<'a>(call: &Call<'a>) -> Content<'a> {
-    let Some((shared, rest)) = call.cacheable_parts() else {
+    let Some(parts) = call.marked_parts().filter(|_| call.takes_breakpoints()) else {
         return Content::Text(call.prompt.user.as_str().into());
     };
-    let parts = [(shared, call.marks_prefix), (rest, false)].into_iter().filter(|(text, _)| !text.is_empty());
     let part = |(text, marked): (_, bool)| Part {
         r#type: "text",
         text,
@@ -78,7 +81,7 @@ fn user_content<'a>(call: &Call<'a>) -> Content<'a> {
 }
 
 fn effort_fields(call: &Call, effort: &str) -> Value {
-    match (call.dialect.effort_field, effort) {
+    match (call.rules.effort_field, effort) {
         (EffortField::DeepSeek, NO_EFFORT) => json!({"thinking": {"type": "disabled"}}),
         (EffortField::Together, NO_EFFORT) => json!({"reasoning": {"enabled": false}}),
         (EffortField::DashScope, NO_EFFORT) => json!({"enable_thinking": false}),
@@ -141,11 +144,11 @@ struct Part<'a> {
 }
 
 #[derive(Serialize)]
-struct CacheMode {
+pub(super) struct CacheMode {
     mode: &'static str,
 }
 
-const EXPLICIT: CacheMode = CacheMode { mode: "explicit" };
+pub(super) const EXPLICIT: CacheMode = CacheMode { mode: "explicit" };
 
 #[derive(Serialize)]
 struct StreamOptions {
@@ -153,28 +156,58 @@ struct StreamOptions {
 }
 
 /// Reads a whole reply or one chunk of a stream, and says whether it held a message.
-fn read(json: &[u8], draft: &mut Draft) -> serde_json::Result<bool> {
+fn read(json: &[u8], draft: &mut Draft, is_chunk: bool) -> serde_json::Result<bool> {
     let reply: Reply = serde_json::from_slice(json)?;
     if draft.served_by.is_none() {
         draft.served_by = reply.model.map(|name| name.text.into_owned()).filter(|name| !name.is_empty());
     }
-    let counted = reply.usage.or(reply.x_groq.and_then(|groq| groq.usage)).and_then(WireUsage::buckets);
-    draft.usage = counted.or(draft.usage);
+    let usage = reply.usage.or(reply.x_groq.and_then(|groq| groq.usage));
+    draft.usage = usage.as_ref().and_then(WireUsage::buckets).or(draft.usage);
+    let stated = usage.as_ref().and_then(WireUsage::stated_cost);
+    // Venice gives 0 where it was paid in its own currency.
+    let beside_usage =
+        reply.cost["usd"].as_f64().filter(|&dollars| dollars > 0.0).and_then(Usd::from_dollars);
+    draft.stated_cost = stated.or(beside_usage).or(draft.stated_cost);
     let mut choice = reply.choices.into_iter().flatten().next().unwrap_or_default();
     if let Some(error) = reply.error.or(choice.error.take()) {
         draft.failure = Some(Failure::of_json(&error));
+        // A count from an earlier chunk was a running one.
+        draft.usage_is_partial = usage.is_none() && draft.finish.is_none();
     } else if reply.object.is_some_and(|object| object.text == "error") {
         draft.failure = Some(Failure::of_json(&serde_json::from_slice(json)?));
+    } else if usage.is_some() {
+        draft.usage_is_partial = false;
     }
     let has_message = choice.message.is_some();
-    if let Some(message) = choice.message.or(choice.delta) {
-        read_message(message, draft);
+    // Perplexity's chunks have both: `delta` is the addition, and `message` is all the text so far.
+    let repeats_all = |message: &ReplyMessage, draft: &Draft| {
+        message
+            .content
+            .as_ref()
+            .is_some_and(|content| !content.text.is_empty() && content.text.starts_with(&draft.text))
+    };
+    match (choice.message, choice.delta) {
+        (Some(whole), _) if !is_chunk => read_message(whole, draft),
+        (Some(whole), _) if repeats_all(&whole, draft) => {
+            draft.text = whole.content.unwrap_or_default().text.into_owned();
+        }
+        (whole, delta) => delta.or(whole).into_iter().for_each(|message| read_message(message, draft)),
     }
-    let finish = match choice.finish_reason.as_ref().map_or("", |reason| &reason.text) {
-        "" => None,
-        "length" | "model_length" => Some(Finish::Truncated),
-        "content_filter" => Some(Finish::Refused),
-        reason @ ("error" | "insufficient_system_resource" | "abort") => {
+    let reason = choice.finish_reason.map(|reason| reason.text.to_ascii_lowercase()).unwrap_or_default();
+    let finish = match reason.as_str() {
+        "" | "null" => None,
+        "length" | "model_length" | "max_tokens" | "max_output_tokens" | "model_context_window_exceeded" => {
+            Some(Finish::Truncated)
+        }
+        "content_filter"
+        | "content_filtered"
+        | "refusal"
+        | "sensitive"
+        | "safety"
+        | "recitation"
+        | "prohibited_content"
+        | "guardrail_intervened" => Some(Finish::Refused),
+        "error" | "network_error" | "insufficient_system_resource" | "abort" => {
             draft.failure.get_or_insert_with(|| Failure::saying(format!("the reply ended with `{reason}`")));
             None
         }
@@ -210,6 +243,9 @@ struct Reply<'a> {
     #[serde(default, deserialize_with = "if_readable")]
     usage: Option<WireUsage>,
     x_groq: Option<Groq>,
+    /// Venice states its cost here.
+    #[serde(default)]
+    cost: Value,
     error: Option<Value>,
 }
 
@@ -240,42 +276,4 @@ struct ReplyMessage<'a> {
     reasoning: Option<Text<'a>>,
     #[serde(borrow)]
     refusal: Option<Text<'a>>,
-}
-
-#[derive(Deserialize)]
-struct WireUsage {
-    prompt_tokens: Option<u64>,
-    completion_tokens: Option<u64>,
-    total_tokens: Option<u64>,
-    prompt_cache_hit_tokens: Option<u64>,
-    prompt_tokens_details: Option<Details>,
-    completion_tokens_details: Option<Details>,
-}
-
-#[derive(Default, Deserialize)]
-struct Details {
-    cached_tokens: Option<u64>,
-    cache_write_tokens: Option<u64>,
-    reasoning_tokens: Option<u64>,
-}
-
-impl WireUsage {
-    /// This format counts cached tokens inside the prompt, and reasoning inside the completion.
-    fn buckets(self) -> Option<Usage> {
-        let prompt = self.prompt_tokens?;
-        let details = self.prompt_tokens_details.unwrap_or_default();
-        let cache_read = details.cached_tokens.max(self.prompt_cache_hit_tokens).unwrap_or(0).min(prompt);
-        let cache_write = details.cache_write_tokens.unwrap_or(0).min(prompt - cache_read);
-        // A server that counts reasoning outside the completion still has it in the total.
-        let output =
-            self.completion_tokens.max(self.total_tokens.and_then(|total| total.checked_sub(prompt)))?;
-        let reasoning = self.completion_tokens_details.and_then(|details| details.reasoning_tokens);
-        Some(Usage {
-            fresh_input: prompt - cache_read - cache_write,
-            cache_read,
-            cache_write,
-            output,
-            reasoning: reasoning.unwrap_or(0).min(output),
-        })
-    }
 }

@@ -22,13 +22,13 @@ impl Throttle {
         Self { most_rows, rows: most_rows, batches: None, pause: FIRST_PAUSE, not_before: Instant::now() }
     }
 
-    /// The size of the batch that may go now, if one may.
+    /// Gives the size of the batch that may go now, if one may.
     pub fn rows_allowed(&self, pending: usize) -> Option<usize> {
         (Instant::now() >= self.not_before && self.batches.is_none_or(|most| pending < most))
             .then_some(self.rows)
     }
 
-    /// A batch was turned away. With others pending it may fit once they end; alone, it may never.
+    /// Notes that a batch was turned away. With others pending it may fit once they end; alone, it may never.
     pub fn tighten(&mut self, rows: usize, others_pending: usize, retry_after: Option<Duration>) {
         self.batches = Some(others_pending.max(1));
         self.not_before = Instant::now() + self.pause.max(retry_after.unwrap_or_default().min(LONGEST_PAUSE));
@@ -38,13 +38,14 @@ impl Throttle {
         }
     }
 
-    /// A batch was run. The room may have been taken by someone else, so more is tried.
+    /// Notes that a batch was run. The room may have been taken by someone else, so more is tried.
     pub fn ease(&mut self) {
         self.rows = (self.rows + self.rows.div_ceil(4)).min(self.most_rows);
         self.batches = self.batches.map(|most| most + 1);
         self.pause = FIRST_PAUSE;
     }
 
+    /// Describes the wait of this many calls that are held back, for `status`.
     pub fn wait(&self, calls: usize) -> Option<Wait> {
         let left = Some(self.not_before - Instant::now()).filter(|left| !left.is_zero());
         let until = left.and_then(|left| jiff::Timestamp::now().checked_add(left).ok());

@@ -1,0 +1,121 @@
+//! How a model must be called. The built-in rules are in `presets.toml`, and a sweep file can override each field.
+
+use serde::{Deserialize, Serialize};
+
+use crate::provider::{Sampling, WireFormat};
+
+/// The `reasoning_effort` that turns reasoning off.
+pub const NO_EFFORT: &str = "none";
+
+/// What one model at one provider accepts and does. The default is what any OpenAI-compatible server is assumed to do.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ModelRules {
+    /// The wire format, where it is not the provider's.
+    pub kind: Option<WireFormat>,
+    /// Whose fields for reasoning and caching the model takes, where a format serves several vendors.
+    pub vendor: Vendor,
+    pub thinks: Thinks,
+    pub sampling: Sampling,
+    pub sampling_while_thinking: Option<Sampling>,
+    /// It takes a temperature or a top-p, but not both.
+    pub temperature_or_top_p: bool,
+    /// At temperature 0 it wants a top-p of 1.
+    pub greedy_needs_top_p: bool,
+    /// It reasons only in a streamed call.
+    pub streams_while_thinking: bool,
+    /// Its reasoning is set by a number of tokens, not by a level.
+    pub thinking_budget: bool,
+    /// The values of `reasoning_effort` that it takes. Empty where they are not known.
+    pub efforts: Vec<String>,
+    pub no_effort: NoEffort,
+    /// The shortest prefix that its prompt cache keeps, where that cache is steered by markers.
+    pub cache_min_tokens: Option<u32>,
+    pub cap_field: CapField,
+    pub seed_field: SeedField,
+    pub effort_field: EffortField,
+    /// It refuses `stream_options`.
+    pub refuses_stream_options: bool,
+    /// `prompt_cache_key` raises its odds of a cache hit.
+    pub takes_cache_key: bool,
+}
+
+impl ModelRules {
+    /// Tells whether the model reasons at this effort.
+    pub fn is_thinking(&self, reasoning_effort: Option<&str>) -> bool {
+        match (self.thinks, reasoning_effort) {
+            (Thinks::Always, _) => true,
+            (_, Some(effort)) => effort != NO_EFFORT,
+            (thinks, None) => thinks == Thinks::ByDefault,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Vendor {
+    OpenAi,
+    Anthropic,
+    Amazon,
+    #[default]
+    Other,
+}
+
+/// When a model reasons.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Thinks {
+    #[default]
+    OnRequest,
+    ByDefault,
+    Always,
+}
+
+/// How the effort `none` is sent.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NoEffort {
+    /// As the wire format's own switch.
+    #[default]
+    Disabled,
+    /// As Claude's `between_tools`, which without tools means no reasoning.
+    BetweenTools,
+    /// As Gemini's level `MINIMAL`.
+    Minimal,
+}
+
+/// The field of Chat Completions that holds the output cap.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CapField {
+    #[default]
+    MaxTokens,
+    MaxCompletionTokens,
+}
+
+/// The field of Chat Completions that holds the seed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SeedField {
+    #[default]
+    Seed,
+    RandomSeed,
+    None,
+}
+
+/// Whose fields of Chat Completions ask for more or less reasoning.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EffortField {
+    /// `reasoning_effort`.
+    #[default]
+    OpenAi,
+    /// `reasoning.effort`.
+    OpenRouter,
+    /// `reasoning_effort`, but `thinking.type` to turn it off.
+    DeepSeek,
+    /// `reasoning_effort`, but `reasoning.enabled` to turn it off.
+    Together,
+    /// `enable_thinking` and `thinking_budget`.
+    DashScope,
+}

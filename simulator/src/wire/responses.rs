@@ -1,0 +1,107 @@
+//! OpenAI's Responses API. Its keys, errors and limits are those of Chat Completions.
+
+use axum::http::HeaderMap;
+use serde_json::{Value, json};
+
+use super::{OpenAi, Wire, bad_request, data_event, object_without, pieces};
+use crate::call::{Call, Finish, Rejection, Reply};
+use crate::ledger::Tokens;
+use crate::limits::Standing;
+
+pub struct Responses;
+
+impl Wire for Responses {
+    fn key<'a>(&self, headers: &'a HeaderMap) -> Option<&'a str> {
+        OpenAi.key(headers)
+    }
+
+    /// Reads the request as the one in Chat Completions that means the same.
+    fn parse(&self, headers: &HeaderMap, body: &[u8]) -> Result<Call, Rejection> {
+        let request: Value = serde_json::from_slice(body)?;
+        let of_chat = ["messages", "max_tokens", "max_completion_tokens", "seed", "reasoning_effort"];
+        if let Some(field) = of_chat.iter().find(|field| request.get(field).is_some()) {
+            return bad_request(format!("Unknown parameter: '{field}'."));
+        }
+        let system = request.get("instructions").map(|text| json!({ "role": "system", "content": text }));
+        let input = match &request["input"] {
+            Value::Array(messages) => messages.clone(),
+            text => vec![json!({ "role": "user", "content": text })],
+        };
+        let chat = json!({
+            "model": request["model"],
+            "messages": system.into_iter().chain(input).collect::<Value>(),
+            "temperature": request["temperature"],
+            "max_tokens": request["max_output_tokens"],
+            "prompt_cache_options": request["prompt_cache_options"],
+        });
+        Ok(Call { stream: request["stream"] == true, ..OpenAi.parse(headers, chat.to_string().as_bytes())? })
+    }
+
+    fn reply(&self, reply: &Reply) -> Value {
+        let summary = reply.reasoning.iter().map(|text| json!({ "type": "summary_text", "text": text }));
+        let reasoning = json!({ "type": "reasoning", "summary": summary.collect::<Value>() });
+        let message = reply.text.as_ref().map(|text| {
+            let part = match reply.finish {
+                Finish::Refused => json!({ "type": "refusal", "refusal": text }),
+                _ => json!({ "type": "output_text", "text": text, "annotations": [] }),
+            };
+            json!({ "type": "message", "role": "assistant", "content": [part] })
+        });
+        let (is_cut, tokens) = (reply.finish == Finish::Truncated, reply.tokens);
+        let response = json!({
+            "id": format!("resp_{:016x}", reply.id),
+            "object": "response",
+            "model": reply.model,
+            "status": if is_cut { "incomplete" } else { "completed" },
+            "incomplete_details": is_cut.then(|| json!({ "reason": "max_output_tokens" })),
+            "error": null,
+            "output": (tokens.reasoning > 0).then_some(reasoning).into_iter().chain(message).collect::<Value>(),
+            "usage": {
+                "input_tokens": tokens.prompt(),
+                "input_tokens_details": { "cached_tokens": tokens.cached_input, "cache_write_tokens": tokens.cache_write },
+                "output_tokens": tokens.output,
+                "output_tokens_details": { "reasoning_tokens": tokens.reasoning },
+                "total_tokens": tokens.prompt() + tokens.output,
+            },
+        });
+        object_without(response, "usage", !reply.report_usage)
+    }
+
+    fn events(&self, reply: &Reply) -> Vec<String> {
+        let response = self.reply(reply);
+        let begun =
+            json!({ "id": response["id"], "model": reply.model, "status": "in_progress", "output": [] });
+        let mut events = vec![json!({ "type": "response.created", "response": begun })];
+        let text_kind = if reply.finish == Finish::Refused { "refusal" } else { "output_text" };
+        for (kind, text) in [("reasoning_summary_text", &reply.reasoning), (text_kind, &reply.text)] {
+            let delta = |piece| json!({ "type": format!("response.{kind}.delta"), "delta": piece });
+            events.extend(pieces(text.as_deref()).map(delta));
+        }
+        let ending =
+            if reply.finish == Finish::Truncated { "response.incomplete" } else { "response.completed" };
+        events.push(json!({ "type": ending, "response": response }));
+        let named = |event: &Value| {
+            format!("event: {}\n{}", event["type"].as_str().unwrap_or_default(), data_event(event))
+        };
+        events.iter().map(named).collect()
+    }
+
+    fn error(&self, rejection: &Rejection) -> (u16, Value) {
+        OpenAi.error(rejection)
+    }
+
+    fn error_event(&self, rejection: &Rejection) -> String {
+        let error = &self.error(rejection).1["error"];
+        data_event(
+            &json!({ "type": "error", "code": error["type"], "message": error["message"], "param": null }),
+        )
+    }
+
+    fn counted_tokens(&self, call: &Call, tokens: Tokens) -> u64 {
+        OpenAi.counted_tokens(call, tokens)
+    }
+
+    fn add_limit_headers(&self, standing: Standing, headers: &mut HeaderMap) {
+        OpenAi.add_limit_headers(standing, headers);
+    }
+}

@@ -1,0 +1,159 @@
+//! Whose failure an error is, when its words are not known, and what it does to the books.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+
+use serde_json::{Value, json};
+
+use crate::harness::{Cluster, Desk, Provider, Scripted, nanos, total};
+
+const COT: &str = "strategies = ['cot']";
+const RUN: [&str; 3] = ["run", "sweep.toml", "--json"];
+
+fn answer(request: &Value) -> (u16, Value) {
+    Scripted::answer(Scripted::sum_in(request).1)
+}
+
+#[test]
+fn one_bad_question_fails_alone_whatever_its_status() {
+    let bad = [(3, 400), (9, 401), (15, 402), (21, 403), (22, 404), (23, 422), (30, 500)];
+    for table in ["max_in_flight = 1", ""] {
+        let provider = Scripted::start(move |request, _| {
+            let status = bad.iter().find(|(number, _)| *number == Scripted::sum_in(request).0);
+            status.map_or_else(
+                || answer(request),
+                |&(_, status)| Scripted::error(status, "not supported: 不支持"),
+            )
+        });
+        let desk = Desk::new();
+        let sweep = provider.sweep(COT, &format!("max_retries = 0\n{table}"), "", desk.sums(30));
+        let summary = desk.write("sweep.toml", sweep).run(&[], 4);
+        assert_eq!((total(&summary, "correct"), total(&summary, "failed")), (23, 7), "{table}");
+        // With only the bad ones left, no other call of the sweep can show that the model works.
+        assert_eq!(total(&desk.run(&["--retry-failed"], 4), "failed"), 7, "{table}");
+    }
+}
+
+#[test]
+fn a_wrong_model_stops_within_two_rounds_in_the_provider_s_own_words() {
+    for status in [400, 403, 422] {
+        let (desk, provider) =
+            (Desk::new(), Scripted::start(move |_, _| Scripted::error(status, "Modell unbekannt")));
+        desk.write("sweep.toml", provider.sweep(COT, "max_in_flight = 8", "", desk.sums(200)));
+        let summary = desk.evalmill(&RUN).exited(2).said("Modell unbekannt").json();
+        assert!(total(&summary, "failed") == 0 && provider.requests().len() <= 16, "{status}");
+    }
+}
+
+#[test]
+fn a_closed_account_pauses_with_no_instance_failed() {
+    for (status, kind, table) in
+        [(400, "?", ""), (403, "?", "max_in_flight = 1"), (429, "budget_exceeded", "")]
+    {
+        let reopened = Arc::new(AtomicBool::new(false));
+        let is_open = reopened.clone();
+        let provider =
+            Scripted::start(move |request, before| match before < 20 || is_open.load(Ordering::SeqCst) {
+                true => answer(request),
+                false => (status, json!({ "error": { "message": "Crédit épuisé", "type": kind } })),
+            });
+        let desk = Desk::new();
+        desk.write("sweep.toml", provider.sweep(COT, table, "", desk.sums(100)));
+        let summary = desk.evalmill(&RUN).exited(3).said("Crédit épuisé").json();
+        assert_eq!((total(&summary, "correct"), total(&summary, "failed")), (20, 0), "{status}");
+        reopened.store(true, Ordering::SeqCst);
+        assert_eq!(total(&desk.run(&[], 0), "correct"), 100);
+    }
+}
+
+#[test]
+fn a_gateway_s_errors_are_unconfirmed_and_the_bill_stays_within_the_budget() {
+    let (desk, provider) =
+        (Desk::new(), Provider::start(json!({ "latency_ms": 1, "gateway_error_rate": 0.5 })));
+    let sweep =
+        provider.sweep("strategies = ['cot']\nbudget_usd = 0.02", "", "max_tokens = 50", desk.sums(200));
+    let summary = desk.write("sweep.toml", sweep).run(&[], 3);
+    provider.assert_bill_is_covered(&summary);
+    assert!(provider.ledger().faults.gateway_error > 0);
+    assert!(nanos(&summary["spent_usd"]) + nanos(&summary["unconfirmed_usd"]) <= 20_000_000);
+}
+
+#[test]
+fn a_cost_that_the_host_states_is_what_is_spent_and_then_reserved() {
+    let billed = Arc::new(AtomicU64::new(0));
+    let count = billed.clone();
+    let provider = Scripted::start(move |request, _| {
+        count.fetch_add(1, Ordering::SeqCst);
+        let (status, mut body) = answer(request);
+        body["usage"]["cost"] = json!({ "request_cost": 0.095, "total_cost": 0.1 });
+        (status, body)
+    });
+    let desk = Desk::new();
+    let sweep = provider.sweep(
+        "strategies = ['cot']\nbudget_usd = 1.05",
+        "max_in_flight = 4",
+        "max_tokens = 500",
+        desk.sums(50),
+    );
+    let summary = desk.write("sweep.toml", sweep).run(&[], 3);
+    assert_eq!((nanos(&summary["spent_usd"]), billed.load(Ordering::SeqCst)), (1_000_000_000, 10));
+}
+
+#[test]
+fn a_paid_reply_that_moderation_cuts_off_is_a_refusal_and_is_paid_for_once() {
+    let provider = Scripted::start(|_, _| {
+        let (status, mut body) = Scripted::reply("Well", "error");
+        body["choices"][0]["error"] =
+            json!({ "code": 502, "message": "Output data may contain inappropriate content." });
+        (status, body)
+    });
+    let desk = Desk::new();
+    let summary = desk.write("sweep.toml", provider.sweep(COT, "", "", desk.sums(3))).run(&[], 0);
+    assert_eq!((total(&summary, "refused"), provider.requests().len()), (3, 3));
+}
+
+#[test]
+fn only_the_top_p_goes_where_a_model_takes_one_of_the_two() {
+    let provider =
+        Scripted::start(|request, _| match request["temperature"].is_null() || request["top_p"].is_null() {
+            true => Scripted::answer(9),
+            false => {
+                Scripted::error(400, "`temperature` and `top_p` cannot both be specified for this model.")
+            }
+        });
+    let desk = Desk::new();
+    desk.write("sweep.toml", provider.sweep("strategies = ['iself-discover', 'cot']", "", "", desk.sums(6)));
+    desk.evalmill(&RUN).exited(0).said("together with a top-p");
+    assert!(provider.requests().iter().all(|request| request["temperature"].is_number()));
+}
+
+#[test]
+fn a_reply_with_no_temperature_is_not_cached_as_one_with_it() {
+    let (desk, provider) =
+        (Desk::new(), Provider::start(json!({ "latency_ms": 0, "no_temperature_models": ["m"] })));
+    desk.write("sweep.toml", provider.sweep(COT, "", "", desk.sums(5))).run(&[], 0);
+    provider.set(json!({ "no_temperature_models": [] }));
+    desk.write("sweep.toml", provider.sweep("name = 'later'\nstrategies = ['cot']", "", "", desk.sums(5)))
+        .run(&[], 0);
+    assert_eq!(provider.ledger().calls_billed, 10);
+}
+
+#[test]
+#[ignore = "needs RabbitMQ and Redis"]
+fn a_worker_with_a_wrong_key_withdraws_by_name_and_only_the_last_one_pauses() {
+    let (cluster, provider) =
+        (Cluster::start(), Provider::start(json!({ "api_key": "right", "latency_ms": 100 })));
+    let desk = Desk::new().on(&cluster);
+    let sweep = provider.sweep(COT, "api_key_env = 'LAB_KEY'\nmax_in_flight = 4", "", desk.sums(120));
+    let worker = |key| {
+        let desk = Desk::new().on(&cluster).with("LAB_KEY", key);
+        (desk.write("sweep.toml", &sweep).worker(&[]), desk)
+    };
+    let wrong = [worker("wrong"), worker("also-wrong")];
+    desk.write("sweep.toml", &sweep).evalmill(&RUN).exited(3).said("a valid key for `lab`");
+    let _right = worker("right");
+    let summary = desk.evalmill(&RUN).exited(0).said("withdraws from lab/m: HTTP 401").json();
+    wrong[0].0.wait_for_log("withdraws from lab/m");
+    assert_eq!(total(&summary, "failed"), 0);
+    provider.assert_billed_exactly(&summary);
+}

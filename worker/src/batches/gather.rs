@@ -1,0 +1,154 @@
+//! Gathers a lane's calls into batches.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use evalmill_base::batch::BatchRow;
+use evalmill_base::call::Prompt;
+use evalmill_base::job::{Answer, Block, CallJob, Halt, Parking};
+use evalmill_base::locks::lock;
+use evalmill_base::money::Service;
+use evalmill_shared::member::Wait;
+use futures::StreamExt;
+use tokio::time::{Instant, sleep};
+
+use super::driver::{Driver, WatchedTags};
+use super::records::BatchRecords;
+use super::throttle::Throttle;
+use crate::executor::Executor;
+use crate::lease_client::{JobOutcome, LeaseClient};
+
+/// A wave is taken to be complete when no call has joined it for this long.
+const QUIET: Duration = Duration::from_millis(1_000);
+/// Well under both providers' limits, and small enough for one write to the store.
+const MOST_ROWS: usize = 10_000;
+const MOST_BYTES: usize = 24 << 20;
+pub(super) const ROWS_AT_ONCE: usize = 256;
+
+/// Sends one lane's calls in batches, and watches its model's batches until they end.
+pub struct Batcher {
+    pub(super) executor: Arc<Executor>,
+    pub(super) throttle: Mutex<Throttle>,
+    /// Why a batch can be neither submitted nor looked at. It stays in the store for the next `run`.
+    pub(super) stalled: Mutex<Option<Block>>,
+    gathered: Mutex<Gathered>,
+    troubles: Mutex<Vec<Wait>>,
+}
+
+#[derive(Default)]
+struct Gathered {
+    rows: Vec<BatchRow>,
+    bytes: usize,
+    last_joined: Option<Instant>,
+}
+
+impl Batcher {
+    pub fn new(executor: Arc<Executor>) -> Self {
+        let (stalled, gathered, troubles) = Default::default();
+        Self { executor, throttle: Mutex::new(Throttle::new(MOST_ROWS)), stalled, gathered, troubles }
+    }
+
+    pub(super) fn records(&self) -> BatchRecords<'_> {
+        let client = &self.executor.lease_client;
+        BatchRecords { store: &*client.store, sweep: client.descriptor.sweep }
+    }
+
+    /// Gives the reason why its batches cannot go on, if there is one.
+    pub fn stalled(&self) -> Option<Block> {
+        lock(&self.stalled).clone().filter(|_| self.executor.health.block().is_some())
+    }
+
+    /// Says why calls are not moving, for `status`.
+    pub fn waits(&self) -> Vec<Wait> {
+        let calls = lock(&self.gathered).rows.len();
+        let gathering = (calls > 0).then(|| Wait::plain("gathering the next batch", calls));
+        lock(&self.troubles).iter().cloned().chain(gathering).collect()
+    }
+
+    /// Reserves the call's worst case and puts it in the next batch. Its instance parks.
+    pub async fn add(&self, job: &CallJob, prompt: Prompt) -> JobOutcome {
+        let Executor { lease_client, model, health, .. } = &*self.executor;
+        if let Some(reason) = self.records().failure(lease_client.descriptor.run, job.key).await.given_up {
+            return JobOutcome::Halted(Halt::Failed(reason));
+        }
+        if let Some(block) = health.block() {
+            return Parking::Blocked(block).into();
+        }
+        if let Some(refused) = health.refused_in(&prompt) {
+            return JobOutcome::Answered(Answer::SamplingRefused(refused));
+        }
+        let lease =
+            lease_client.lease(job.key, LeaseClient::account(job, Some(model)), prompt.worst_case(model));
+        let epoch = match lease_client.claim(&lease, false).await {
+            Ok(epoch) => epoch,
+            Err(outcome) => return outcome,
+        };
+        if lease_client.closing.is_cancelled() {
+            lease_client.release(&lease, epoch).await;
+            return Parking::Closed.into();
+        }
+        let mut gathered = lock(&self.gathered);
+        gathered.bytes += prompt.bytes();
+        gathered.last_joined = Some(Instant::now());
+        gathered.rows.push(BatchRow { lease, epoch, prompt, asked_by: job.instance });
+        Parking::Batch(lease_client.lane).into()
+    }
+
+    /// Submits each wave and watches the pending batches, until the sweep closes.
+    pub async fn run(self: Arc<Self>, watched: WatchedTags) {
+        let Executor { lease_client, model, health, .. } = &*self.executor;
+        let (closing, mut driver, mut held_back) = (&lease_client.closing, Driver::new(&self, watched), 0);
+        while !closing.is_cancelled() {
+            driver.advance_pending().await;
+            while self.wave_is_complete() {
+                let allowed = lock(&self.throttle).rows_allowed(driver.pending());
+                match allowed.filter(|_| health.block().is_none() && !closing.is_cancelled()) {
+                    Some(most_rows) => {
+                        held_back = 0;
+                        driver.begin(self.take_wave(most_rows)).await;
+                    }
+                    // The wait may take hours, so they keep no reservation. Their instances will ask again.
+                    None => held_back = self.release_gathered().await,
+                }
+            }
+            let throttled = lock(&self.throttle).wait(held_back);
+            *lock(&self.troubles) = driver.troubles().chain(throttled).collect();
+            let idle = model.service == Service::Live && driver.pending() == 0;
+            closing.run_until_cancelled(sleep(if idle { 5 * QUIET } else { QUIET / 4 })).await;
+        }
+        self.release_gathered().await;
+    }
+
+    fn wave_is_complete(&self) -> bool {
+        let Gathered { rows, bytes, last_joined } = &*lock(&self.gathered);
+        let full = rows.len() >= MOST_ROWS || *bytes >= MOST_BYTES;
+        !rows.is_empty() && (full || last_joined.is_some_and(|at| at.elapsed() >= QUIET))
+    }
+
+    fn take_wave(&self, most_rows: usize) -> Vec<BatchRow> {
+        let mut gathered = lock(&self.gathered);
+        let mut bytes = 0;
+        let fits = |row: &&BatchRow| {
+            let room = bytes < MOST_BYTES;
+            bytes += if room { row.prompt.bytes() } else { 0 };
+            room
+        };
+        let count = gathered.rows.iter().take(most_rows).take_while(fits).count();
+        gathered.bytes -= bytes;
+        gathered.rows.drain(..count).collect()
+    }
+
+    async fn release_gathered(&self) -> usize {
+        let unsent = std::mem::take(&mut *lock(&self.gathered));
+        self.release(&unsent.rows).await;
+        unsent.rows.len()
+    }
+
+    /// Ends the rows' leases unbilled.
+    pub(super) async fn release(&self, rows: &[BatchRow]) {
+        let client = &self.executor.lease_client;
+        futures::stream::iter(rows)
+            .for_each_concurrent(ROWS_AT_ONCE, |row| client.release(&row.lease, row.epoch))
+            .await;
+    }
+}

@@ -1,0 +1,46 @@
+//! Runs one program as a job.
+
+use evalmill_base::job::{Block, BlockKind, CallJob, Content, Parking, Record};
+use evalmill_base::ledger::Bill;
+use evalmill_base::money::{Service, Usd};
+
+use crate::lease_client::{JobOutcome, LeaseClient};
+use crate::sandbox::Sandbox;
+
+/// Runs a program and stores its outcome like a reply, so that a replay sees the same one.
+pub async fn run_program(
+    lease_client: &LeaseClient,
+    sandbox: &Sandbox,
+    job: &CallJob,
+    source: String,
+) -> JobOutcome {
+    let lease = lease_client.lease(job.key, LeaseClient::account(job, None), Usd::ZERO);
+    let epoch = match lease_client.claim(&lease, false).await {
+        Ok(epoch) => epoch,
+        Err(outcome) => return outcome,
+    };
+    let parking = match lease_client.closing.run_until_cancelled(sandbox.run(&source)).await {
+        Some(Ok(outcome)) => {
+            let content = Content::Program { source, outcome };
+            let record = Record {
+                content,
+                asked_by: job.instance,
+                billed: Usd::ZERO,
+                service: Service::Live,
+                worker: lease_client.me,
+                origin: lease_client.origin(),
+            };
+            lease_client.settle(&lease, epoch, Bill::Nothing, Some(&record), Some(job.reply_to)).await;
+            return JobOutcome::Stored;
+        }
+        Some(Err(error)) => Parking::Blocked(Block {
+            lane: lease_client.lane,
+            kind: BlockKind::Setup,
+            reason: format!("the sandbox of worker {} did not start: {error}", lease_client.me),
+            remedy: "run `evalmill doctor` on that machine".into(),
+        }),
+        None => Parking::Closed,
+    };
+    lease_client.release(&lease, epoch).await;
+    parking.into()
+}

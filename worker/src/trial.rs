@@ -1,0 +1,41 @@
+//! One small call outside any sweep, to see whether a model's key, name and settings are accepted.
+
+use evalmill_base::call::{Completion, Prompt};
+use evalmill_base::job::LaneId;
+use evalmill_base::ledger::Bill;
+use evalmill_base::problem::Problem;
+use evalmill_base::provider::Model;
+use jiff::Timestamp;
+
+use crate::billing::bill_of;
+use crate::health::{Attempts, Health, Next};
+use crate::provider::Client;
+
+/// What a trial call sent, and what came back.
+pub struct Trial {
+    /// It lacks any sampling setting that the model refused and a sweep would leave out.
+    pub sent: Prompt,
+    pub reply: Completion,
+    pub bill: Bill,
+}
+
+/// Sends a prompt as a sweep would. It is not sent again after a fault, so that the fault shows.
+pub async fn trial_call(client: &Client, model: &Model, mut prompt: Prompt) -> Result<Trial, Problem> {
+    let health = Health::new(LaneId(0), model.clone());
+    loop {
+        let lesser =
+            health.refused_in(&prompt).and_then(|refused| prompt.without(refused, &model.settings, 0));
+        prompt = lesser.unwrap_or(prompt);
+        let result = client.send(model, &prompt).await.result;
+        let bill = bill_of(&result, model, Timestamp::now());
+        match result {
+            Ok(reply) => return Ok(Trial { sent: prompt, reply, bill }),
+            Err(error)
+                if matches!(health.after(&error, &prompt, &mut Attempts::default()), Next::LeaveOut(_)) => {}
+            Err(error) => {
+                let block = health.block_for(&error);
+                return Err(Problem::new(block.reason, block.remedy));
+            }
+        }
+    }
+}
