@@ -1,5 +1,7 @@
 //! `evalmill score`: scores replies from anywhere, one line out for each row in.
 
+mod exported;
+
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Read, Write};
@@ -65,6 +67,13 @@ fn score_all(name: &str, source: impl Read, mut out: impl Write) -> anyhow::Resu
         let Some(score) = score_line(&line).map_err(|problem| problem.at(format!("{name}:{number}")))? else {
             continue;
         };
+        let score = match score {
+            Ok(score) => score,
+            Err(why) => {
+                writeln!(out, "{}", serde_json::json!({ "correct": null, "skipped": why }))?;
+                continue;
+            }
+        };
         let scored = Scored {
             correct: score.verdict == Verdict::Correct,
             answer: score.answer.as_deref(),
@@ -79,8 +88,8 @@ fn score_all(name: &str, source: impl Read, mut out: impl Write) -> anyhow::Resu
     Ok((correct, rows))
 }
 
-/// `None` for a blank line.
-fn score_line(line: &[u8]) -> Result<Option<Score>, Problem> {
+/// Scores one row, or says why an exported one is skipped. A blank line gives `None`.
+fn score_line(line: &[u8]) -> Result<Option<Result<Score, &'static str>>, Problem> {
     if line.len() as u64 > LONGEST_ROW_MIB << 20 {
         return Err(Problem::new(format!("the row is longer than {LONGEST_ROW_MIB} MiB"), ROW_SHAPE));
     }
@@ -94,6 +103,9 @@ fn score_line(line: &[u8]) -> Result<Option<Score>, Problem> {
         let cause = error.to_string().replace(" at line 1 column ", " at column ");
         Problem::new(format!("not a JSON object: {}", cause.chars().take(200).collect::<String>()), ROW_SHAPE)
     })?;
+    if exported::is_exported(&fields) {
+        return exported::score_exported(&fields).map(Some);
+    }
     let required = |key: &str| {
         text(&fields, key)?.ok_or_else(|| {
             let present: Vec<_> = fields.keys().take(20).map(String::as_str).collect();
@@ -109,7 +121,7 @@ fn score_line(line: &[u8]) -> Result<Option<Score>, Problem> {
         output: &required("output")?,
         cut_off: fields.get("cut_off") == Some(&Value::Bool(true)),
     };
-    row.score().map(Some).map_err(|bad| Problem::new(bad.cause, bad.remedy))
+    row.score().map(|score| Some(Ok(score))).map_err(|bad| Problem::new(bad.cause, bad.remedy))
 }
 
 fn text<'a>(fields: &'a Map<String, Value>, key: &str) -> Result<Option<Cow<'a, str>>, Problem> {

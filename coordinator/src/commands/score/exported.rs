@@ -1,0 +1,45 @@
+//! Scores a row of `evalmill export` as its sweep did.
+
+use evalmill_base::problem::Problem;
+use evalmill_benchmarks::score::{Score, Scorer, score_any};
+use serde_json::{Map, Value};
+
+/// The scorers that need only a question, a gold and a reply.
+#[rustfmt::skip]
+const RULES: [Scorer; 10] = [
+    Scorer::Number, Scorer::Choice, Scorer::Choices, Scorer::Word, Scorer::Sequence, Scorer::Exact, Scorer::Math,
+    Scorer::Game24, Scorer::Sudoku, Scorer::Bbeh,
+];
+
+/// Whether a row says how its sweep read and scored it.
+pub fn is_exported(row: &Map<String, Value>) -> bool {
+    row.get("answer_format").is_some_and(Value::is_object) && row.contains_key("scorer")
+}
+
+/// Scores an exported row, or says why it cannot be scored here.
+pub fn score_exported(row: &Map<String, Value>) -> Result<Result<Score, &'static str>, Problem> {
+    let text = |key| super::text(row, key).map(Option::unwrap_or_default);
+    if row.get("output").is_none_or(Value::is_null) {
+        return Ok(Err("it has no output"));
+    }
+    let scorer = match text("scorer")?.parse() {
+        Ok(Scorer::None) => return Ok(Err("it has no scorer")),
+        Ok(scorer) if RULES.contains(&scorer) => scorer,
+        _ => return Ok(Err("its scorer needs the sweep: use `evalmill rescore`")),
+    };
+    let mut question = row["answer_format"].clone();
+    question["text"] = text("input")?.into();
+    let question = serde_json::from_value(question).map_err(|error| {
+        Problem::new(
+            format!("`answer_format` cannot be read: {error}"),
+            "keep it as `evalmill export` wrote it",
+        )
+    })?;
+    let (target, output, cut_off) =
+        (text("target")?, text("output")?, row.get("cut_off") == Some(&Value::Bool(true)));
+    // Several acceptable answers are exported as a JSON list, which is also how a sequence may be written.
+    let several = serde_json::from_str(&target).ok().filter(|_| scorer != Scorer::Sequence);
+    let golds: Vec<String> =
+        [target.into_owned()].into_iter().chain(several.unwrap_or_else(Vec::new)).collect();
+    Ok(Ok(score_any(scorer, &question, &golds, &output, cut_off)))
+}
