@@ -2,7 +2,8 @@
 //!
 //! Keys are allowed by list, so a key that is added to the sweep file is refused until it is sorted here.
 
-use std::path::{Component, Path};
+use std::collections::BTreeSet;
+use std::path::{Component, Path, PathBuf};
 
 use evalmill_base::problem::Problem;
 use toml::Spanned;
@@ -11,11 +12,11 @@ use toml::de::{DeTable, DeValue};
 use crate::file::{Source, SweepFile};
 
 /// A file, a folder or a pattern that a sweep file names, relative to its own folder.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct NamedPath {
-    pub path: String,
+pub(crate) struct NamedPath {
+    kind: Kind,
+    path: String,
     /// Where it is named, such as `sweep.toml:12`.
-    pub place: String,
+    place: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,8 +33,10 @@ enum Table {
 enum Kind {
     /// It reaches nothing outside the sweep.
     Plain,
-    /// One path or several.
+    /// One path or several, each of a file, a folder or a pattern.
     Path,
+    /// A folder of templates.
+    Prompts,
     /// A built-in name, or `FILE.py:NAME`.
     Code,
     /// Passed on to the provider.
@@ -50,7 +53,7 @@ const PLAIN_IN_A_MODEL: &str = "id label max_tokens temperature top_p reasoning_
     requests_per_minute tokens_per_minute max_in_flight system revision kind";
 const PLAIN_IN_A_BENCHMARK: &str = "name label limit tasks stratify subjects levels from_tomi generate blanks input \
     template target id task options target_is words judge solution encoding decimal_mark quoted system turns runs \
-    columns shuffle_options extract pairing baseline rubric scale";
+    columns shuffle_options extract pairing baseline rubric scale sheet skip_bad_rows language";
 
 /// Gateways such as LiteLLM take these from a request's body, and would call another address or pay with another key.
 const ROUTING_FIELDS: &str = "api_base base_url api_key azure_endpoint aws_bedrock_runtime_endpoint custom_host \
@@ -69,7 +72,8 @@ fn kind(table: Table, key: &str) -> Kind {
         (Table::Model, "extra_body") => Kind::RequestBody,
         (Table::Model, _) => plain_if_in(PLAIN_IN_A_MODEL),
         (Table::Strategy, "name") | (Table::Benchmark, "scorer") => Kind::Code,
-        (Table::Strategy, "prompts") | (Table::Benchmark, "path" | "ids_file" | "examples") => Kind::Path,
+        (Table::Strategy, "prompts") => Kind::Prompts,
+        (Table::Benchmark, "path" | "ids_file" | "examples") => Kind::Path,
         // A method's parameters: methods do no I/O.
         (Table::Strategy, _) => Kind::Plain,
         (Table::Benchmark, _) => plain_if_in(PLAIN_IN_A_BENCHMARK),
@@ -82,11 +86,32 @@ fn is_in(words: &str, word: &str) -> bool {
     words.split_whitespace().any(|listed| listed == word)
 }
 
-/// Checks that a server may run this sweep file, and returns the paths that it names. All lie within its folder.
-pub fn named_paths(sweep: &Path) -> Result<Vec<NamedPath>, Problem> {
-    check(&Source::read(sweep)?)
+/// Checks that a server may run this sweep file, and lists the files that it names, by their paths from its folder.
+/// A file that is missing is left out, for the server's plan to report as `plan` would.
+pub fn files_of(sweep: &Path) -> Result<BTreeSet<PathBuf>, Problem> {
+    let source = Source::read(sweep)?;
+    let tidy = |path: &Path| path.components().filter(|part| *part != Component::CurDir).collect::<PathBuf>();
+    let (folder, mut files) = (source.folder(), BTreeSet::new());
+    for NamedPath { kind, path, place } in check(&source)? {
+        let whole = folder.join(&path);
+        let found = match kind {
+            Kind::Prompts => {
+                let entries = std::fs::read_dir(whole).into_iter().flatten().flatten();
+                Ok(entries
+                    .filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'))
+                    .map(|entry| entry.path())
+                    .collect())
+            }
+            Kind::Code => Ok(vec![whole]),
+            _ => evalmill_benchmarks::files_at(folder, &path),
+        };
+        let found = found.map_err(|problem| problem.at(place))?.into_iter().filter(|file| file.is_file());
+        files.extend(found.filter_map(|file| Some(tidy(&file).strip_prefix(tidy(folder)).ok()?.to_owned())));
+    }
+    Ok(files)
 }
 
+/// Refuses what a server does not take, and returns the paths that the file names. All lie within its folder.
 pub(crate) fn check(source: &Source) -> Result<Vec<NamedPath>, Problem> {
     // First, so that a slip of the pen gets the message that `plan` gives.
     source.parse::<SweepFile>()?;
@@ -130,10 +155,14 @@ impl Walk<'_> {
                 self.value(Kind::Code, "strategies", value)
             }
             (Kind::Code, DeValue::String(name)) => match name.rsplit_once(':') {
-                Some((file, _)) => self.path(key, file, place),
+                Some((file, _)) => self.path(kind, key, file, place),
                 None => Ok(()),
             },
-            (Kind::Path, DeValue::String(path)) => self.path(key, path, place),
+            // These are the built-in benchmarks' own files.
+            (Kind::Path, DeValue::String(path)) if path.starts_with("data://") && stays_inside(path) => {
+                Ok(())
+            }
+            (Kind::Path | Kind::Prompts, DeValue::String(path)) => self.path(kind, key, path, place),
             (Kind::RequestBody, DeValue::Table(fields)) => fields.iter().try_for_each(|(field, value)| {
                 let field = field.get_ref();
                 if is_in(ROUTING_FIELDS, &field.to_lowercase()) {
@@ -145,12 +174,14 @@ impl Walk<'_> {
                 }
                 self.value(kind, key, value)
             }),
-            (Kind::Path | Kind::Code, DeValue::Table(_)) => self.value(Kind::Unknown, key, value),
+            (Kind::Path | Kind::Prompts | Kind::Code, DeValue::Table(_)) => {
+                self.value(Kind::Unknown, key, value)
+            }
             _ => Ok(()),
         }
     }
 
-    fn path(&mut self, key: &str, path: &str, place: String) -> Result<(), Problem> {
+    fn path(&mut self, kind: Kind, key: &str, path: &str, place: String) -> Result<(), Problem> {
         if path.contains("://") {
             return Err(Problem::new(
                 format!(
@@ -165,7 +196,7 @@ impl Walk<'_> {
                 "move or link the file into that folder, and name it without `..` or a leading `/`",
             ));
         }
-        self.paths.push(NamedPath { path: path.into(), place });
+        self.paths.push(NamedPath { kind, path: path.into(), place });
         Ok(())
     }
 
@@ -187,9 +218,9 @@ impl Walk<'_> {
 }
 
 /// Tells whether a path or a pattern can reach nothing outside the folder that it is relative to.
-pub fn stays_inside(path: &str) -> bool {
+fn stays_inside(path: &str) -> bool {
     // A pattern such as `.*` can match `..`.
-    let may_match_parent = |part: &str| part.starts_with('.') && part.contains(['*', '?', '[']);
+    let may_match_parent = |part: &str| part.starts_with('.') && part.contains(['*', '?', '[', '{']);
     !path.starts_with('~')
         && !path.contains(['\0', '\\'])
         && Path::new(path).components().all(|component| match component {
