@@ -97,7 +97,11 @@ pub struct BenchmarkEntry {
     /// Shuffles each item's options by seed, item and run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub shuffle_options: Option<bool>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "crate::score::named_scorer",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub scorer: Option<Scorer>,
     /// The closed set of answers, for the `word` scorer.
     #[serde(default, deserialize_with = "names", skip_serializing_if = "Vec::is_empty")]
@@ -175,12 +179,12 @@ impl BenchmarkEntry {
 
     /// Says whether the scorer needs a gold answer in every row. For the others, `target` is an optional reference.
     pub(crate) fn needs_target(&self) -> bool {
-        self.scorer != Some(Scorer::None)
+        !matches!(self.scorer, Some(Scorer::None | Scorer::Python))
     }
 
     /// Says whether the scorer reads whole rows, which then stay in memory.
     pub(crate) fn keeps_rows(&self) -> bool {
-        false
+        self.scorer == Some(Scorer::Python)
     }
 
     /// Finds the gold's own column among several of options, as in a file of right and wrong answers.
@@ -211,7 +215,10 @@ impl BenchmarkEntry {
         let built_in = |name: &str| self.path.is_none() && self.name == name;
         let math = (built_in("math"), "the built-in `math`");
         let generated = (self.generate.is_some(), "`sudoku` with `generate`");
-        let judged = (self.scorer == Some(Scorer::Model), "your own questions with `scorer = \"model\"`");
+        let judged = (
+            matches!(self.scorer, Some(Scorer::Model | Scorer::Python)),
+            "your own questions with `scorer = \"model\"`, or a scorer in Python",
+        );
         let chosen =
             matches!(self.scorer, Some(Scorer::Choice | Scorer::Choices)) || !self.options.is_empty();
         let numeric = matches!(self.scorer, Some(Scorer::Number | Scorer::Math));

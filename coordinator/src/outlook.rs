@@ -53,6 +53,8 @@ pub struct CellOutlook {
     pub benchmark: String,
     pub planned: u64,
     pub left: u64,
+    /// False for Python code that has not been measured. Its cost is then unknown, and its calls are only bounded.
+    pub estimated: bool,
     pub calls: Range,
     pub cost_usd: Option<Range>,
     /// For a cell that uses a batch API: how many batches an instance waits for, one after another.
@@ -131,6 +133,16 @@ impl Outlook {
             let all = |one: [f64; 3]| Range::of(one.map(|one| one * left as f64));
             let (mut calls, mut tokens, mut seconds) = (guess.calls, guess.tokens, guess.seconds);
             let mut cost_usd = guess.dollars.map(|dollars| all(dollars.map(Usd::dollars)));
+            let is_known = cell.job.strategy.python.is_none() || sampled >= MEASURED_ENOUGH || left == 0;
+            if !is_known {
+                cost_usd = None;
+                warnings.push(format!(
+                    "the calls and the cost of `{}` cannot be estimated from its code; `--pilot 10` measures them",
+                    cell.info.strategy
+                ));
+            } else if cell.job.strategy.python.is_some() && sampled > 0 {
+                calls = [finished.calls / sampled as f64; 3];
+            }
             if sampled >= MEASURED_ENOUGH && cost_usd.is_some() {
                 let sample = |sample| PilotCell { sample, remaining: left };
                 (calls[1], tokens) = (finished.calls / sampled as f64, [finished.tokens / sampled as f64; 3]);
@@ -179,6 +191,7 @@ impl Outlook {
                 planned: cell.info.planned(),
                 calls: all(calls).map(|calls| calls.round() + to_grade * f64::from(each)),
                 left,
+                estimated: is_known,
                 cost_usd,
                 waves,
             });
@@ -212,7 +225,8 @@ impl Outlook {
                 "the budget of {budget} looks too small, so the sweep would pause part of the way through"
             ));
         }
-        warnings.dedup();
+        let mut said = std::collections::HashSet::new();
+        warnings.retain(|warning| said.insert(warning.clone()));
         let lane_seconds = |level: usize| {
             workloads.iter().map(move |(lane, levels)| levels[level].seconds(&plan.lanes[lane.0]))
         };

@@ -1,6 +1,7 @@
 //! What the processes of a cluster tell each other about themselves, with every heartbeat.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -13,6 +14,7 @@ use crate::store::Members;
 use evalmill_base::ids::{Fingerprint, MemberId, SweepId};
 use evalmill_base::job::{Block, LaneId, decode};
 use evalmill_base::provider::Model;
+use evalmill_base::python::PythonFile;
 
 /// A member that is silent for this long is taken for dead, and its leases lapse.
 pub const LIFETIME: Duration = Duration::from_secs(12);
@@ -45,18 +47,31 @@ pub enum Lane {
     Model(Box<Model>),
     /// Model-written programs, for workers that have a sandbox.
     Programs,
+    /// The methods and scorers of a user's file, for workers that can run them.
+    Python(Arc<PythonFile>),
 }
 
 impl Lane {
     pub fn model(&self) -> Option<&Model> {
         match self {
             Self::Model(model) => Some(model),
-            Self::Programs => None,
+            Self::Programs | Self::Python(_) => None,
+        }
+    }
+
+    pub fn python(&self) -> Option<&PythonFile> {
+        match self {
+            Self::Python(file) => Some(file),
+            _ => None,
         }
     }
 
     pub fn name(&self) -> String {
-        self.model().map_or_else(|| "programs".into(), Model::id)
+        match self {
+            Self::Model(model) => model.id(),
+            Self::Programs => "programs".into(),
+            Self::Python(file) => file.main.clone(),
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use evalmill_base::conversation::{Conversation, Message, joined_system};
+use evalmill_base::python::PythonStep;
 use futures::channel::oneshot;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
@@ -28,6 +29,8 @@ impl Reply {
 pub enum Ask {
     Model(Request),
     Program(String),
+    /// The next step of a user's Python function, which is answered like a program and left out of the trace.
+    Python(PythonStep),
 }
 
 pub(crate) type Pending = (Step, Ask, oneshot::Sender<Given>);
@@ -87,6 +90,13 @@ impl Context {
         match self.ask(step, Ask::Program(source)).await {
             Given::Program(outcome) => outcome,
             Given::Reply(_) => unreachable!("a program is answered with its outcome"),
+        }
+    }
+
+    pub(crate) async fn run_python(&self, step: PythonStep) -> ProgramOutcome {
+        match self.ask(Step::named("python"), Ask::Python(step)).await {
+            Given::Program(outcome) => outcome,
+            Given::Reply(_) => unreachable!("a step is answered with its outcome"),
         }
     }
 

@@ -12,6 +12,7 @@ mod methods;
 mod params;
 mod parse;
 mod prompts;
+pub mod python;
 mod registry;
 pub mod selectors;
 mod setup;

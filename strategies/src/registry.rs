@@ -78,7 +78,9 @@ pub fn expand(entry: &StrategyEntry) -> Result<Vec<StrategySpec>, SpecError> {
     let mut combinations = vec![BTreeMap::new()];
     for (key, value) in &entry.params {
         let values = match value {
-            Value::Array(values) if key != "steps" => values.as_slice(),
+            Value::Array(values) if (entry.name.as_str(), key.as_str()) != ("chain", "steps") => {
+                values.as_slice()
+            }
             one => std::slice::from_ref(one),
         };
         if combinations.len() * values.len() > MOST_COMBINATIONS {
@@ -100,6 +102,7 @@ pub fn expand(entry: &StrategyEntry) -> Result<Vec<StrategySpec>, SpecError> {
         params,
         prompts: prompts.clone(),
         prompt_version: *prompt_version,
+        python: None,
     };
     Ok(combinations.into_iter().map(spec).collect())
 }
@@ -126,11 +129,15 @@ fn check_swept(key: &str, values: &[Value]) -> Result<(), SpecError> {
 
 /// Checks the parameters and the templates, so that what builds can run.
 pub fn build(spec: &StrategySpec, benchmark: BenchmarkKind<'_>) -> Result<Built, SpecError> {
+    let mut setup = Setup::new(spec, benchmark);
+    if let Some(function) = &spec.python {
+        let strategy = crate::python::build(&mut setup, spec, function)?;
+        return setup.finish(Arc::new(TurnByTurn(strategy)), ConversationKind::Turns);
+    }
     let Some((_, construct, takes)) = METHODS.iter().find(|(name, ..)| *name == spec.name) else {
         let problem = format!("there is no strategy `{}`", spec.name);
         return Err(SpecError::new("name", problem, suggest(&spec.name, strategy_names())));
     };
-    let mut setup = Setup::new(spec, benchmark);
     let strategy = construct(&mut setup)?;
     setup.finish(Arc::new(TurnByTurn(strategy)), *takes)
 }

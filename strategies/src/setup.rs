@@ -7,6 +7,7 @@ use crate::params::Params;
 use crate::prompts::{self, PromptFile};
 use crate::template::Template;
 use crate::{BenchmarkKind, Built, ConversationKind, SpecError, Strategy, StrategySpec};
+use evalmill_base::ids::ContentHash;
 use evalmill_base::method::PromptVersion;
 use evalmill_base::suggest::suggest;
 
@@ -46,6 +47,11 @@ impl<'a> Setup<'a> {
     /// The text of a built-in file, or of the user's in its place.
     pub fn text(&mut self, name: &str) -> String {
         self.users_file(name).unwrap_or_else(|| self.record(name, prompts::file(name).text_in(self.version)))
+    }
+
+    /// Makes code of the user's part of the method's identity.
+    pub fn depend_on(&mut self, name: &str, hash: ContentHash) {
+        self.hashes.insert(name.into(), hash.to_string());
     }
 
     pub fn users_file(&mut self, name: &str) -> Option<String> {

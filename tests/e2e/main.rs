@@ -15,6 +15,7 @@ mod formats;
 mod methods;
 mod monitoring;
 mod providers;
+mod python;
 mod savings;
 mod sweeps;
 mod web;

@@ -8,10 +8,12 @@ use std::time::Instant;
 use evalmill_base::ids::{CellId, ContentHash};
 use evalmill_base::job::{Block, BlockKind, CallRef, CellPlan, Halt, InstanceJob, InstanceReport, Parking};
 use evalmill_base::locks::lock;
+use evalmill_base::python::FunctionKind;
 use evalmill_shared::member::RunDescriptor;
 use evalmill_strategies::{Execution, Notes, Solution, Strategy, method_hash};
 use futures::FutureExt;
 
+use crate::python::PythonRunner;
 use crate::{Asker, Caller};
 
 /// Runs the instances of one sweep.
@@ -22,9 +24,10 @@ pub struct Instances {
 }
 
 impl Instances {
-    pub async fn run(&self, job: InstanceJob) -> InstanceReport {
+    /// Runs an instance to its report. `python` is that of the lane which carried the job.
+    pub async fn run(&self, job: InstanceJob, python: Option<&PythonRunner>) -> InstanceReport {
         let (started, mut calls, mut notes) = (Instant::now(), Vec::new(), Notes::default());
-        let solved = AssertUnwindSafe(self.solve(&job, &mut calls, &mut notes)).catch_unwind().await;
+        let solved = AssertUnwindSafe(self.solve(&job, python, &mut calls, &mut notes)).catch_unwind().await;
         let outcome = solved
             .unwrap_or_else(|_| Err(Halt::Failed("the method crashed, which is a bug in evalmill".into())));
         InstanceReport { id: job.id, outcome, notes, calls, seconds: started.elapsed().as_secs_f64() }
@@ -33,6 +36,7 @@ impl Instances {
     async fn solve(
         &self,
         job: &InstanceJob,
+        python: Option<&PythonRunner>,
         trace: &mut Vec<CallRef>,
         notes: &mut Notes,
     ) -> Result<Solution, Halt> {
@@ -50,7 +54,11 @@ impl Instances {
             judge: job.cell.judge,
             is_grading: false,
         };
-        asker.finish_with_notes(execution, trace, notes).await?.map_err(|fault| Halt::Failed(fault.0))
+        let session = python.map(|runner| runner.session(FunctionKind::Method));
+        asker
+            .finish_with_notes(execution, session, trace, notes)
+            .await?
+            .map_err(|fault| Halt::Failed(fault.0))
     }
 
     fn strategy(&self, cell: &CellPlan) -> Result<Arc<dyn Strategy>, Halt> {

@@ -7,9 +7,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use evalmill_base::ids::InstanceId;
-use evalmill_base::job::{CallJob, Halt, InstanceJob, InstanceReport, Parking, Work, decode, encode};
+use evalmill_base::job::{Answer, CallJob, Halt, InstanceJob, InstanceReport, Parking, Work, decode, encode};
 use evalmill_base::locks::lock;
 use evalmill_base::money::Service;
+use evalmill_base::python::FunctionKind;
 use evalmill_shared::member::{LaneLoad, Wait};
 use evalmill_shared::queue::{Delivery, MOST_MESSAGE_BYTES, Queue, QueueSpec, Receipt};
 use evalmill_shared::service::retry_until_available;
@@ -23,13 +24,18 @@ use crate::executor::Executor;
 use crate::instance::Instances;
 use crate::lease_client::{Counted, JobOutcome, LeaseClient};
 use crate::programs::run_program;
+use crate::python::PythonRunner;
 use crate::sandbox::Sandbox;
 use crate::withdrawal::Withdrawal;
 
 pub enum Maker {
     Model(Arc<Executor>, Arc<Batcher>),
     Programs(Arc<Sandbox>),
+    Python(Box<PythonRunner>),
 }
+
+/// A file's scorers share one interpreter, so a worker that took many of their steps would only keep them from others.
+const SCORER_SLOTS: u16 = 16;
 
 pub struct LaneServer {
     pub queue: Arc<dyn Queue>,
@@ -52,7 +58,11 @@ impl LaneServer {
         let LeaseClient { descriptor, lane, .. } = &*self.lease_client;
         self.tasks.spawn(self.clone().serve_calls(descriptor.calls(*lane)));
         if !matches!(self.maker, Maker::Programs(_)) {
-            self.tasks.spawn(self.clone().consume(descriptor.instances(*lane), Self::take_instance));
+            self.tasks.spawn(self.clone().consume(
+                descriptor.instances(*lane),
+                self.slots,
+                Self::take_instance,
+            ));
         }
     }
 
@@ -65,14 +75,22 @@ impl LaneServer {
         let since = tokio::time::Instant::now();
         while let Some(executor) = self.executor().filter(|_| !self.withdrawal.is_last()) {
             tokio::select! {
-                () = self.clone().consume(queue.clone(), Self::take_call) => return,
+                () = self.clone().consume(queue.clone(), self.slots, Self::take_call) => return,
                 () = executor.health.blocked() => {}
             }
             if self.ended.run_until_cancelled(self.withdrawal.wait_out(executor, since)).await.is_none() {
                 return;
             }
         }
-        self.consume(queue, Self::take_call).await;
+        let slots = self.python().map_or(self.slots, |_| SCORER_SLOTS);
+        self.consume(queue, slots, Self::take_call).await;
+    }
+
+    fn python(&self) -> Option<&PythonRunner> {
+        match &self.maker {
+            Maker::Python(runner) => Some(runner),
+            _ => None,
+        }
     }
 
     /// Describes this lane for the worker's heartbeat.
@@ -83,7 +101,7 @@ impl LaneServer {
                 [executor.waits(), batcher.waits()].concat(),
                 batcher.stalled().filter(|_| self.withdrawal.is_last()),
             ),
-            Maker::Programs(_) => (Vec::new(), None),
+            Maker::Programs(_) | Maker::Python(_) => (Vec::new(), None),
         };
         if let Some(block) = withdrawn.as_ref().filter(|_| !self.withdrawal.is_last()) {
             waits.push(Wait::plain(
@@ -106,12 +124,13 @@ impl LaneServer {
     async fn consume<J: DeserializeOwned>(
         self: Arc<Self>,
         queue: QueueSpec,
+        slots: u16,
         take: fn(&Arc<Self>, J, Box<dyn Receipt>),
     ) {
         let serve = async {
             loop {
                 // The coordinator makes the queue, and makes it again if the broker loses it.
-                if let Ok(mut deliveries) = self.queue.consume(&queue.name, self.slots).await {
+                if let Ok(mut deliveries) = self.queue.consume(&queue.name, slots).await {
                     while let Some(Delivery { body, receipt }) = deliveries.next().await {
                         match decode(&body) {
                             Ok(job) => take(&self, job, receipt),
@@ -145,6 +164,13 @@ impl LaneServer {
                 (Maker::Programs(sandbox), Work::Program(source)) => {
                     run_program(&lane.lease_client, sandbox, &job, source).await
                 }
+                (Maker::Python(runner), Work::Python(step)) => {
+                    let session = runner.session(FunctionKind::Scorer);
+                    let Some(outcome) = lane.ended.run_until_cancelled(session.step(&step)).await else {
+                        return;
+                    };
+                    outcome.map(Answer::Program).map_or_else(JobOutcome::Halted, JobOutcome::Answered)
+                }
                 _ => return receipt.reject().await,
             };
             match made {
@@ -171,7 +197,7 @@ impl LaneServer {
         };
         let (lane, id) = (self.clone(), job.id);
         self.tasks.spawn(async move {
-            let report = lane.ended.run_until_cancelled(lane.instances.run(job)).await;
+            let report = lane.ended.run_until_cancelled(lane.instances.run(job, lane.python())).await;
             // Before the report goes: a parked instance can be sent again at once, and must then run again.
             let receipts = lock(&lane.running).remove(&id).unwrap_or_default();
             let Some(message) = report.map(|report| [fitted(report)]) else { return };

@@ -12,6 +12,7 @@ pub mod limiter;
 mod metrics;
 mod programs;
 pub mod provider;
+pub mod python;
 mod remedy;
 mod sampling;
 pub mod sandbox;

@@ -9,6 +9,7 @@ use evalmill_shared::member::{Lane, RunDescriptor};
 use evalmill_strategies::{Ask, Execution, Given, Notes, Progress, Role, Scope, Step};
 
 use crate::Caller;
+use crate::python::Session;
 use crate::sampling::ask_as_accepted;
 
 /// Makes the calls of one instance.
@@ -34,20 +35,28 @@ impl Asker<'_> {
         calls: &mut Vec<CallRef>,
     ) -> Result<(T, Notes), Halt> {
         let mut notes = Notes::default();
-        Ok((self.finish_with_notes(execution, calls, &mut notes).await?, notes))
+        Ok((self.finish_with_notes(execution, None, calls, &mut notes).await?, notes))
     }
 
-    /// Does the same. `notes` becomes the code's own if it ends, and names the call if one fails.
+    /// Does the same. `notes` becomes the code's own if it ends, and names the call if one fails. With a
+    /// `session`, the steps of a Python method stay on this worker, whose interpreter keeps it waiting between them.
     pub async fn finish_with_notes<T>(
         &self,
         mut execution: Execution<'_, T>,
+        session: Option<Session<'_>>,
         calls: &mut Vec<CallRef>,
         notes: &mut Notes,
     ) -> Result<T, Halt> {
         let mut wave = 0;
         loop {
             match execution.advance() {
-                Progress::Wave(asks) => execution.give(self.answer(wave, asks, calls, notes).await?),
+                Progress::Wave(asks) => {
+                    if let (Some(session), [(_, Ask::Python(step))]) = (&session, &asks[..]) {
+                        execution.give(vec![Given::Program(session.step(step).await?)]);
+                        continue;
+                    }
+                    execution.give(self.answer(wave, asks, calls, notes).await?);
+                }
                 Progress::Done(value, taken) => {
                     *notes = taken;
                     return Ok(value);
@@ -71,18 +80,29 @@ impl Asker<'_> {
         for (step, ask) in asks {
             let (role, scope) = match &ask {
                 Ask::Model(request) => (request.role, request.scope),
-                Ask::Program(_) => (Role::Solver, Scope::Instance),
+                Ask::Program(_) | Ask::Python(_) => (Role::Solver, Scope::Instance),
             };
             let (lane, job) = self.job(ask)?;
-            let (Work::Model(Prompt { user: sent, .. }) | Work::Program(sent)) = &job.work;
+            let sent = match &job.work {
+                Work::Model(Prompt { user: sent, .. }) | Work::Program(sent) => sent,
+                Work::Python(step) => &step.call.function,
+            };
             if_failed.push(FailedCall::new(step.to_string(), sent));
-            named.push(CallRef { step, key: job.key, wave, role, scope, lane });
+            let is_stored = !matches!(job.work, Work::Python(_));
+            named.push(is_stored.then_some(CallRef { step, key: job.key, wave, role, scope, lane }));
             jobs.push((lane, job));
         }
         let outcomes = ask_as_accepted(self.caller, self.descriptor, &mut jobs, &repeats).await;
-        named.iter_mut().zip(jobs).for_each(|(call, (_, job))| call.key = job.key);
+        named
+            .iter_mut()
+            .zip(jobs)
+            .for_each(|(call, (_, job))| call.iter_mut().for_each(|call| call.key = job.key));
         calls.extend(
-            named.into_iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok()).map(|(call, _)| call),
+            named
+                .into_iter()
+                .zip(&outcomes)
+                .filter(|(_, outcome)| outcome.is_ok())
+                .filter_map(|(call, _)| call),
         );
         // A failure would only come again, so it counts for more than a reason to park.
         if let Some((Err(failure), call)) =
@@ -109,6 +129,9 @@ impl Asker<'_> {
                 let model = self.descriptor.lane(lane).and_then(Lane::model).ok_or_else(no_lane)?;
                 let prompt = Prompt::new(request, &model.settings, self.draw);
                 (lane, prompt.key(&model.settings), Work::Model(prompt), purpose)
+            }
+            Ask::Python(step) => {
+                (step.lane, CallKey::of(&("python", &step)), Work::Python(step), Purpose::Method)
             }
             Ask::Program(source) => {
                 let key = CallKey::of(&("program", &source, self.draw.fresh));

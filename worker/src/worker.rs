@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use async_trait::async_trait;
 use evalmill_base::ids::{Fingerprint, MemberId};
@@ -31,10 +31,13 @@ use crate::lease_client::LeaseClient;
 use crate::limiter::Limiter;
 use crate::metrics::Metrics;
 use crate::provider::Client;
+use crate::python::{Launcher, Machine, PythonRunner};
 use crate::sandbox::Sandbox;
 
 /// For a model with no `max_in_flight`.
 pub const DEFAULT_SLOTS: u16 = 256;
+/// An instance that waits for its calls takes little memory in an interpreter.
+const PYTHON_SLOTS: u16 = 10_000;
 const PROGRAM_SLOTS: u16 = 8;
 
 #[derive(Clone)]
@@ -70,6 +73,7 @@ pub struct Worker {
     metrics: Metrics,
     watched_batches: WatchedTags,
     sandbox: OnceCell<Option<Arc<Sandbox>>>,
+    machine: OnceLock<Machine>,
     runs: Mutex<HashMap<MemberId, Serving>>,
     leaving: CancellationToken,
     left: CancellationToken,
@@ -98,6 +102,7 @@ impl Worker {
             metrics: Metrics::new(),
             watched_batches: WatchedTags::default(),
             sandbox: OnceCell::new(),
+            machine: OnceLock::new(),
             runs: Mutex::default(),
             leaving: CancellationToken::new(),
             left,
@@ -109,6 +114,11 @@ impl Worker {
         });
         tokio::spawn(worker.left.clone().run_until_cancelled_owned(worker.clone().keep_beating()));
         worker
+    }
+
+    /// Says that it serves only the sweep of the user who started it, who may then switch off the sandbox for Python.
+    pub fn serve_owner_only(&self) {
+        self.machine.get_or_init(|| Machine::Own);
     }
 
     pub fn registry(&self) -> prometheus::Registry {
@@ -201,13 +211,19 @@ impl Worker {
     }
 
     async fn maker(&self, lease_client: &Arc<LeaseClient>, id: LaneId, lane: &Lane) -> Option<(Maker, u16)> {
+        let missing =
+            |problem: &evalmill_base::problem::Problem| tracing::warn!("{problem}; {}", problem.remedy);
+        if let Lane::Python(file) = lane {
+            let machine = self.machine.get().copied().unwrap_or_default();
+            let runner = PythonRunner::new(
+                self.id,
+                Launcher::detect(machine).await.inspect_err(missing).ok()?,
+                file.clone(),
+            );
+            return Some((Maker::Python(Box::new(runner)), self.slots.unwrap_or(PYTHON_SLOTS)));
+        }
         let Lane::Model(model) = lane else {
-            let detect = async || {
-                let missing = |problem: &evalmill_base::problem::Problem| {
-                    tracing::warn!("{problem}; {}", problem.remedy)
-                };
-                Sandbox::detect().await.inspect_err(missing).ok().map(Arc::new)
-            };
+            let detect = async || Sandbox::detect().await.inspect_err(missing).ok().map(Arc::new);
             return Some((Maker::Programs(self.sandbox.get_or_init(detect).await.clone()?), PROGRAM_SLOTS));
         };
         let endpoint = self.providers.endpoint(&lease_client.descriptor, model).await?;

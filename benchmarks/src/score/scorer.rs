@@ -22,6 +22,8 @@ pub enum Scorer {
     Sudoku,
     Bbeh,
     Model,
+    /// A function of the user's, which a sweep file names as `FILE.py:NAME`.
+    Python,
     /// Replies are collected and not scored.
     None,
 }
@@ -55,6 +57,7 @@ impl Scorer {
             Self::Sudoku => "sudoku",
             Self::Bbeh => "bbeh",
             Self::Model => "model",
+            Self::Python => "python",
             Self::None => "none",
         }
     }
@@ -90,5 +93,13 @@ impl FromStr for Scorer {
         let named = |name: &str| Self::ALL.into_iter().find(|scorer| scorer.name() == name);
         named(name)
             .ok_or_else(|| UnknownScorer { name: name.into(), nearest: nearest(name, names).and_then(named) })
+    }
+}
+
+/// Reads the `scorer` of a sweep file.
+pub(crate) fn named<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Scorer>, D::Error> {
+    match String::deserialize(deserializer)? {
+        name if name.contains(".py") => Ok(Some(Scorer::Python)),
+        name => Scorer::deserialize(serde::de::value::StringDeserializer::new(name)).map(Some),
     }
 }

@@ -6,7 +6,7 @@ use evalmill_base::money::Usd;
 
 use crate::exit::Exit;
 use crate::outlook::{Outlook, Range};
-use crate::run::{Options, own_keys};
+use crate::run::{Options, check_python, own_keys};
 use crate::settings::Settings;
 use evalmill_archive::Archive;
 use evalmill_base::text::{counted, grouped, one_line};
@@ -45,7 +45,8 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     }
     let mut outlook = Outlook::of(&plan, Archive::open(&settings.state_dir)?.as_ref())?;
     // A sweep may be planned on a machine that has no keys.
-    if let (false, Err(problem)) = (cluster, own_keys(&plan).await) {
+    let ready = async { own_keys(&plan).await.and(check_python(&plan).await) };
+    if !cluster && let Err(problem) = ready.await {
         outlook.warnings.push(format!("`run` would stop here: {problem}; {}", problem.remedy));
     }
     let shown =
@@ -77,7 +78,7 @@ fn described(plan: &Plan, outlook: &Outlook) -> String {
         ];
         let figures = [
             format!("{} of {}", grouped(cell.left), grouped(cell.planned)),
-            ranged(cell.calls, count),
+            if cell.estimated { ranged(cell.calls, count) } else { "unknown".into() },
             dollars(cell.cost_usd),
         ];
         names.into_iter().chain(figures).chain(cell.waves.map(|waves| ranged(waves, count))).collect()
@@ -99,7 +100,10 @@ fn described(plan: &Plan, outlook: &Outlook) -> String {
         table(&columns, &rows),
         format!("Left:   {} of {}", grouped(outlook.instances_left), counted(outlook.instances, "instance")),
     ];
-    if outlook.instances_left > 0 || outlook.calls.high > 0.0 {
+    let estimated = outlook.cells.iter().all(|cell| cell.estimated);
+    if !estimated {
+        lines.push("Calls, cost and time: unknown until a pilot has run".into());
+    } else if outlook.instances_left > 0 || outlook.calls.high > 0.0 {
         lines.push(format!("Calls:  {}", ranged(outlook.calls, count)));
         lines.push(format!("Cost:   {}", dollars(outlook.cost_usd)));
         lines.push(match batched {
@@ -118,7 +122,7 @@ fn described(plan: &Plan, outlook: &Outlook) -> String {
         "Budget: {}",
         plan.budget.map_or_else(|| "none; set one with `budget_usd`".into(), |budget| budget.to_string())
     ));
-    if outlook.instances_left > 0 {
+    if outlook.instances_left > 0 && estimated {
         lines.push(match outlook.measured {
             true => "\nDollars and time are projected from finished instances, with 90% intervals.".into(),
             false => "\nThese are guesses; the high end has every reply run to its cap. `--pilot 30` measures instead.".into(),

@@ -59,6 +59,10 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
         writeln!(out)?;
         write_text(out, "handed in", &trace.solution.text)?;
     }
+    if !trace.notes.printed.is_empty() {
+        writeln!(out)?;
+        write_text(out, "printed", &trace.notes.printed)?;
+    }
     if let Some(error) = result.error.as_ref().filter(|error| error.contains('\n')) {
         writeln!(out)?;
         write_text(out, "error", error)?;

@@ -87,7 +87,10 @@ fn compare(
     visit: &mut impl FnMut(Place, &InstanceResult, Standing),
 ) -> Result<CellEdits> {
     let (benchmark, info) = (plan.benchmark_of(cell), &plan.cells[cell].info);
-    let (items, needs_calls) = (&benchmark.items, benchmark.scorer.needs() != ScorerNeeds::default());
+    let (items, needs_calls) = (
+        &benchmark.items,
+        benchmark.scorer.needs() != ScorerNeeds::default() || !benchmark.scorer.lanes().is_empty(),
+    );
     let mut edits = CellEdits::default();
     let (mut positions, mut taken) = (Positions::new(items), vec![false; info.planned() as usize]);
     // A result of the very same question comes first. The rest may then fill the places that are still empty.

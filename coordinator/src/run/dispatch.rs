@@ -73,6 +73,8 @@ struct CellState {
     correction: f64,
     stopped: bool,
     blocked: bool,
+    /// While it is on trial, how many more of its instances may fail. No more than that many are out.
+    trial: Option<u64>,
 }
 
 #[derive(Default)]
@@ -141,6 +143,7 @@ impl Dispatcher {
                 correction: 1.0,
                 stopped: false,
                 blocked: false,
+                trial: None,
             }
         };
         Self { in_flight: InFlight::default(), rules, cells: shapes.into_iter().map(state).collect(), lanes }
@@ -203,6 +206,24 @@ impl Dispatcher {
         self.cells[cell].blocked = true;
     }
 
+    /// Lets only this many of a cell's instances go until its trial ends, unless it waits for batches.
+    pub fn start_trial(&mut self, cell: usize, instances: u64) {
+        let cell = &mut self.cells[cell];
+        cell.trial = (!cell.shape.batch).then_some(instances);
+    }
+
+    pub fn end_trial(&mut self, cell: usize) {
+        self.cells[cell].trial = None;
+    }
+
+    /// Counts a failure against a cell's trial, if it has one. After the last it blocks the cell, and says so.
+    pub fn fail_trial(&mut self, cell: usize) -> bool {
+        let cell = &mut self.cells[cell];
+        cell.trial = cell.trial.map(|left| left.saturating_sub(1));
+        cell.blocked |= cell.trial == Some(0);
+        cell.trial == Some(0)
+    }
+
     /// Counts the instances that still need a result, those that are out included.
     pub fn left(&self, cell: usize) -> u64 {
         if self.cells[cell].stopped { self.in_flight.in_cell(cell) } else { self.cells[cell].left }
@@ -263,6 +284,9 @@ impl Dispatcher {
             || self.in_flight.load(id) >= f64::from(lane.slots) + SPARE_LOAD
             || self.in_flight.in_lane(id) >= MOST_IN_BATCHES.max(lane.slots as usize)
         {
+            return false;
+        }
+        if self.cells[place.cell].trial.is_some_and(|left| self.in_flight.in_cell(place.cell) >= left) {
             return false;
         }
         if self.rules.stops_early {

@@ -29,7 +29,7 @@ pub enum Stage {
 /// An instance that is out.
 pub struct Instance {
     pub place: Place,
-    /// The lane whose queue carries it.
+    /// The lane of its model.
     pub lane: LaneId,
     /// How many calls it has in flight at once.
     width: f64,

@@ -10,6 +10,7 @@ mod links;
 mod live;
 mod opening;
 mod progress;
+mod python;
 pub mod resume;
 mod run_loop;
 mod verdict;
@@ -33,6 +34,7 @@ use evalmill_worker::{Caller, Services, Worker};
 pub use in_flight::Place;
 use links::Links;
 use progress::Progress;
+pub use python::check_python;
 use run_loop::{Event, RunLoop};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -89,6 +91,7 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
             let services = backends::open(settings).await?;
             let worker =
                 Worker::start(me, services.clone(), Arc::new(keyring.unwrap_or_default()), None).await;
+            worker.serve_owner_only();
             (services, Some(worker))
         }
     };
@@ -116,6 +119,9 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
     })?;
     if let Some(problem) = missing_key.filter(|_| progress.dispatcher.all_left() > edits.to_rescore()) {
         return Err(problem.into());
+    }
+    if worker.is_some() && progress.dispatcher.all_left() > edits.to_rescore() {
+        check_python(plan).await?;
     }
     let notices =
         resumed.as_ref().map(|sweep| opening::notices(&archive, sweep, plan, &edits)).transpose()?;
@@ -192,6 +198,7 @@ pub async fn own_keys(plan: &Plan) -> Result<Keyring, Problem> {
         match lane {
             Lane::Model(model) => keyring.add(&model.provider, plan.tables.get(&model.provider))?,
             Lane::Programs => drop(Sandbox::detect().await?),
+            Lane::Python(_) => {}
         }
     }
     Ok(keyring)

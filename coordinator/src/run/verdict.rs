@@ -20,6 +20,8 @@ pub enum Ending {
         needed: Usd,
     },
     Blocked(Vec<Block>),
+    /// A cell was stopped, since the user's code failed on each of its first instances.
+    FailedTrial(Problem),
 }
 
 pub struct Verdict {
@@ -60,6 +62,7 @@ impl Verdict {
                     format!("to go on, run it again with a higher `--budget`{lower}"),
                 )
             }
+            Ending::FailedTrial(problem) => paused(problem.cause.clone(), problem.remedy.clone()),
             Ending::Blocked(blocks) => {
                 let cause = |block: &Block| format!("{}: {}", plan.lanes[block.lane.0].name(), block.reason);
                 let causes = blocks.iter().map(cause).collect::<Vec<_>>().join("; ");

@@ -8,7 +8,7 @@ use evalmill_base::job::{CellPlan, LaneId};
 use evalmill_base::problem::Problem;
 use evalmill_base::provider::Sampling;
 use evalmill_benchmarks::DataSource;
-use evalmill_benchmarks::score::scorers;
+use evalmill_benchmarks::score::{Scorer, scorers};
 use evalmill_shared::member::Lane;
 use evalmill_strategies::method_hash;
 use evalmill_strategies::{Built, Needs};
@@ -61,7 +61,7 @@ impl Builder<'_> {
         data: &DataSource,
     ) -> Result<(Vec<PlannedBenchmark>, Vec<Vec<Built>>), Problem> {
         let (mut benchmarks, mut built) = (Vec::<PlannedBenchmark>::new(), Vec::new());
-        for spanned in &self.file.benchmarks {
+        for (index, spanned) in self.file.benchmarks.iter().enumerate() {
             let at = |problem: Problem| problem.at(self.source.place(spanned.span()));
             let mut entry = spanned.get_ref().0.clone();
             entry.limit = self.overrides.limit.map(usize::from).or(entry.limit);
@@ -70,6 +70,7 @@ impl Builder<'_> {
                 evalmill_strategies::build(&method.spec, kind)
                     .map_err(|error| method.problem(self.source, error))
             };
+            let prompt_version = methods[0].spec.prompt_version;
             let methods = methods.iter().map(build).collect::<Result<Vec<_>, _>>()?;
             let most = |part: fn(Needs) -> usize| {
                 methods.iter().map(|built| part(built.strategy.needs())).max().unwrap_or(0)
@@ -100,13 +101,17 @@ impl Builder<'_> {
                 )));
             }
             let grader = entry.judge.as_deref().map(|judge| self.judge(judge)).transpose().map_err(at)?;
-            benchmarks.push(PlannedBenchmark { scorer: scorers::of_entry(&entry), items, grader });
+            let scorer = match entry.scorer {
+                Some(Scorer::Python) => Arc::new(self.python_scorer(index, grader, prompt_version).await?),
+                _ => scorers::of_entry(&entry),
+            };
+            benchmarks.push(PlannedBenchmark { scorer, items, grader });
             built.push(methods);
         }
         Ok((benchmarks, built))
     }
 
-    fn judge(&mut self, name: &str) -> Result<LaneId, Problem> {
+    pub fn judge(&mut self, name: &str) -> Result<LaneId, Problem> {
         let mut entry = self.models.entry(name);
         // A rehearsal must not call a real judge.
         if self.simulated
@@ -181,6 +186,8 @@ impl Builder<'_> {
         let calls = calls.map_err(|problem| problem.at(method.place(self.source, "name")))?;
         let programs =
             (needs.programs || planned.scorer.needs().programs).then(|| self.models.add_lane(Lane::Programs));
+        let python_lanes: Vec<_> = spec.python.iter().flat_map(|function| function.lanes()).collect();
+        let others = python_lanes.iter().filter_map(|lane| self.models.lanes[lane.0].model());
         let (solving, judging) = (self.models.model(solver), self.models.model(judge));
         let hash = method_hash(&spec.name, built);
         let material = (items.label(), items.kind(), items.material_hash(needs));
@@ -204,7 +211,7 @@ impl Builder<'_> {
             max_tokens: solving.settings.max_tokens,
             repriced: false,
             temperature_sent: solving.settings.sampling != Sampling::Refused,
-            prices: [judging, solving].into_iter().map(|model| (model.id(), model.price.clone())).collect(),
+            prices: others.chain([judging, solving]).map(|model| (model.id(), model.price.clone())).collect(),
         };
         let benchmark_kind = items.kind().map(String::from);
         Ok(PlannedCell {
@@ -216,7 +223,13 @@ impl Builder<'_> {
                 solver,
                 judge,
             }),
-            lanes: [solver, judge].into_iter().chain(programs).chain(planned.grader).collect(),
+            lanes: [solver, judge]
+                .into_iter()
+                .chain(programs)
+                .chain(python_lanes)
+                .chain(planned.scorer.lanes())
+                .chain(planned.grader)
+                .collect(),
             calls,
             baseline: None,
             info,

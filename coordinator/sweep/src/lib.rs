@@ -10,10 +10,12 @@ mod file;
 mod keys;
 mod models;
 mod plan;
+mod python;
 mod server;
 mod strategies;
 
 pub use file::read_providers;
 pub use models::{SIMULATED, Simulation};
 pub use plan::{Overrides, Plan, PlannedBenchmark, PlannedCell, count, dollars};
+pub use python::python_files;
 pub use server::{ServerFile, ServerRules, optional_dollars};

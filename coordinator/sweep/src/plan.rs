@@ -145,6 +145,7 @@ impl Plan {
             methods.extend(variants(&source, entry, prompt_version)?);
         }
         builder.check_size(solvers.len(), methods.len())?;
+        builder.bind_python_methods(&mut methods).await?;
         let (benchmarks, built) = builder.benchmarks(&methods, data).await?;
         let mut cells = builder.cells(&solvers, &methods, &benchmarks, &built)?;
         let stopping = builder.stopping(&mut cells)?;
@@ -214,6 +215,11 @@ impl Plan {
 
     pub fn model(&self, lane: LaneId) -> Option<&Model> {
         self.lanes.get(lane.0)?.model()
+    }
+
+    /// Says whether a cell's method or its scorer is the user's own code.
+    pub fn runs_python(&self, cell: usize) -> bool {
+        self.cells[cell].lanes.iter().any(|lane| self.lanes[lane.0].python().is_some())
     }
 
     pub fn benchmark_of(&self, cell: usize) -> &PlannedBenchmark {

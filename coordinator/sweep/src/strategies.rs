@@ -5,6 +5,7 @@ use std::path::Path;
 
 use evalmill_base::method::PromptVersion;
 use evalmill_base::problem::Problem;
+use evalmill_base::python::split_name;
 use evalmill_strategies::{LATEST_PROMPTS, SpecError, StrategyEntry, StrategySpec};
 use serde_json::Value;
 use toml::Spanned;
@@ -57,9 +58,13 @@ pub fn variants<'a>(
     let mut params: BTreeMap<_, _> =
         entry.get_ref().0.iter().map(|(key, value)| (key.get_ref().clone(), value.clone())).collect();
     let at = |key: &str| place(source, entry, Some(key));
+    // A Python method's parameters may have any name.
+    let is_built_in = params.get("name").and_then(Value::as_str).and_then(split_name).is_none();
     // Before anything else, since the sweep may seem to lack what was written here.
-    if let Some((key, home)) =
-        params.keys().filter(|key| has_key::<SweepFile>(key)).find_map(|key| Some((key, home_of(key)?)))
+    if let Some((key, home)) = params
+        .keys()
+        .filter(|key| is_built_in && has_key::<SweepFile>(key))
+        .find_map(|key| Some((key, home_of(key)?)))
     {
         return Err(Problem::new(format!("unknown key `{key}`"), home).at(at(key)));
     }

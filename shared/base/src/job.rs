@@ -70,6 +70,13 @@ pub struct CellPlan {
     pub judge: LaneId,
 }
 
+impl CellPlan {
+    /// Names the lane whose queue carries its instances: its model's, unless its method needs Python.
+    pub fn instance_lane(&self) -> LaneId {
+        self.strategy.python.as_ref().map_or(self.solver, |function| function.lane)
+    }
+}
+
 /// One question for one cell. It never holds the gold.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct InstanceJob {
@@ -86,6 +93,8 @@ pub struct InstanceJob {
 pub enum Work {
     Model(Prompt),
     Program(String),
+    /// A step of a Python scorer. Its result may depend on a worker's packages, so it is announced and never stored.
+    Python(crate::python::PythonStep),
 }
 
 /// One model call, pairwise comparison or program.

@@ -18,6 +18,7 @@ pub mod notes;
 pub mod preference;
 pub mod problem;
 pub mod provider;
+pub mod python;
 pub mod rules;
 pub mod score;
 #[cfg(feature = "sqlite")]

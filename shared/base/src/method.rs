@@ -19,6 +19,9 @@ pub struct StrategySpec {
     pub prompts: BTreeMap<String, String>,
     #[serde(default, skip_serializing_if = "PromptVersion::is_first")]
     pub prompt_version: PromptVersion,
+    /// The function behind a name such as `ideas.py:debate`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub python: Option<crate::python::PythonFunction>,
 }
 
 /// Names one wording of all the built-in prompts. The default is the first, since format 1 records none.

@@ -14,6 +14,9 @@ pub struct Notes {
     pub phases: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub selections: Vec<Selection>,
+    /// The start of what a Python method printed.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub printed: String,
     /// The call that failed the instance, which has no reply and so is not among its calls.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failed_call: Option<FailedCall>,

@@ -6,14 +6,17 @@
 
 mod answer;
 mod model;
+mod python;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use evalmill_base::job::LaneId;
 use evalmill_base::method::Solution;
 use evalmill_base::score::{Scores, Status};
 use evalmill_strategies::{Context, Fault};
 
+pub use self::python::{PythonScorer, Ranges};
 use super::Scorer as Kind;
 use crate::Item;
 
@@ -28,6 +31,11 @@ pub trait Scorer: Send + Sync {
     /// Says what it asks of its context for one solution.
     fn needs(&self) -> ScorerNeeds {
         ScorerNeeds::default()
+    }
+
+    /// Lists the lanes that it calls on, besides its benchmark's judge and the lane of programs.
+    fn lanes(&self) -> Vec<LaneId> {
+        Vec::new()
     }
 
     /// Scores one solution. A fault fails that instance, and keeps its solution for another try.
@@ -63,6 +71,7 @@ impl Scored {
 /// Finds the scorer of a kind, if its name and an item's gold are all that it needs.
 pub fn of_kind(kind: Kind) -> Option<Arc<dyn Scorer>> {
     Some(match kind {
+        Kind::Python => return None,
         Kind::None => Arc::new(NoScorer),
         Kind::Model => Arc::new(model::ModelGrader),
         _ => Arc::new(answer::AnswerMatch),

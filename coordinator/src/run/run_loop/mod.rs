@@ -7,6 +7,7 @@ mod parking;
 mod recovery;
 #[cfg(test)]
 mod tests;
+mod trial;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, Instant};
@@ -15,6 +16,7 @@ use evalmill_archive::{InstanceResult, Live};
 use evalmill_base::ids::{CallKey, InstanceId, MemberId};
 use evalmill_base::job::{Block, CallJob, Halt, InstanceReport, LaneId, Parking, Record};
 use evalmill_base::money::Usd;
+use evalmill_base::problem::Problem;
 use evalmill_shared::member::{LaneLoad, RunDescriptor};
 use evalmill_stats::stopping::Stop;
 use evalmill_sweep::{Plan, PlannedCell};
@@ -31,6 +33,7 @@ const LAST_RESULTS: Duration = Duration::from_millis(500);
 const WORKERS_EXPECTED: Duration = Duration::from_millis(1_500);
 
 /// Something that has happened to a run.
+#[allow(clippy::large_enum_variant, reason = "nearly every event is a report")]
 pub enum Event<'a> {
     /// A worker reported on an instance. The records are those of its calls, or `None` where the store has lost one.
     Reported(InstanceReport, Option<Vec<Record>>),
@@ -100,6 +103,10 @@ pub struct RunLoop<'a> {
     /// Workers that the user has been told make none of a lane's calls.
     withdrawn: HashSet<(MemberId, LaneId)>,
     collecting: Collecting,
+    /// Cells whose first error the user has been shown.
+    shown_errors: HashSet<usize>,
+    /// Why the first cell to fail its trial was stopped.
+    failed_trial: Option<Problem>,
     dead_letters: u64,
     dead_calls: HashMap<CallKey, u32>,
     /// The broker connection's number at the last survey that reached it.
@@ -123,7 +130,7 @@ impl<'a> RunLoop<'a> {
         balance: Balance,
         now: Instant,
     ) -> Self {
-        Self {
+        let mut run_loop = Self {
             plan,
             descriptor,
             progress,
@@ -140,11 +147,15 @@ impl<'a> RunLoop<'a> {
             unserved: HashSet::new(),
             withdrawn: HashSet::new(),
             collecting: Collecting::No,
+            shown_errors: HashSet::new(),
+            failed_trial: None,
             dead_letters: 0,
             dead_calls: HashMap::new(),
             generation: None,
             idle_since: HashMap::new(),
-        }
+        };
+        run_loop.start_trials();
+        run_loop
     }
 
     /// Takes in what has happened, and says what to do next.
@@ -175,6 +186,7 @@ impl<'a> RunLoop<'a> {
                     self.progress.dispatcher.in_flight.get_mut(id).map(|instance| instance.place)
                 {
                     self.progress.record(place, result);
+                    self.judge_trial(place.cell, result);
                     self.progress.dispatcher.take_back(id);
                 }
             }
@@ -215,7 +227,7 @@ impl<'a> RunLoop<'a> {
             return;
         };
         let place = instance.place;
-        self.idle_since.remove(&instance.lane);
+        self.idle_since.remove(&self.plan.cells[place.cell].job.instance_lane());
         self.last_activity = Some(self.now);
         match (&report.outcome, records) {
             (Err(Halt::Parked(parking)), _) => self.park(report.id, parking.clone()),
@@ -236,7 +248,7 @@ impl<'a> RunLoop<'a> {
         instance.woken_unprompted =
             matches!(instance.stage(), Stage::Parked { .. }) && instance.batches_ended == ended;
         instance.batches_ended = ended;
-        let (place, lane) = (instance.place, instance.lane);
+        let (place, lane) = (instance.place, self.plan.cells[instance.place.cell].job.instance_lane());
         let (stage, action) = match dispatcher.is_solved(place) {
             true => (Stage::Scoring, Action::ScoreStored(id, place)),
             false => (Stage::Solving, Action::Publish(id, place, lane)),
@@ -250,7 +262,9 @@ impl<'a> RunLoop<'a> {
     fn advance(&mut self) {
         if let Some(needed) = self.unaffordable {
             let may_end_by_itself = |(_, instance): (_, &super::in_flight::Instance)| {
-                instance.stage() == Stage::Scoring || self.is_served(instance.lane)
+                instance.stage() == Stage::Scoring
+                    || (self.is_served(instance.lane)
+                        && self.is_served(self.plan.cells[instance.place.cell].job.instance_lane()))
             };
             if !self.progress.dispatcher.in_flight.iter().any(may_end_by_itself) {
                 self.end(Ending::Budget { needed });
@@ -285,7 +299,8 @@ impl<'a> RunLoop<'a> {
         }
         let mut blocks: Vec<_> = self.blocks.values().cloned().collect();
         blocks.dedup();
-        self.end(if blocks.is_empty() { Ending::Pilot } else { Ending::Blocked(blocks) });
+        let unblocked = self.failed_trial.clone().map_or(Ending::Pilot, Ending::FailedTrial);
+        self.end(if blocks.is_empty() { unblocked } else { Ending::Blocked(blocks) });
     }
 
     fn end(&mut self, ending: Ending) {

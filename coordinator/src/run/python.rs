@@ -1,0 +1,22 @@
+//! Checks that this machine can run a sweep's Python code.
+
+use evalmill_base::problem::Problem;
+use evalmill_shared::member::Lane;
+use evalmill_sweep::Plan;
+use evalmill_worker::python::{Launcher, Machine, check};
+
+/// Loads each of the plan's files, as the worker inside `run` will.
+pub async fn check_python(plan: &Plan) -> Result<(), Problem> {
+    let files: Vec<_> = plan.lanes.iter().filter_map(Lane::python).collect();
+    if files.is_empty() {
+        return Ok(());
+    }
+    let launcher = Launcher::detect(Machine::Own).await?;
+    if !launcher.is_sandboxed() {
+        tracing::warn!("Python methods and scorers run without the sandbox, with all your own rights");
+    }
+    for file in files {
+        check(&launcher, file).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,189 @@
+"""Serves a worker: one JSON line in for each step of an instance, and one line out."""
+
+import asyncio
+import contextlib
+import dataclasses
+import importlib.util
+import inspect
+import io
+import json
+import resource
+import site
+import sys
+import time
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from types import ModuleType
+from typing import IO, Any
+
+from evalmill._host import guards, loop
+from evalmill._host.execution import (
+    Answer,
+    CheckedExecution,
+    Misuse,
+    reply_from,
+    scores_from,
+)
+from evalmill._question import Question
+
+MOST_LINE_BYTES = 8 << 20
+MOST_OPEN_FILES = 256
+
+
+class Channel:
+    """The socket to the worker."""
+
+    def __init__(self, incoming: IO[bytes], outgoing: IO[bytes]) -> None:
+        self._incoming, self._outgoing = incoming, outgoing
+
+    def receive(self) -> Any:
+        """Gives the next message, or None once the worker has gone."""
+        line = self._incoming.readline()
+        return json.loads(line) if line else None
+
+    def send(self, message: object) -> None:
+        line = json.dumps(message, ensure_ascii=False).encode(errors="replace")
+        if len(line) >= MOST_LINE_BYTES:
+            limit = f"{MOST_LINE_BYTES >> 20} MiB"
+            raise Misuse(f"one wave of its calls, or its result, is above {limit}")
+        self._outgoing.write(line + b"\n")
+        self._outgoing.flush()
+
+
+@dataclasses.dataclass(frozen=True)
+class WorkerQuestion(Question):
+    """A question whose answers the worker reads, each only once."""
+
+    query: Callable[[object], Any] = dataclasses.field(default=print, repr=False)
+    known: dict[object, Any] = dataclasses.field(default_factory=dict, repr=False)
+
+    def answer_in(self, reply: str) -> str | None:
+        if not isinstance(reply, str):
+            raise TypeError(f"`answer_in` takes text, and got {type(reply).__name__}")
+        if reply not in self.known:
+            self.known[reply] = self.query({"answer_in": reply})
+        answer: str | None = self.known[reply]
+        return answer
+
+    def _same(self, left: str, right: str) -> bool:
+        return left == right or bool(self.query({"same": [str(left), str(right)]}))
+
+
+class Server:
+    """Holds the user's module, and the instances that wait for their calls."""
+
+    def __init__(self, channel: Channel, setup: Mapping[str, Any]) -> None:
+        self._channel, self._setup = channel, setup
+        self._limit, self._printed = guards.CpuLimit(), guards.Printed()
+        self._executions: dict[int, CheckedExecution] = {}
+        self._module = ModuleType("")
+        sys.stdout = sys.stderr = io.TextIOWrapper(
+            self._printed,
+            encoding="utf-8",
+            errors="replace",
+            write_through=True,
+        )
+
+    def load(self) -> bool:
+        """Runs the top level of the user's file, and tells the worker how that went."""
+        path, files = self._setup["main"], self._setup["files"]
+        name = path.removesuffix(".py")
+        spec = importlib.util.spec_from_loader(name, None, origin=path)
+        assert spec
+        self._module = importlib.util.module_from_spec(spec)
+        self._module.__file__ = path
+        sys.modules.setdefault(name, self._module)
+        try:
+            with self._limit.of(self._setup["load_cpu_seconds"]):
+                exec(compile(files[path], path, "exec"), vars(self._module))  # noqa: S102
+        except BaseException as error:  # noqa: BLE001
+            self._channel.send({"loaded": guards.explained(error, files, path)})
+            return False
+        self._channel.send({"loaded": None})
+        return True
+
+    def handle(self, order: Mapping[str, Any]) -> None:
+        """Runs one instance until it waits or ends."""
+        for number in order["forget"]:
+            self._executions.pop(number, None)
+        call, number, files = order["call"], order["number"], self._setup["files"]
+        self._printed.take()
+        try:
+            with self._limit.of(self._setup["cpu_seconds"]):
+                waves = order["waves"]
+                if "start" in order:
+                    self._executions[number] = self._start(call, order["start"])
+                    waves = [[], *waves]
+                progress = self._advance(self._executions[number], call, waves)
+            self._finish(progress)
+        except Misuse as error:
+            where = guards.place(error.stack, files) or self._definition(call)
+            progress = {"failed": f"{where}: `{call['function']}`: {error}"}
+            self._finish(progress)
+        except BaseException as error:  # noqa: BLE001
+            progress = {
+                "failed": guards.explained(error, files, self._definition(call))
+            }
+            self._finish(progress)
+        if "wave" not in progress:
+            self._executions.pop(number, None)
+
+    def _start(
+        self, call: Mapping[str, Any], start: Mapping[str, Any]
+    ) -> CheckedExecution:
+        question = WorkerQuestion(**start["question"], query=self._query)
+        return CheckedExecution(
+            getattr(self._module, call["function"]), start, question
+        )
+
+    def _advance(
+        self,
+        execution: CheckedExecution,
+        call: Mapping[str, Any],
+        waves: Sequence[Sequence[Answer]],
+    ) -> dict[str, object]:
+        """Gives an instance the answers to each of these waves, and runs it on."""
+        wave = []
+        for answers in waves:
+            self._printed.take()
+            wave = execution.first.advance(answers)
+            with self._printed.muted():
+                execution.check(answers, wave)
+        if wave:
+            return {"wave": wave}
+        read = scores_from if call["kind"] == "scorer" else reply_from
+        return {"returned": read(execution.first.result())}
+
+    def _finish(self, progress: object) -> None:
+        printed = self._printed.take()
+        self._channel.send({"step": {"progress": progress, "printed": printed}})
+
+    def _query(self, query: object) -> Any:
+        with self._limit.suspended():
+            self._channel.send(query)
+            return self._channel.receive()
+
+    def _definition(self, call: Mapping[str, Any]) -> str:
+        """The place of a function's first line."""
+        function = inspect.unwrap(getattr(self._module, call["function"], print))
+        code = getattr(function, "__code__", None)
+        return f"{self._setup['main']}:{code.co_firstlineno if code else 1}"
+
+
+def serve(channel: Channel, setup: Mapping[str, Any]) -> None:
+    if memory := setup["memory_bytes"]:
+        resource.setrlimit(resource.RLIMIT_AS, (memory, memory))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (MOST_OPEN_FILES, MOST_OPEN_FILES))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+        # There is nothing to wait for here, and every other instance would wait too.
+        time.sleep = lambda seconds: None
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    site.setquit()
+    # A dropped instance leaves such coroutines, which are collected during another's step.
+    warnings.filterwarnings("ignore", "coroutine .* was never awaited")
+    asyncio.as_completed = loop.as_completed  # type: ignore[assignment]
+    server = Server(channel, setup)
+    with contextlib.suppress(BrokenPipeError):
+        if server.load():
+            while order := channel.receive():
+                server.handle(order)

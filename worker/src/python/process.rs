@@ -1,0 +1,241 @@
+//! One interpreter, and the lines of JSON that pass between it and the worker.
+
+use std::collections::{BTreeMap, HashMap};
+use std::os::fd::OwnedFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
+use std::time::Duration;
+
+use evalmill_base::conversation::Speaker;
+use evalmill_base::problem::Problem;
+use evalmill_base::python::{PythonCall, PythonFile, PythonStep};
+use evalmill_shared::queue::MOST_MESSAGE_BYTES;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::UnixStream;
+use tokio::process::{Child, ChildStderr};
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+use super::Launcher;
+
+macro_rules! package {
+    ($($path:literal),* $(,)?) => {
+        &[$(($path, include_str!(concat!("../../../python/", $path)))),*]
+    };
+}
+
+/// The `evalmill` package that a user's file imports, so that it need not be installed on a worker.
+static PACKAGE: &[(&str, &str)] = package![
+    "evalmill/__init__.py",
+    "evalmill/_commands.py",
+    "evalmill/_context.py",
+    "evalmill/_decorators.py",
+    "evalmill/_program.py",
+    "evalmill/_question.py",
+    "evalmill/testing.py",
+    "evalmill/_host/__init__.py",
+    "evalmill/_host/execution.py",
+    "evalmill/_host/guards.py",
+    "evalmill/_host/loop.py",
+    "evalmill/_host/server.py",
+];
+const BOOT: &str = include_str!("../../../python/evalmill/_host/boot.py");
+
+/// The top level of a file may import large packages, so it gets at least this much CPU time.
+const LOAD_CPU: Duration = Duration::from_secs(30);
+/// Only code that blocks should meet the limit on the clock, however busy the machine is.
+const WALL_TIMES_CPU: u32 = 6;
+const LEAST_WALL: Duration = Duration::from_secs(120);
+const EXIT_PATIENCE: Duration = Duration::from_secs(5);
+const KEPT_ERROR_BYTES: usize = 2_000;
+/// SIGPROF, with which the interpreter ends itself when it cannot interrupt a loop.
+const OUT_OF_CPU: i32 = 27;
+
+/// An interpreter that has loaded a file. It is killed when dropped.
+pub struct Process {
+    child: Child,
+    channel: BufReader<UnixStream>,
+    last_words: JoinHandle<String>,
+    cpu: Duration,
+    /// The calls that wait in it, each with how many waves it has been answered.
+    waiting: HashMap<u64, usize>,
+}
+
+/// Why an interpreter is gone.
+pub enum Lost {
+    /// The code that it was running passed a limit, which this names.
+    CutOff(String),
+    /// It ended, perhaps for a reason that has nothing to do with that code.
+    Ended(String),
+}
+
+/// A line from the interpreter: a question about answers, or the end of a step.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Line {
+    AnswerIn(String),
+    Same(String, String),
+    Step(Box<RawValue>),
+    Loaded(Option<String>),
+}
+
+impl Process {
+    /// Starts an interpreter, and runs the top level of the file in it.
+    pub async fn start(launcher: &Launcher, file: &PythonFile) -> Result<Self, Problem> {
+        let failed = |reason: String| {
+            let remedy =
+                "correct the file, or install what it imports in the interpreter that EVALMILL_PYTHON names";
+            Problem::new(format!("`{}` cannot be loaded: {reason}", file.main), remedy)
+        };
+        let mut process = Self::spawn(launcher).await.map_err(|error| failed(error.to_string()))?;
+        let load_cpu = LOAD_CPU.max(launcher.cpu);
+        let setup = json!({
+            "package": PACKAGE.iter().copied().collect::<BTreeMap<_, _>>(),
+            "main": file.main,
+            "files": file.files,
+            "cpu_seconds": launcher.cpu.as_secs_f64(),
+            "load_cpu_seconds": load_cpu.as_secs_f64(),
+            "memory_bytes": launcher.memory_bytes(),
+        });
+        match process.exchange(setup, None, load_cpu).await {
+            Ok(Line::Loaded(None)) => Ok(process),
+            Ok(Line::Loaded(Some(reason))) => Err(failed(reason)),
+            Ok(_) => Err(failed("it wrote to the worker's channel".into())),
+            Err(Lost::CutOff(reason) | Lost::Ended(reason)) => Err(failed(format!("it {reason}"))),
+        }
+    }
+
+    async fn spawn(launcher: &Launcher) -> std::io::Result<Self> {
+        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+        ours.set_nonblocking(true)?;
+        let (mut command, input) = launcher.command(BOOT);
+        let mut child =
+            command.stdin(Stdio::piped()).stdout(OwnedFd::from(theirs)).stderr(Stdio::piped()).spawn()?;
+        let (mut stdin, stderr) = child.stdin.take().zip(child.stderr.take()).expect("both are piped");
+        // One that dies before it has read this says why on its standard error.
+        let _ = stdin.write_all(input).await;
+        Ok(Self {
+            child,
+            channel: BufReader::new(UnixStream::from_std(ours)?),
+            last_words: tokio::spawn(last_words(stderr)),
+            cpu: launcher.cpu,
+            waiting: HashMap::new(),
+        })
+    }
+
+    /// Takes a call one step on, and gives the interpreter's report. `forget` names calls that will take no more.
+    pub async fn step(&mut self, number: u64, step: &PythonStep, forget: Vec<u64>) -> Result<String, Lost> {
+        for ended in &forget {
+            self.waiting.remove(ended);
+        }
+        let PythonStep { call, waves, .. } = step;
+        let mut order = json!({ "number": number, "forget": forget, "call": { "function": call.function, "kind": call.kind } });
+        if self.waiting.insert(number, waves.len()).is_some_and(|answered| answered + 1 == waves.len()) {
+            order["waves"] = json!([waves.last()]);
+        } else {
+            order["start"] = start_of(call);
+            order["waves"] = json!(waves);
+        }
+        match self.exchange(order, Some(call), self.cpu).await? {
+            Line::Step(report) => Ok(report.get().into()),
+            _ => Err(Lost::CutOff("wrote to the worker's channel".into())),
+        }
+    }
+
+    /// Sends an order, answers what the interpreter asks about the question of `call`, and gives its last line.
+    async fn exchange(
+        &mut self,
+        order: Value,
+        call: Option<&PythonCall>,
+        cpu: Duration,
+    ) -> Result<Line, Lost> {
+        let talk = async {
+            let mut message = order;
+            loop {
+                message = match (self.say(&message).await?, call.map(|call| &call.question)) {
+                    (Line::AnswerIn(reply), Some(question)) => {
+                        json!(question.extract(&reply).map(|found| found.answer))
+                    }
+                    (Line::Same(left, right), Some(question)) => json!(question.format.same(&left, &right)),
+                    (last, _) => return Some(last),
+                };
+            }
+        };
+        let wall = LEAST_WALL.max(cpu * WALL_TIMES_CPU);
+        match timeout(wall, talk).await {
+            Ok(Some(line)) => Ok(line),
+            Ok(None) => Err(self.cause_of_end(cpu).await),
+            Err(_) => Err(Lost::CutOff(format!("was cut off after {} s without a call", wall.as_secs()))),
+        }
+    }
+
+    /// Sends one line and reads one. `None` means that the interpreter has gone, or makes no sense.
+    async fn say(&mut self, message: &Value) -> Option<Line> {
+        let mut line = serde_json::to_vec(message).ok()?;
+        line.push(b'\n');
+        self.channel.get_mut().write_all(&line).await.ok()?;
+        line.clear();
+        (&mut self.channel).take(MOST_MESSAGE_BYTES as u64).read_until(b'\n', &mut line).await.ok()?;
+        serde_json::from_slice(&line).ok()
+    }
+
+    async fn cause_of_end(&mut self, cpu: Duration) -> Lost {
+        let Ok(Ok(status)) = timeout(EXIT_PATIENCE, self.child.wait()).await else {
+            return Lost::CutOff("wrote to the worker's channel".into());
+        };
+        // bubblewrap exits with 128 plus the signal that ended its program.
+        if status.signal() == Some(OUT_OF_CPU) || status.code() == Some(128 + OUT_OF_CPU) {
+            let seconds = cpu.as_secs_f64();
+            return Lost::CutOff(format!(
+                "was cut off: it used over {seconds} s of CPU without waiting for a call"
+            ));
+        }
+        let words =
+            timeout(EXIT_PATIENCE, &mut self.last_words).await.ok().and_then(Result::ok).unwrap_or_default();
+        Lost::Ended(format!("ended its interpreter ({status})\n{words}").trim_end().into())
+    }
+}
+
+/// Describes a call as the `evalmill` package takes it.
+fn start_of(call: &PythonCall) -> Value {
+    let PythonCall { question, conversation, .. } = call;
+    let system = conversation.system.iter().map(|text| json!({ "role": "system", "content": text }));
+    let history = conversation.history.iter().map(|message| {
+        json!({ "role": if message.role == Speaker::User { "user" } else { "assistant" }, "content": message.text() })
+    });
+    // A format is its name, or a table of that one name.
+    let (format, options) = match json!(question.format) {
+        Value::Object(table) => {
+            table.into_iter().next().map(|(name, mut inner)| (json!(name), inner["options"].take()))
+        }
+        name => Some((name, Value::Null)),
+    }
+    .unwrap_or_default();
+    json!({
+        "kind": call.kind,
+        "seed": call.seed,
+        "arguments": call.arguments,
+        "context_parameter": call.context_parameter,
+        "question_parameter": call.question_parameter,
+        "question": {
+            "text": question.text,
+            "format": format,
+            "options": options.as_array().cloned().unwrap_or_default(),
+            "format_note": question.note(),
+            "earlier": system.chain(history).collect::<Vec<_>>(),
+        },
+    })
+}
+
+/// Drains an interpreter's standard error, so that it never blocks, and gives the end of it.
+async fn last_words(mut stderr: ChildStderr) -> String {
+    let (mut kept, mut buffer) = (Vec::new(), vec![0; 1 << 16]);
+    while let Ok(read @ 1..) = stderr.read(&mut buffer).await {
+        kept.extend(&buffer[..read]);
+        kept.drain(..kept.len().saturating_sub(KEPT_ERROR_BYTES));
+    }
+    String::from_utf8_lossy(&kept).into()
+}
