@@ -8,6 +8,7 @@ mod draw;
 mod entry;
 mod ids_file;
 mod items;
+pub mod judging;
 mod limits;
 mod own;
 mod paths;

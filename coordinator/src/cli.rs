@@ -39,6 +39,10 @@ enum Command {
     Export(commands::export::Args),
     /// Print one instance's reasoning, call by call
     Show(commands::show::Args),
+    /// List an arena's matches, or show one with the judge's reasons
+    Matches(commands::matches::Args),
+    /// Rate models from a table of votes, and compare a judge with people
+    Rank(commands::rank::Args),
     /// Serve the web page and /metrics for every sweep in the state folder
     Serve(commands::serve::Args),
     /// Join a cluster and serve its sweeps
@@ -108,6 +112,8 @@ async fn dispatch(command: Command, settings: &Settings) -> anyhow::Result<Exit>
         Command::Trend(args) => commands::trend::run(args, settings).await,
         Command::Export(args) => commands::export::run(args, settings).await,
         Command::Show(args) => commands::show::run(args, settings).await,
+        Command::Matches(args) => commands::matches::run(args, settings).await,
+        Command::Rank(args) => commands::rank::run(args, settings).await,
         Command::Serve(args) => commands::serve::run(args, settings).await,
         Command::Worker(args) => commands::worker::run(args, settings).await,
         Command::Score(args) => commands::score::run(args, settings).await,

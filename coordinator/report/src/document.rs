@@ -74,9 +74,10 @@ impl Document {
         Self::with(summary, tables)
     }
 
-    /// Holds only the table that a report leads with.
+    /// Holds only the tables that a report leads with.
     pub fn headline(summary: &Summary) -> Self {
-        Self::with(summary, vec![sections::headline::table(summary)])
+        let ratings = summary.arenas.iter().map(|arena| sections::arena::standings(summary, arena));
+        Self::with(summary, [sections::headline::table(summary)].into_iter().chain(ratings).collect())
     }
 
     fn with(summary: &Summary, mut tables: Vec<Table>) -> Self {

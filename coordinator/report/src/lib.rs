@@ -1,5 +1,6 @@
 //! Turns the archive into summaries, tables and files.
 
+pub mod arena;
 pub mod columns;
 mod comparison;
 pub mod document;
@@ -14,7 +15,7 @@ mod leader;
 mod markdown;
 mod pick;
 pub mod plot;
-mod sections;
+pub mod sections;
 pub mod shown;
 mod spreadsheet;
 mod summary;
@@ -35,5 +36,5 @@ pub use markdown::markdown;
 pub use pick::{pick_cell, pick_pair};
 pub use spreadsheet::csv;
 pub use summary::*;
-pub use terminal::{run_ending, table};
+pub use terminal::{run_ending, table, terminal_tables};
 pub use trend::Trend;

@@ -3,7 +3,7 @@
 use unicode_width::UnicodeWidthStr;
 
 use super::html::escaped;
-use super::{CellSummary, Estimate, Summary, shown};
+use super::{CellSummary, Summary, shown};
 use evalmill_base::score::Bounds;
 use evalmill_stats::Interval;
 
@@ -25,8 +25,7 @@ pub enum Axis {
 struct Point<'a> {
     cell: &'a CellSummary,
     cost: f64,
-    figure: Estimate,
-    /// The figure's mean, in its own units.
+    /// Its mean score in the score's own units or, in an arena, its rating.
     score: f64,
     interval: Interval,
 }
@@ -34,10 +33,11 @@ struct Point<'a> {
 /// Plots one benchmark's cells, with their intervals and Pareto front. `None` where no cell has both figures.
 pub fn score_against(summary: &Summary, benchmark: &str, axis: Axis) -> Option<String> {
     let cells = summary.cells.iter().filter(|cell| cell.benchmark == benchmark);
-    let mut points: Vec<Point<'_>> = cells.filter_map(|cell| Point::of(cell, axis)).collect();
+    let mut points: Vec<Point<'_>> = cells.filter_map(|cell| Point::of(summary, cell, axis)).collect();
     points.sort_by(|a, b| a.cost.total_cmp(&b.cost).then(b.score.total_cmp(&a.score)));
     let across = Scale::of_costs(points.first()?.cost, points.last()?.cost);
-    let range = points[0].figure.range;
+    let figure = points[0].cell.figure;
+    let range = figure.map_or_else(|| span_of_ratings(&points), |figure| figure.range);
     let up = Scale::of_scores(points.iter().map(|point| point.interval), range);
     let x = |cost: f64| FRAME.left + across.share(cost) * (FRAME.right - FRAME.left);
     let y = |score: f64| FRAME.bottom - up.share(score) * (FRAME.bottom - FRAME.top);
@@ -48,7 +48,7 @@ pub fn score_against(summary: &Summary, benchmark: &str, axis: Axis) -> Option<S
     } else {
         "tokens for one instance"
     };
-    let metric = shown::metric(summary.main_metric(benchmark)?);
+    let metric = if figure.is_some() { shown::metric(summary.main_metric(benchmark)?) } else { "rating" };
     let mean = if points[0].cell.figure_is_mean_over_tasks { ", mean over tasks," } else { "" };
     let caption = format!(
         "{metric}{mean} against {unit}{}{}",
@@ -137,13 +137,24 @@ fn key(models: &[&str], taken: &mut Vec<Area>) -> String {
     models.iter().enumerate().map(line).collect()
 }
 
+/// Ratings have no bounds, so their own extent and a margin stand in.
+fn span_of_ratings(points: &[Point<'_>]) -> Bounds {
+    const MARGIN: f64 = 50.0;
+    let ends = || points.iter().flat_map(|point| [point.interval.low, point.interval.high]);
+    Bounds(ends().fold(f64::MAX, f64::min) - MARGIN, ends().fold(f64::MIN, f64::max) + MARGIN)
+}
+
 impl<'a> Point<'a> {
-    fn of(cell: &'a CellSummary, axis: Axis) -> Option<Self> {
+    fn of(summary: &Summary, cell: &'a CellSummary, axis: Axis) -> Option<Self> {
         let each = cell.per_instance?;
         let cost = if axis == Axis::Cost { each.cost_usd?.dollars() } else { each.tokens };
+        if let Some(arena) = summary.arena(&cell.benchmark) {
+            let rating = arena.rating_of(&cell.id)?;
+            return Some(Self { cell, cost, score: rating.rating, interval: rating.interval });
+        }
         let figure = cell.figure?;
         let interval = figure.interval.unwrap_or(Interval { low: figure.mean, high: figure.mean });
-        Some(Self { cell, cost, figure, score: figure.mean, interval })
+        Some(Self { cell, cost, score: figure.mean, interval })
     }
 
     fn described(&self, axis: Axis) -> String {
@@ -152,8 +163,13 @@ impl<'a> Point<'a> {
             Axis::Cost => shown::unit_price(per_instance.and_then(|each| each.cost_usd)),
             Axis::Tokens => format!("{:.0} tokens", self.cost),
         };
-        let (mean, interval) =
-            (self.figure.shown_mean(), self.figure.shown_interval().unwrap_or(shown::NONE.into()));
+        let (mean, interval) = match self.cell.figure {
+            Some(figure) => (figure.shown_mean(), figure.shown_interval().unwrap_or(shown::NONE.into())),
+            None => (
+                format!("{:.0}", self.score),
+                format!("{:.0} to {:.0}", self.interval.low, self.interval.high),
+            ),
+        };
         let gaps = self.cell.gaps().in_words().map(|gaps| format!("; {gaps}")).unwrap_or_default();
         format!("{strategy_name}, {model_name} ({id}): {mean} ({interval}) for {cost}{gaps}")
     }

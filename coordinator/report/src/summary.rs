@@ -15,6 +15,7 @@ use super::estimate::{Estimate, Metrics};
 use super::gaps::{Gaps, Reuse};
 use super::leader;
 use super::totals::CellTotals;
+use crate::arena::ArenaSummary;
 use evalmill_archive::Failure;
 use evalmill_archive::{Archive, Cell, CellRow, Manifest, Outcome, Spend, State, Sweep};
 use evalmill_stats::Interval;
@@ -50,6 +51,10 @@ pub struct Summary {
     pub savings: Option<Savings>,
     pub failures: Vec<Failure>,
     pub cells: Vec<CellSummary>,
+    pub arenas: Vec<ArenaSummary>,
+    /// Under `stop_when = "best"`, the cells that no other has been shown to beat.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub best: Option<Vec<BestCell>>,
     pub record: Record,
 }
 
@@ -299,6 +304,26 @@ impl JudgeHealth {
     }
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct BestCell {
+    pub cell: String,
+    pub model: String,
+    pub strategy: String,
+    pub benchmark: String,
+}
+
+impl BestCell {
+    fn of(cell: &CellSummary) -> Option<Self> {
+        let is_left = cell.figure.is_some() && !matches!(cell.stop, Some(Stop::Beaten { .. }));
+        is_left.then(|| Self {
+            cell: cell.id.clone(),
+            model: cell.model.clone(),
+            strategy: cell.strategy.clone(),
+            benchmark: cell.benchmark.clone(),
+        })
+    }
+}
+
 impl Summary {
     pub fn of(archive: &Archive, sweep: &Sweep) -> Result<Self> {
         archive.snapshot(|| Self::read(archive, sweep))
@@ -338,7 +363,10 @@ impl Summary {
         savings.outdated_usd = savings.outdated_usd.min(savings.paid_for_nothing_usd);
         savings.unfinished = sweep.state != State::Finished;
         let priced = calls_unpriced == 0 && cells.iter().all(|cell| cell.cost_usd.is_some());
-        Ok(Self {
+        let seeks_best = sweep.manifest.stopping.as_ref().is_some_and(|rule| rule["best"] == true);
+        let mut summary = Self {
+            arenas: Vec::new(),
+            best: seeks_best.then(|| cells.iter().filter_map(BestCell::of).collect()),
             sweep: sweep.name.clone(),
             state: sweep.state,
             reason: sweep.reason.clone(),
@@ -366,7 +394,13 @@ impl Summary {
                 manifest: sweep.manifest.clone(),
                 served: archive.served(sweep.id)?,
             },
-        })
+        };
+        summary.arenas = ArenaSummary::all(archive, sweep, &summary)?;
+        Ok(summary)
+    }
+
+    pub fn arena(&self, benchmark: &str) -> Option<&ArenaSummary> {
+        self.arenas.iter().find(|arena| arena.benchmark == benchmark)
     }
 
     pub fn planned(&self) -> u64 {

@@ -27,7 +27,10 @@ pub fn run_ending(summary: &Summary) -> String {
     let name = shell_word(&summary.sweep);
     let commands = [
         ("report", "", "every table; --format md, latex or html"),
-        ("compare", " A B", "whether two cells differ"),
+        match summary.arenas.is_empty() {
+            true => ("compare", " A B", "whether two cells differ"),
+            false => ("matches", " [ID]", "the judges' verdicts, with their reasons"),
+        },
         ("export", "", "one row for each instance"),
     ];
     let commands = commands.map(|(command, rest, shows)| (format!("evalmill {command} {name}{rest}"), shows));
@@ -58,7 +61,17 @@ pub(super) fn table_within(document: &Document, width: usize) -> String {
     if document.simulated {
         shown += &wrapped(SIMULATED, "", width);
     }
-    for table in &document.tables {
+    shown + &tables_within(&document.tables, width)
+}
+
+/// Writes tables that belong to no sweep.
+pub fn terminal_tables(tables: &[Table]) -> String {
+    tables_within(tables, width()).trim_start().into()
+}
+
+fn tables_within(tables: &[Table], width: usize) -> String {
+    let mut shown = String::new();
+    for table in tables.iter().filter(|table| !table.rows.is_empty()) {
         shown += &format!("\n{}\n{}", one_line(&table.title), rows(table, width));
         shown.extend(table.notes.iter().map(|note| wrapped(note, INDENT, width)));
     }

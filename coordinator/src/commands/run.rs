@@ -51,6 +51,7 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
         let (name, state) = (&plan.name, verdict.state.word());
         tracing::info!("sweep `{name}` {state}: {problem}\n hint: its results are saved; {}", problem.remedy);
     }
-    let failed = summary.cells.iter().any(|cell| cell.outcomes.failed > 0);
+    let failed = summary.cells.iter().any(|cell| cell.outcomes.failed > 0)
+        || summary.arenas.iter().any(|arena| arena.failed > 0);
     Ok(if verdict.exit == Exit::Finished && failed { Exit::SomeFailed } else { verdict.exit })
 }

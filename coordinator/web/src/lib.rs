@@ -1,6 +1,7 @@
 //! The HTTP side of a process: the read-only web page, `/metrics` and `/healthz`.
 
 mod access;
+mod arena;
 mod compare;
 mod instances;
 mod links;
@@ -108,6 +109,9 @@ fn routes(site: Site) -> Router {
         .route("/sweeps/{name}/summary.json", get(overview::summary))
         .route("/sweeps/{name}/instances", get(instances::list))
         .route("/sweeps/{name}/compare", get(compare::page))
+        .route("/sweeps/{name}/ratings", get(arena::ratings))
+        .route("/sweeps/{name}/matches", get(arena::matches))
+        .route("/sweeps/{name}/match", get(arena::one_match))
         .route("/sweeps/{name}/trace", get(trace::page))
         .fallback(async || Failure::missing("there is no such page", "start from the list of sweeps"))
         .with_state(reader);

@@ -67,6 +67,7 @@ fn values(reader: &Reader, name: &str) -> Result<Value> {
         unconfirmed => (summary.unconfirmed_usd != Usd::ZERO).then(|| summary.unconfirmed_usd.to_string()),
         savings => summary.savings.map(savings),
         live => sweep.live.as_ref().map(|now| live(now, sweep.budget)),
+        standings => super::arena::standings(&summary),
         benchmarks => summary.benchmarks().into_iter().map(|name| benchmark(&sweep, &summary, name)).collect::<Value>(),
         notes => results.iter().flat_map(|table| table.notes.clone()).collect::<Value>(),
         tables => details.into_iter().map(table).collect::<Value>(),

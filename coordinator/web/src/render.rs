@@ -36,6 +36,7 @@ static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
     )
     .iter()
     .chain(crate::team::TEMPLATES)
+    .chain(crate::arena::TEMPLATES)
     {
         templates.add_template(name, source).expect("the built-in templates parse");
     }
@@ -67,6 +68,7 @@ pub fn heading(sweep: &Sweep) -> Value {
         link => links::sweep(sweep),
         state => sweep.state.word(),
         simulated => sweep.simulated,
+        has_arena => sweep.manifest.benchmarks.values().any(|benchmark| benchmark["arena"] == true),
     }
 }
 

@@ -20,7 +20,9 @@ struct Line<'a> {
 }
 
 pub fn table(summary: &Summary) -> Table {
-    let (benchmarks, several_methods) = (summary.benchmarks(), summary.methods().len() > 1);
+    let (mut benchmarks, several_methods) = (summary.benchmarks(), summary.methods().len() > 1);
+    // An arena has a table of ratings instead.
+    benchmarks.retain(|name| summary.arena(name).is_none());
     let lines = lines(summary, &benchmarks);
     let mut table = Table { shows_intervals: true, ..Table::new(title(summary)) };
     table.columns.push(("model".into(), Align::Left));
@@ -43,7 +45,17 @@ pub fn table(summary: &Summary) -> Table {
         table.push(entries);
     }
     table.notes = notes(summary, lines.len() > 1, averaged);
+    table.notes.extend(benchmarks.iter().filter_map(|benchmark| left_as_best(summary, benchmark)));
     table
+}
+
+fn left_as_best(summary: &Summary, benchmark: &str) -> Option<String> {
+    let best = summary.best.as_ref()?;
+    let is_left =
+        |cell: &&CellSummary| cell.benchmark == benchmark && best.iter().any(|left| left.cell == cell.id);
+    let names: Vec<_> = summary.cells.iter().filter(is_left).map(|cell| summary.short_name(cell)).collect();
+    (!names.is_empty())
+        .then(|| format!("Left in the search for the best on {benchmark}: {}.", names.join("; ")))
 }
 
 fn title(summary: &Summary) -> String {
@@ -59,7 +71,7 @@ fn title(summary: &Summary) -> String {
 fn lines<'a>(summary: &'a Summary, benchmarks: &[&str]) -> Vec<Line<'a>> {
     let mut lines = Vec::<Line<'_>>::new();
     for cell in &summary.cells {
-        let column = benchmarks.iter().position(|name| *name == cell.benchmark).unwrap_or_default();
+        let Some(column) = benchmarks.iter().position(|name| *name == cell.benchmark) else { continue };
         // Two methods can share a name, as when they differ only in a list. Each still gets a line.
         let fits = |line: &Line<'_>| {
             (&line.first.model_name, &line.first.strategy_name) == (&cell.model_name, &cell.strategy_name)

@@ -1,5 +1,6 @@
 //! The tables of a report. One with no rows is left out.
 
+pub mod arena;
 pub mod headline;
 pub mod money;
 pub mod scores;
@@ -10,6 +11,7 @@ use super::document::{Room, Table};
 
 pub fn all(summary: &Summary, room: Room) -> Vec<Table> {
     let mut tables = vec![headline::table(summary)];
+    tables.extend(summary.arenas.iter().flat_map(|rated| arena::all(summary, rated)));
     for benchmark in summary.benchmarks() {
         tables.extend(scores::metrics(summary, benchmark));
     }

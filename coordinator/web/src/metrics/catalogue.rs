@@ -55,6 +55,14 @@ metrics! {
     MONTHLY_BUDGET "evalmill_monthly_budget_usd" "The monthly budget of the team, or of a user."
     MONTHLY_USED "evalmill_monthly_budget_used_ratio" "The share of it that is spent or unconfirmed in the current month."
 
+    RATING "evalmill_arena_rating" "The cell's Bradley-Terry rating in its arena."
+    RATING_LOWER "evalmill_arena_rating_lower" "The lower end of the rating's 95% interval."
+    RATING_UPPER "evalmill_arena_rating_upper" "The upper end of the rating's 95% interval."
+    RANK "evalmill_arena_rank" "One more than the number of contestants that are shown to be better."
+    JUDGMENTS "evalmill_arena_judgments_total" "A judge's matches that are over."
+    FIRST_POSITION_WINS "evalmill_arena_first_position_wins_ratio" "Verdicts for the answer shown first, of those that are no ties."
+    ORDER_AGREEMENT "evalmill_arena_order_agreement_ratio" "Matches with the same outcome in both orders, of those judged in both."
+
     PROJECTED "evalmill_projected_spend_usd" "What the whole sweep is likely to spend."
     RESERVED "evalmill_reserved_usd" "The worst case of the calls in flight."
     REMAINING "evalmill_remaining_seconds" "How long the sweep is likely to go on."

@@ -1,5 +1,6 @@
 //! Prometheus metrics from the archive, so that they survive restarts and equal the report.
 
+mod arena;
 mod catalogue;
 mod monthly;
 
@@ -68,6 +69,7 @@ impl Books {
                 self.add_cell(&labels, summary);
             }
         }
+        summary.arenas.iter().for_each(|arena| self.add_arena(&labels, &cells, arena));
         // What was paid for a cell stays paid when an edit takes the cell out.
         cells.extend(archive.outdated_cells(sweep.id)?);
         for spend in archive.spend(sweep.id)? {

@@ -1,0 +1,118 @@
+//! `evalmill rank`: ratings from a file of votes or from a sweep's matches.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use evalmill_archive::Archive;
+use evalmill_base::problem::Problem;
+use evalmill_base::text::counted;
+use evalmill_benchmarks::judging::{Vote, read_votes};
+use evalmill_report::arena::{MatchFilter, MatchRow, Votes};
+use evalmill_stats::arena::Game;
+
+use crate::exit::Exit;
+use crate::settings::Settings;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A table with the columns first, second, verdict and prompt; or the name of a sweep that has an arena
+    votes: PathBuf,
+    /// Also say how far the votes agree with these people's, and the people with each other
+    #[arg(long, value_name = "FILE", alias = "humans")]
+    people: Option<PathBuf>,
+    /// Of a sweep, take this arena
+    #[arg(long, value_name = "NAME")]
+    benchmark: Option<String>,
+    /// Of a sweep, take only this judge's verdicts
+    #[arg(long, value_name = "ID")]
+    judge: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub async fn run(args: Args, settings: &Settings) -> Result<Exit> {
+    let (mut votes, mut notes) = (Votes::default(), Vec::new());
+    let games = match of_sweep(&args, settings, &mut votes, &mut notes)? {
+        Some(games) => games,
+        None => of_file(&args.votes, &mut votes, &mut notes)?,
+    };
+    if games.is_empty() {
+        let cause = format!("{} has no votes with a verdict", args.votes.display());
+        return Err(Problem::new(cause, "check that it is the one you mean").into());
+    }
+    let mut ranking = votes.rank(&games);
+    if let Some(path) = &args.people {
+        let people = of_file(path, &mut votes, &mut notes)?;
+        ranking.compare(&games, &people).map_err(|problem| problem.at(path.display()))?;
+    }
+    ranking.leaderboard.notes.extend(notes);
+    let shown = match args.json {
+        true => serde_json::to_string_pretty(&ranking)? + "\n",
+        false => evalmill_report::terminal_tables(&ranking.tables()),
+    };
+    std::io::stdout().write_all(shown.as_bytes())?;
+    Ok(Exit::Finished)
+}
+
+fn of_file(path: &Path, votes: &mut Votes, notes: &mut Vec<String>) -> Result<Vec<Game>, Problem> {
+    let mut games = Vec::new();
+    let counts = read_votes(path, &mut |Vote { prompt, first, second, verdict }| {
+        games.push(votes.game(prompt, [first, second], verdict)?);
+        Ok(())
+    })?;
+    for (count, why) in
+        [(counts.without_verdict, "no verdict"), (counts.against_itself, "one model on both sides")]
+    {
+        notes.extend(
+            (count > 0)
+                .then(|| format!("Left out of {}: {} with {why}.", path.display(), counted(count, "row"))),
+        );
+    }
+    Ok(games)
+}
+
+/// Gives `None` where the argument names a file, or no sweep.
+fn of_sweep(
+    args: &Args,
+    settings: &Settings,
+    votes: &mut Votes,
+    notes: &mut Vec<String>,
+) -> Result<Option<Vec<Game>>> {
+    let archive = if args.votes.is_file() { None } else { Archive::open(&settings.state_dir)? };
+    let sweep =
+        archive.as_ref().map(|archive| archive.sweep_named(&args.votes.to_string_lossy())).transpose()?;
+    let Some((archive, sweep)) = archive.zip(sweep.flatten()) else {
+        return match args.benchmark.is_some() || args.judge.is_some() {
+            true => Err(Problem::new(
+                "`--benchmark` and `--judge` are for a sweep",
+                "name a sweep, or leave them out",
+            )
+            .into()),
+            false => Ok(None),
+        };
+    };
+    let filter = MatchFilter {
+        benchmark: args.benchmark.clone(),
+        judge: args.judge.clone(),
+        ..MatchFilter::default()
+    };
+    let rows = MatchRow::list(&archive, &sweep, &filter)?;
+    if rows.iter().any(|row| row.benchmark != rows[0].benchmark) {
+        let remedy = format!("pick one, as in `--benchmark {}`", rows[0].benchmark);
+        return Err(Problem::new(format!("`{}` has several arenas", sweep.name), remedy).into());
+    }
+    let game = |row: &MatchRow| Some(votes.game(Some(&row.prompt), [&row.first, &row.second], row.verdict?));
+    let games = rows.iter().filter_map(game).collect::<Result<Vec<_>, _>>()?;
+    let missing = (rows.len() - games.len()) as u64;
+    notes.extend(
+        (missing > 0).then(|| format!("Left out: {} unreadable or failed.", counted(missing, "judgment"))),
+    );
+    notes.push(
+        "These are the verdicts alone: `evalmill report` adds any control, and allows for adaptive pairing."
+            .into(),
+    );
+    notes.extend(sweep.simulated.then(|| evalmill_report::document::SIMULATED.into()));
+    Ok(Some(games))
+}

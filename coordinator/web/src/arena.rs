@@ -1,0 +1,154 @@
+//! The pages of an arena: its ratings, its matches, and one match with both answers side by side.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use anyhow::Result;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Path, Query, State};
+use evalmill_archive::Sweep;
+use evalmill_report::arena::{ArenaSummary, MatchDetail, MatchFilter, MatchRow};
+use evalmill_report::columns::Align;
+use evalmill_report::document::Table;
+use evalmill_report::plot::{self, Axis};
+use evalmill_report::sections::arena as tables;
+use evalmill_report::{Summary, pick_cell};
+use minijinja::value::Serde;
+use minijinja::{Value, context};
+use serde::{Deserialize, Serialize};
+
+use super::instances::{PAGE_SIZE, Pager};
+use super::links;
+use super::reader::Reader;
+use super::render::{self, Page};
+
+pub const TEMPLATES: &[(&str, &str)] = &[
+    ("arena/parts.html", include_str!("templates/arena/parts.html")),
+    ("arena/ratings.html", include_str!("templates/arena/ratings.html")),
+    ("arena/matches.html", include_str!("templates/arena/matches.html")),
+    ("arena/match.html", include_str!("templates/arena/match.html")),
+];
+
+pub async fn ratings(State(reader): State<Arc<Reader>>, Path(name): Path<String>) -> Page {
+    let values = move |reader: &Reader| {
+        let (archive, sweep) = reader.sweep(&name)?;
+        let summary = reader.summary(&archive, &sweep)?;
+        Ok(context! {
+            sweep => render::heading(&sweep),
+            refresh => render::refresh_seconds([&sweep]),
+            arenas => summary.arenas.iter().map(|arena| arena_values(&sweep, &summary, arena)).collect::<Value>(),
+        })
+    };
+    reader.page("arena/ratings.html", values).await
+}
+
+fn arena_values(sweep: &Sweep, summary: &Summary, arena: &ArenaSummary) -> Value {
+    let ratings = &arena.leaderboard.ratings;
+    let cell = |index: usize| ratings[index].cell.as_deref().unwrap_or_default();
+    let row = |(row, rates): (usize, &Vec<Option<f64>>)| {
+        let entry = |(column, &rate): (usize, &Option<f64>)| {
+            context! { rate, link => links::page(sweep, "matches", &[("a", cell(row)), ("b", cell(column))]) }
+        };
+        context! { name => ratings[row].name.as_str(), entries => rates.iter().enumerate().map(entry).collect::<Value>() }
+    };
+    let plots = [Axis::Cost, Axis::Tokens].map(|axis| plot::score_against(summary, &arena.benchmark, axis));
+    context! {
+        name => arena.benchmark.as_str(),
+        standings => table(&tables::standings(summary, arena)),
+        plots => plots.into_iter().flatten().map(Value::from_safe_string).collect::<Value>(),
+        matrix => arena.win_rates.iter().enumerate().map(row).collect::<Value>(),
+        tables => [tables::tasks(arena), tables::judges(arena), tables::panel(arena)].iter().map(table).collect::<Value>(),
+    }
+}
+
+/// Gives the table of ratings of each arena, for a sweep's overview.
+pub fn standings(summary: &Summary) -> Value {
+    summary.arenas.iter().map(|arena| table(&tables::standings(summary, arena))).collect()
+}
+
+fn table(table: &Table) -> Value {
+    let column = |(name, align): &(String, Align)| context! { name => name.as_str(), number => *align == Align::Right };
+    context! {
+        title => table.title.as_str(),
+        columns => table.columns.iter().map(column).collect::<Value>(),
+        rows => table.rows.iter().map(|row| row.entries.iter().map(|entry| entry.text.as_str()).collect::<Value>()).collect::<Value>(),
+        notes => table.notes.clone(),
+    }
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Wanted {
+    a: String,
+    b: String,
+    item: String,
+    verdict: String,
+    page: Option<NonZeroU32>,
+}
+
+pub async fn matches(
+    State(reader): State<Arc<Reader>>,
+    Path(name): Path<String>,
+    wanted: Result<Query<Wanted>, QueryRejection>,
+) -> Page {
+    let Query(wanted) = wanted?;
+    reader.page("arena/matches.html", move |reader| list(reader, &name, &wanted)).await
+}
+
+fn list(reader: &Reader, name: &str, wanted: &Wanted) -> Result<Value> {
+    let (archive, sweep) = reader.sweep(name)?;
+    let (mut cells, arenas) = (archive.cells(sweep.id)?, archive.arenas(sweep.id)?);
+    cells.retain(|cell| arenas.iter().any(|arena| arena.benchmark == cell.info.benchmark));
+    let given = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
+    let picked =
+        [&wanted.a, &wanted.b].into_iter().filter_map(given).map(|words| Ok(pick_cell(&cells, &words)?.row));
+    let filter = MatchFilter {
+        cells: picked.collect::<Result<_>>()?,
+        item: given(&wanted.item),
+        verdict: given(&wanted.verdict),
+        ..MatchFilter::default()
+    };
+    let rows = MatchRow::list(&archive, &sweep, &filter)?;
+    let pager = Pager::new(rows.len() as u32, wanted.page);
+    let row = |row: &MatchRow| context! { link => link(&sweep, &row.id), winner => row.winner(), ..Value::from(Serde(row)) };
+    let Wanted { a, b, item, verdict, .. } = wanted;
+    Ok(context! {
+        sweep => render::heading(&sweep),
+        cells => cells.iter().map(render::cell).collect::<Value>(),
+        verdicts => MatchRow::VERDICTS.to_vec(),
+        filter => Serde(wanted),
+        rows => rows.iter().skip(pager.skipped() as usize).take(PAGE_SIZE as usize).map(row).collect::<Value>(),
+        pager => pager.values(|page| {
+            links::page(&sweep, "matches", &[("a", a), ("b", b), ("item", item), ("verdict", verdict), ("page", page)])
+        }),
+    })
+}
+
+#[derive(Deserialize)]
+pub struct Named {
+    id: String,
+}
+
+pub async fn one_match(
+    State(reader): State<Arc<Reader>>,
+    Path(name): Path<String>,
+    named: Result<Query<Named>, QueryRejection>,
+) -> Page {
+    let Query(Named { id }) = named?;
+    let values = move |reader: &Reader| {
+        let (archive, sweep) = reader.sweep(&name)?;
+        let detail = MatchDetail::of(&archive, &sweep, &id)?;
+        Ok(context! {
+            sweep => render::heading(&sweep),
+            winner => detail.row.winner(),
+            other_link => detail.other_order.as_ref().map(|(id, _)| link(&sweep, id)),
+            item_link => links::page(&sweep, "matches", &[("item", &detail.row.prompt)]),
+            detail => Serde(&detail),
+        })
+    };
+    reader.page("arena/match.html", values).await
+}
+
+fn link(sweep: &Sweep, id: &str) -> String {
+    links::page(sweep, "match", &[("id", id)])
+}
