@@ -284,7 +284,8 @@ fn worst_case(plan: &Plan, index: usize, guess: &Guess) -> f64 {
 /// A cell that may stop early goes in rounds, each as large as all before it. It may stop after the first.
 fn rounds_of_stopping(plan: &Plan, index: usize, left: u64) -> Range {
     let items = plan.cells[index].info.items;
-    let (mut complete, mut rounds) = (items - left.div_ceil(plan.runs.into()) as usize, 0.0f64);
+    let (mut complete, mut rounds) =
+        (items - left.div_ceil(plan.cells[index].info.runs.into()) as usize, 0.0f64);
     while plan.stopping.is_some() && complete < items {
         (complete, rounds) = (complete + BATCH_LOOKAHEAD.max(complete), rounds + 1.0);
     }

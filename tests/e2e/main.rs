@@ -16,6 +16,7 @@ mod methods;
 mod monitoring;
 mod providers;
 mod python;
+mod reports;
 mod savings;
 mod sweeps;
 mod web;

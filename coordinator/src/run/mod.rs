@@ -110,6 +110,14 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
     }
 
     let resumed = resume::resumed(&archive, plan, options)?;
+    if let Some(sweep) = resumed.as_ref().filter(|_| options.fresh) {
+        tracing::warn!(
+            "`--fresh` is RESUMING `{}`, which began on {} and has work left. If the model has changed since, \
+             the score will MIX TWO CHECKPOINTS: stop now, and name each checkpoint with `--revision` in place of `--fresh`",
+            sweep.name,
+            sweep.created_at.strftime("%F at %H:%M UTC")
+        );
+    }
     let mut progress = Progress::new(plan, options);
     let stored = resumed.as_ref().map(|sweep| (&archive, sweep));
     let edits = Edits::of(stored, plan, options.retry_failed, |place, result, standing| {

@@ -16,6 +16,7 @@ use serde_json::json;
 
 use super::conversations;
 use super::file::{FromName, ModelEntry, Source, SweepFile};
+use super::keys::MOST_RUNS;
 use super::models::{Models, SIMULATED};
 use super::strategies::Variant;
 use super::{Overrides, PlannedBenchmark, PlannedCell};
@@ -85,6 +86,9 @@ impl Builder<'_> {
                 .await
                 .map_err(at)?;
             let entry = items.entry().clone();
+            if entry.runs.is_some_and(|runs| !(1..=MOST_RUNS).contains(&runs)) {
+                return Err(at(Problem::new("`runs` is out of range", format!("give 1 to {MOST_RUNS}"))));
+            }
             if benchmarks.iter().any(|other| other.items.label() == items.label()) {
                 return Err(at(Problem::new(
                     format!("`{}` is listed twice", items.label()),
@@ -207,7 +211,7 @@ impl Builder<'_> {
             prompt_hashes: built.prompt_hashes.clone(),
             benchmark: items.label().into(),
             items: items.len(),
-            runs: self.runs,
+            runs: items.entry().runs.unwrap_or(self.runs),
             max_tokens: solving.settings.max_tokens,
             repriced: false,
             temperature_sent: solving.settings.sampling != Sampling::Refused,
@@ -282,11 +286,13 @@ impl Builder<'_> {
     pub fn name(&self) -> Result<String, Problem> {
         let stem = self.source.path.file_stem().unwrap_or_default().to_string_lossy();
         let name = self.file.name.as_ref().map_or(stem.as_ref(), |name| name.get_ref());
+        let name = self.overrides.name.as_deref().unwrap_or(name);
         if name.trim().is_empty()
             || name.chars().count() > 100
             || name.contains(|c: char| c.is_control() || c == '/')
         {
             let place = self.source.place(self.file.name.as_ref().map_or(0..0, toml::Spanned::span));
+            let place = if self.overrides.name.is_some() { "--name".into() } else { place };
             let remedy = "set `name` to 1 to 100 characters on one line, without a slash";
             return Err(Problem::new("the sweep's name cannot be used", remedy).at(place));
         }
@@ -309,7 +315,8 @@ pub fn solvers(
     };
     let name = |entry: &ModelEntry| entry.label.clone().unwrap_or_else(|| entry.id.clone());
     let mut solvers = Vec::<(ModelEntry, LaneId)>::new();
-    for (entry, place) in entries {
+    for (mut entry, place) in entries {
+        entry.revision = overrides.revision.clone().or(entry.revision);
         if solvers.iter().any(|(other, _)| name(other) == name(&entry)) {
             return Err(Problem::new(
                 format!("`{}` is listed twice", name(&entry)),

@@ -12,7 +12,7 @@ use evalmill_catalog::prices::PriceList;
 use super::file::{Source, SweepFile, read_text};
 use super::models::{SIMULATED, Simulation};
 
-const MOST_RUNS: u32 = 100_000;
+pub const MOST_RUNS: u32 = 100_000;
 const MOST_PRICE_FILE_BYTES: u64 = 64 << 20;
 
 pub fn provider_tables(

@@ -40,6 +40,12 @@ pub struct Overrides {
     /// Take this many items of each benchmark
     #[arg(long, value_name = "N", value_parser = count)]
     pub limit: Option<std::num::NonZeroUsize>,
+    /// Use this name for the sweep in place of the file's
+    #[arg(long)]
+    pub name: Option<String>,
+    /// Set the `revision` of every model under test, such as its checkpoint, so that it takes no reply from another
+    #[arg(long, value_name = "TEXT")]
+    pub revision: Option<String>,
     /// The version of the built-in prompts that each stored sweep began with, by its name.
     #[arg(skip)]
     #[serde(skip)]
@@ -65,7 +71,6 @@ pub struct Plan {
     pub name: String,
     pub simulated: bool,
     pub seed: u64,
-    pub runs: u32,
     pub budget: Option<Usd>,
     pub stopping: Option<Rule>,
     pub tables: BTreeMap<String, ProviderTable>,
@@ -200,7 +205,6 @@ impl Plan {
             name,
             simulated,
             seed,
-            runs,
             budget,
             stopping,
             tables,

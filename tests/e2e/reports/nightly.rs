@@ -1,0 +1,76 @@
+//! A model that changes behind its name, night after night.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use serde_json::json;
+
+use crate::harness::{Desk, Scripted};
+use crate::web::Site;
+
+#[test]
+fn the_gate_fails_a_worse_or_incomplete_night_and_the_trend_shows_it() {
+    // The checkpoint gets this many sums wrong, and cannot be asked this many.
+    let (wrong, failing) = (Arc::new(AtomicU64::new(0)), Arc::new(AtomicU64::new(0)));
+    let (wrong_now, failing_now) = (wrong.clone(), failing.clone());
+    let provider = Scripted::start(move |request, _| match Scripted::sum_in(request) {
+        (first, _) if first <= failing_now.load(Ordering::SeqCst) => {
+            Scripted::error(400, "over the context length")
+        }
+        (first, _) if first <= wrong_now.load(Ordering::SeqCst) => Scripted::answer(0),
+        (_, right) => Scripted::answer(right),
+    });
+    let desk = Desk::new();
+    desk.write("sweep.toml", provider.sweep("", "", "", desk.sums(20)));
+    let night = |name, revision, code| {
+        desk.evalmill(&["run", "sweep.toml", "--name", name, "--revision", revision]).exited(code)
+    };
+    let gate = |name, flags: &[&str]| {
+        desk.evalmill(&[&["compare", name, "m", "m", "--with", "night-1", "--fail-if-worse"], flags].concat())
+    };
+
+    assert!(!night("night-1", "a", 0).stderr.contains("another sweep"));
+    wrong.store(7, Ordering::SeqCst);
+    assert!(night("night-2", "a", 0).said("another sweep paid for").stdout.contains("100.0% [R]"));
+    assert_eq!(provider.requests().len(), 20);
+    gate("night-2", &[]).exited(0);
+
+    night("night-3", "b", 0);
+    assert_eq!(gate("night-3", &["--pool", "--json"]).exited(5).json()["difference"], -0.35);
+    desk.evalmill(&["compare", "night-3", "m", "m", "--with", "night-1"]).exited(0);
+
+    wrong.store(0, Ordering::SeqCst);
+    failing.store(1, Ordering::SeqCst);
+    night("night-4", "c", 4);
+    gate("night-4", &[]).exited(4).said("1 failed");
+    gate("night-4", &["--most-failed", "0.05"]).exited(0);
+
+    let trend = desk.evalmill(&["trend", "night-*", "--json"]).exited(0).json();
+    let points = trend["series"][0]["points"].as_array().unwrap().iter();
+    let points: Vec<_> = points.map(|point| json!([point["revision"], point["mean"]])).collect();
+    assert_eq!(json!(points), json!([["a", 1.0], ["a", 1.0], ["b", 0.65], ["c", 1.0]]));
+    desk.evalmill(&["trend", "day-*"]).exited(2).said("no sweep");
+    let written = desk.evalmill(&["trend", "night-?", "--format", "html"]).exited(0).stdout;
+    for page in [written, Site::at(desk).get("/trend?sweeps=night-*").body] {
+        assert!(page.matches("<circle").count() == 4 && page.contains("100.0%<sup>F</sup>"), "{page}");
+    }
+}
+
+#[test]
+fn fresh_says_so_when_it_resumes_and_the_gate_does_not_pass_a_paused_sweep() {
+    let (desk, provider) =
+        (Desk::new(), Scripted::start(|request, _| Scripted::answer(Scripted::sum_in(request).1)));
+    desk.write("sweep.toml", provider.sweep("", "", "max_tokens = 500", desk.sums(20)));
+    desk.run(&["--name", "baseline"], 0);
+    assert!(
+        !desk
+            .evalmill(&["run", "sweep.toml", "--fresh", "--budget", "0.02"])
+            .exited(3)
+            .stderr
+            .contains("RESUMING")
+    );
+    desk.evalmill(&["compare", "sweep", "m", "m", "--with", "baseline", "--fail-if-worse"])
+        .exited(4)
+        .said("unfinished");
+    desk.evalmill(&["run", "sweep.toml", "--fresh"]).exited(0).said("RESUMING").said("`--revision`");
+}
