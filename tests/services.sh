@@ -10,9 +10,12 @@ usage: tests/services.sh COMMAND
   path                          print the folder that holds the programs installed without root
   start-rabbitmq DIR [LINE...]  start a broker and print its URL; each LINE goes into rabbitmq.conf
   start-redis DIR [LINE...]     start a Redis and print its URL; each LINE goes into redis.conf
+  start-valkey DIR [LINE...]    the same with Valkey, in the same files
+  join-rabbitmq DIR OTHER_DIR   start another node of the broker in OTHER_DIR, and print its URL
   rabbitmqctl DIR ARGUMENT...   run rabbitmqctl on the broker in DIR
   stop DIR [rabbitmq|redis]     stop one server in DIR, or both
 
+A Redis with a `sentinel monitor` line is a Sentinel.
 Starting again in the same DIR keeps the port, the data and, unless new ones are given, the lines.
 The process ids are in DIR/rabbitmq.pid and DIR/redis.pid, and the data in DIR/rabbitmq/data and
 DIR/redis/data. EVALMILL_TEST_RABBITMQ_BIN names the bin folder of another RabbitMQ to use.
@@ -22,7 +25,9 @@ TEXT
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 tools=${CARGO_TARGET_DIR:-$root/target}/tools
-PATH=$PATH:$tools/bin
+# Its package also has programs under Redis's names, so it is kept apart.
+valkey=$tools-valkey
+PATH=$PATH:$tools/bin:$valkey/bin
 
 # A broker takes over a minute to start on a busy machine.
 readonly start_seconds=420
@@ -109,6 +114,14 @@ missing_of() {
   for tool; do is_installed "$tool" || echo "$tool"; done
 }
 
+# Debian 12 has no Valkey.
+install_valkey() {
+  have valkey-server && return
+  have micromamba || fail "install Valkey, or micromamba to fetch it, and run again"
+  say "installing from conda-forge into $valkey: valkey-server"
+  micromamba create --quiet --yes --prefix "$valkey" --override-channels -c conda-forge valkey-server >&2
+}
+
 install() {
   (($#)) || set -- rabbitmq redis prometheus chromium firefox bubblewrap python3
   local missing tool packages=() as_root=(env) verb=create
@@ -150,7 +163,8 @@ kept_port() {
 # A pid file can outlive its process, and the id can go to another, so the command is checked too.
 is_process_of() {
   local command=${1/rabbitmq/beam}
-  [[ -n $2 && $(ps -o stat= -o comm= -p "$2") == [!Z]*$command* ]]
+  command=${command/redis/(redis|valkey)}
+  [[ -n $2 && $(ps -o stat= -o comm= -p "$2") =~ ^[^Z].*$command ]]
 }
 
 pid_of() { cat "$dir/$1.pid" 2>/dev/null || true; }
@@ -173,6 +187,7 @@ wait_until() {
     if ((SECONDS > deadline)) || ! kill -0 "$launched" 2>/dev/null; then
       tail -n 20 "$dir/$name/out.log" >&2
       stop "$name"
+      [[ $name != rabbitmq ]] || stop_process epmd
       fail "$name did not start; its log is $dir/$name/out.log"
     fi
     sleep 0.05
@@ -211,7 +226,7 @@ start_rabbitmq() {
     echo '[].' >plugins
     : >env.conf
     # Our own name server, since the one that Erlang would start stays behind as a daemon.
-    if ! is_running epmd; then
+    if ! listens "$ERL_EPMD_PORT"; then
       launch epmd.log epmd
       echo $! >"$dir/epmd.pid"
     fi
@@ -221,11 +236,21 @@ start_rabbitmq() {
   echo "amqp://guest:guest@127.0.0.1:$amqp_port/%2f"
 }
 
+# The nodes of one broker share a name server and a secret.
+join_rabbitmq() {
+  mkdir -p "$dir/rabbitmq"
+  cp -p "$1/rabbitmq/epmd.port" "$1/rabbitmq/.erlang.cookie" "$dir/rabbitmq"
+  start_rabbitmq 'cluster_formation.peer_discovery_backend = classic_config' \
+    "cluster_formation.classic_config.nodes.1 = evalmill$(<"$1/rabbitmq/amqp.port")@localhost"
+}
+
 # Redis listens while it is still loading its data.
 redis_is_ready() { [[ $(redis-cli -h 127.0.0.1 -p "$1" ping 2>/dev/null) =~ PONG|NOAUTH ]]; }
 
+# start_redis PROGRAM [LINE...]
 start_redis() {
-  local port
+  local port program=$1 mode=()
+  shift
   have redis-server || fail "Redis is not installed; run: tests/services.sh install redis"
   mkdir -p "$dir/redis/data"
   cd "$dir/redis"
@@ -233,7 +258,8 @@ start_redis() {
   if ! is_running redis; then
     keep_lines extra.conf "$@"
     { printf '%s\n' 'bind 127.0.0.1' "port $port" 'dir data' 'appendonly yes' 'save ""'; cat extra.conf; } >redis.conf
-    launch out.log redis-server "$PWD/redis.conf"
+    if grep -q '^sentinel monitor' extra.conf; then mode=(--sentinel); fi
+    launch out.log "$program" "$PWD/redis.conf" "${mode[@]}"
     echo $! >"$dir/redis.pid"
     wait_until redis $! redis_is_ready "$port"
   fi
@@ -256,9 +282,10 @@ stop_process() {
 
 stop() {
   case ${1:-both} in
-    rabbitmq) stop_process rabbitmq; stop_process epmd ;;
+    rabbitmq) stop_process rabbitmq ;;
     redis) stop_process redis ;;
-    both) stop redis; stop rabbitmq ;;
+    # Other nodes may use the name server, so it outlives a broker that is stopped alone.
+    both) stop redis; stop rabbitmq; stop_process epmd ;;
     *) usage ;;
   esac
 }
@@ -269,7 +296,7 @@ shift
 case $command in
   install) install "$@"; exit ;;
   path) echo "$tools/bin"; exit ;;
-  start-rabbitmq | start-redis) (($#)) || usage; mkdir -p "$1" ;;
+  start-rabbitmq | join-rabbitmq | start-redis | start-valkey) (($#)) || usage; mkdir -p "$1" ;;
   rabbitmqctl) [[ -d ${1:-}/rabbitmq ]] || usage ;;
   stop) (($#)) || usage; [[ -d $1 ]] || exit 0 ;;
   *) usage ;;
@@ -279,7 +306,9 @@ dir=$(cd "$1" && pwd)
 shift
 case $command in
   start-rabbitmq) start_rabbitmq "$@" ;;
-  start-redis) start_redis "$@" ;;
+  join-rabbitmq) join_rabbitmq "$@" ;;
+  start-redis) start_redis redis-server "$@" ;;
+  start-valkey) install_valkey; start_redis valkey-server "$@" ;;
   rabbitmqctl) rabbitmq_environment; rabbitmqctl "$@" ;;
   stop) stop "$@" ;;
 esac

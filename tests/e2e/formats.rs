@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use axum::http::{Method, StatusCode, Uri};
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, Desk, Provider, Server, repository, total, variable};
+use crate::harness::{Cluster, Desk, Provider, Server, repository, total, variable, wait_until};
 
 /// The sweeps of `tests/fixtures/format-1/make.sh`, which says what each is.
 const SWEEPS: [&str; 4] = ["paused", "whole", "graded", "batch"];
@@ -71,6 +71,20 @@ impl Fixture {
         values(&self.desk.evalmill(arguments).exited(0).stdout)
     }
 
+    /// Other keys make the upgrade of Redis take many steps, so that a kill comes between two of them.
+    fn kill_an_upgrade(&self) {
+        let ask = |script: &str| {
+            let address = &self.cluster.as_ref().unwrap().redis.url;
+            Command::new("redis-cli").args(["-u", address, "EVAL", script, "0"]).output().unwrap().stdout
+        };
+        ask("for i = 1, 200000 do redis.call('SET', 'other:' .. i, '') end");
+        let upgrade = self.desk.spawn(&["cache"]);
+        wait_until("it has begun", || ask("return redis.call('EXISTS', 'evalmill:2:cache')") == b"1\n");
+        drop(upgrade);
+        // The next command must finish what is left.
+        ask("for i = 1, 200000 do redis.call('DEL', 'other:' .. i) end");
+    }
+
     fn assert_reads_as_it_did(&self) {
         for name in SWEEPS {
             let report = self.prints(&["report", name, "--format", "json"]);
@@ -120,6 +134,7 @@ fn every_method_of_format_1_reads_as_it_did_and_resumes_for_free() {
 #[ignore = "needs RabbitMQ, Redis and a sandbox"]
 fn a_redis_of_format_1_reads_as_it_did_and_resumes_for_free() {
     let fixture = Fixture::cluster();
+    fixture.kill_an_upgrade();
     fixture.assert_reads_as_it_did();
     fixture.assert_resumes_for_free();
 }

@@ -54,7 +54,7 @@ def measure(rig: Rig) -> Iterator[Figure]:
         yield Figure(f"{place} per call, once finished", grown / calls, "B")
 
     yield Figure("peak memory: coordinator", full.finished.usage.peak_mb, "MB")
-    for part, pids in parts(cluster).items():
+    for part, pids in cluster.parts().items():
         name = "the largest worker" if part == "workers" else part
         yield Figure(f"peak memory: {name}", max(map(peak_mb, pids)), "MB")
 
@@ -80,12 +80,4 @@ def idle_share(cluster: Cluster) -> float:
 
 
 def cpu_so_far(cluster: Cluster) -> dict[str, float]:
-    return {part: sum(map(cpu_seconds, pids)) for part, pids in parts(cluster).items()}
-
-
-def parts(cluster: Cluster) -> dict[str, list[int]]:
-    return {
-        "workers": [worker.pid for worker in cluster.workers],
-        "RabbitMQ": [cluster.pid("rabbitmq")],
-        "Redis": [cluster.pid("redis")],
-    }
+    return {part: sum(map(cpu_seconds, pids)) for part, pids in cluster.parts().items()}

@@ -74,10 +74,10 @@ class Process:
             raise self.failure(f"ended with {self.child.returncode}")
         return Usage(seconds, used.ru_utime + used.ru_stime, megabytes(used.ru_maxrss))
 
-    def stop(self) -> None:
+    def stop(self, seconds: float = 20) -> None:
         self.child.send_signal(signal.SIGTERM)
         try:
-            self.child.wait(timeout=20)
+            self.child.wait(timeout=seconds)
         except subprocess.TimeoutExpired:
             self.child.kill()
             self.child.wait()

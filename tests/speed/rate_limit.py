@@ -61,5 +61,6 @@ def under(rig: Rig, cluster: Cluster, limit: Limit, is_set: bool) -> Iterator[Fi
     case = f"{limit.counts}, {'limit set' if is_set else 'only retry-after'}"
     least_used, most_throttled = (95, 1) if is_set else (85, 5)
     yield Figure(f"{case}: allowance used", used, "%", ("at least", least_used))
-    yield Figure(f"{case}: the same, counting the burst", used_with_burst, "%")
+    name, is_exact = f"{case}: the same, counting the burst", limit.counts == "requests"
+    yield Figure(name, used_with_burst, "%", ("at least", 95) if is_exact else None)
     yield Figure(f"{case}: 429s", throttled, "%", ("under", most_throttled))

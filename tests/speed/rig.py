@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import subprocess
+import time
 import urllib.request
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from processes import Process, Usage, require
+from processes import Process, Usage, cpu_seconds, require
 
 ROOT = Path(__file__).resolve().parents[2]
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
@@ -64,13 +65,17 @@ class Rig:
 class Simulator:
     """A provider in a process of its own, whose CPU and memory are never counted."""
 
-    def __init__(self, rig: Rig, **settings: str | float | bool) -> None:
+    def __init__(
+        self, rig: Rig, identity: str = "", /, **settings: str | float | bool
+    ) -> None:
+        """Simulators of one `identity` are one provider."""
         flags = [
             f"--{name.replace('_', '-')}={str(value).lower()}"
             for name, value in settings.items()
         ]
         process = rig.evalmill("simulate", "--listen=127.0.0.1:0", *flags)
         process.wait_until(lambda: "\n" in process.output.read_text())
+        self.process, self.identity = process, identity
         self.url = process.output.read_text().splitlines()[0]
         self.opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -78,12 +83,34 @@ class Simulator:
         with self.opener.open(f"{self.url}/ledger", timeout=60) as response:
             return json.load(response)
 
+    def set(self, **settings: float) -> None:
+        body = json.dumps(settings).encode()
+        self.opener.open(f"{self.url}/settings", body, timeout=60).close()
+
     def calls(self) -> int:
         return int(self.ledger()["calls_billed"])
 
     def provider(self, limits: Table) -> str:
         table = {"kind": "openai", "base_url": f"{self.url}/v1", **limits}
+        if self.identity:
+            table["identity"] = self.identity
         return toml("[providers.bench]", table)
+
+
+@dataclass(frozen=True)
+class RedisWork:
+    """Running totals. The commands include those that scripts run."""
+
+    seconds: float
+    commands: int
+    cpu_seconds: float
+
+    def since(self, earlier: "RedisWork") -> "RedisWork":
+        return RedisWork(
+            self.seconds - earlier.seconds,
+            self.commands - earlier.commands,
+            self.cpu_seconds - earlier.cpu_seconds,
+        )
 
 
 class Cluster:
@@ -102,22 +129,38 @@ class Cluster:
         """Replaces the workers with `count` that serve this simulator."""
         for worker in self.workers:
             worker.stop()
-        file = self.rig.path("providers").with_suffix(".toml")
-        file.write_text(simulator.provider({}))
-        arguments = [f"--providers={file}", *self.flags, *flags]
-        self.workers = [self.rig.evalmill("worker", *arguments) for _ in range(count)]
+        self.workers = [self.start_worker(simulator, *flags) for _ in range(count)]
         for worker in self.workers:
             wait_for_log(worker, "is ready")
+
+    def start_worker(self, simulator: Simulator, *flags: str) -> Process:
+        file = self.rig.path("providers").with_suffix(".toml")
+        file.write_text(simulator.provider({}))
+        return self.rig.evalmill("worker", f"--providers={file}", *self.flags, *flags)
 
     def pid(self, service: str) -> int:
         return int((self.folder / f"{service}.pid").read_text())
 
+    def parts(self) -> dict[str, list[int]]:
+        return {
+            "workers": [worker.pid for worker in self.workers],
+            "RabbitMQ": [self.pid("rabbitmq")],
+            "Redis": [self.pid("redis")],
+        }
+
     def redis_bytes(self) -> int:
+        return self.redis_count("used_memory")
+
+    def redis_work(self) -> RedisWork:
+        commands = self.redis_count("total_commands_processed")
+        return RedisWork(time.monotonic(), commands, cpu_seconds(self.pid("redis")))
+
+    def redis_count(self, name: str) -> int:
         path = os.pathsep.join([os.environ["PATH"], services("path")])
         port = str(urlsplit(self.redis).port)
-        command = ["redis-cli", "-h", "127.0.0.1", "-p", port, "info", "memory"]
+        command = ["redis-cli", "-h", "127.0.0.1", "-p", port, "info"]
         report = subprocess.check_output(command, text=True, env={"PATH": path})
-        return int(report.partition("used_memory:")[2].split()[0])
+        return int(report.partition(f"{name}:")[2].split()[0])
 
 
 @dataclass(frozen=True)
@@ -149,8 +192,8 @@ class Sweep:
             + toml("[[benchmarks]]", self.benchmark)
         )
 
-    def start(self) -> Process:
-        flags = self.cluster.flags if self.cluster else []
+    def start(self, *own_flags: str) -> Process:
+        flags = [*own_flags, *(self.cluster.flags if self.cluster else [])]
         return self.rig.evalmill(
             "run", self.file, "--json", f"--state={self.state}", *flags
         )

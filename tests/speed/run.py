@@ -23,11 +23,13 @@ from pathlib import Path
 
 import cluster
 import fairness
+import fleet
 import in_flight
 import latency
 import million
 import peer
 import rate_limit
+import waiting
 from figures import Figure
 from processes import Unmeasurable
 from rig import ROOT, TARGET, Rig
@@ -40,6 +42,8 @@ SCENARIOS: dict[str, Callable[[Rig], Iterator[Figure]]] = {
     "million": million.measure,
     "fairness": fairness.measure,
     "rate-limit": rate_limit.measure,
+    "waiting": waiting.measure,
+    "fleet": fleet.measure,
 }
 
 

@@ -19,3 +19,6 @@ CREATE TABLE batch_rows (
 CREATE TRIGGER delete_batch_rows AFTER DELETE ON sweeps BEGIN
     DELETE FROM batch_rows WHERE sweep = OLD.id;
 END;
+
+-- The long text of a sweep's traces, each piece once, as an LZ4 block behind its length. A trace names its pieces.
+CREATE TABLE trace_pieces (sweep BLOB NOT NULL, id BLOB NOT NULL, body BLOB NOT NULL, UNIQUE (sweep, id)) STRICT;

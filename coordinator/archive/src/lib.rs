@@ -10,6 +10,7 @@ mod records;
 mod results;
 mod server;
 mod sweeps;
+mod traces;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;

@@ -1,4 +1,4 @@
-//! Results and their traces.
+//! The results of instances.
 
 use anyhow::Result;
 use evalmill_base::ids::SweepId;
@@ -52,12 +52,6 @@ impl Archive {
         Ok(query.query_row([row.0], read_result)?.1)
     }
 
-    pub fn trace(&self, result: ResultRow) -> Result<Trace> {
-        let mut query = self.connection.prepare_cached("SELECT body FROM traces WHERE result = ?")?;
-        let packed: Vec<u8> = query.query_row([result.0], |row| row.get(0))?;
-        Ok(serde_json::from_slice(&lz4_flex::decompress_size_prepended(&packed)?)?)
-    }
-
     /// Stores a result in place of any other for the same instance, such as a failure that was run again.
     pub fn put_result(&self, result: &InstanceResult, trace: &Trace) -> Result<()> {
         let mut find = self
@@ -108,10 +102,7 @@ impl Archive {
             unimplied_scores(result),
             result.reused_from.as_ref().map(json),
         ])?;
-        // The prompts of one instance repeat each other, so a trace shrinks several times over.
-        let packed = lz4_flex::compress_prepend_size(&evalmill_base::job::to_json(trace));
-        self.connection.prepare_cached("REPLACE INTO traces VALUES (?, ?)")?.execute(params![row, packed])?;
-        Ok(())
+        self.put_trace(ResultRow(row), trace)
     }
 
     /// How many of a sweep's instances have a result, and how many of those failed.
@@ -149,7 +140,8 @@ impl Archive {
             self.connection.execute(&format!("DELETE FROM traces WHERE result IN ({SOME})"), values)?;
             Ok(self.connection.execute(&format!("DELETE FROM results WHERE row IN ({SOME})"), values)?
                 == ROWS_A_TURN)
-        })
+        })?;
+        self.in_turns(|| self.delete_some_pieces(sweep))
     }
 
     /// Repeats a short transaction while it says that there is more to do, and lets other writers in between.

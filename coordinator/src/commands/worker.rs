@@ -22,6 +22,9 @@ pub struct Args {
     /// Calls to make at once for each model of each sweep [default: the model's max_in_flight, or 256]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
     slots: Option<u16>,
+    /// Be this many workers, each with connections of its own. It is for measuring a large fleet on one machine
+    #[arg(long, hide = true, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..))]
+    copies: u16,
 }
 
 pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
@@ -46,14 +49,23 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     }
     let (id, names) = (MemberId::random(), keyring.offered().into_keys().collect::<Vec<_>>());
     let (services, stop) = (backends::open_for_worker(settings).await?, signals::watch()?);
-    let worker = Worker::start(id, services, Arc::new(keyring), args.slots).await;
+    let keyring = Arc::new(keyring);
+    let worker = Worker::start(id, services, keyring.clone(), args.slots).await;
+    let mut workers = vec![worker.clone()];
+    for _ in 1..args.copies {
+        let services = backends::open_for_worker(settings).await?;
+        workers.push(Worker::start(MemberId::random(), services, keyring.clone(), args.slots).await);
+    }
     let site = evalmill_web::Site { state_dir: None, token: None, registry: Some(worker.registry()) };
     let _server = match &args.listen {
         Some(address) => Some(evalmill_web::start(address, site).await?),
         None => None,
     };
     tracing::info!("worker {id} is ready, with {} and sim", names.join(", "));
-    stop.run_until_cancelled(worker.follow_runs()).await;
-    worker.leave().await;
+    let serve = async |worker: &Arc<Worker>| {
+        stop.run_until_cancelled(worker.follow_runs()).await;
+        worker.leave().await;
+    };
+    futures::future::join_all(workers.iter().map(serve)).await;
     Ok(Exit::Finished)
 }

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use evalmill_archive::{Archive, CellRow, Live, TracedCall};
 use evalmill_base::ids::InstanceId;
-use evalmill_base::job::{Announcement, Content, InstanceJob, LaneId, Parking, encode};
+use evalmill_base::job::{Announcement, Content, Halt, InstanceJob, InstanceReport, LaneId, Parking, encode};
 use evalmill_base::method::Role;
+use evalmill_shared::queue::MOST_MESSAGE_BYTES;
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
@@ -118,7 +119,15 @@ impl<'a> Driver<'a> {
         for action in actions {
             match action {
                 Action::Publish(id, place, lane) => {
-                    jobs.entry(lane).or_default().push(encode(&self.job(id, place)))
+                    let message = encode(&self.job(id, place));
+                    if message.len() <= MOST_MESSAGE_BYTES {
+                        jobs.entry(lane).or_default().push(message);
+                        continue;
+                    }
+                    let reason =
+                        format!("the item is above the limit of {} MiB for a job", MOST_MESSAGE_BYTES >> 20);
+                    let report = InstanceReport::halted(id, Halt::Failed(reason));
+                    score(Assessed::reported(plan, place, self.rows[place.cell], report, Vec::new()));
                 }
                 Action::Score(place, report, records) => {
                     score(Assessed::reported(plan, place, self.rows[place.cell], report, records));

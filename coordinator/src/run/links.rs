@@ -34,6 +34,8 @@ pub struct Survey {
     /// For each lane, the instances and the calls that are ready in its queues. Empty while the broker is away.
     pub depths: Vec<(u32, u32)>,
     pub generation: u64,
+    /// Why the broker takes no messages, while it is away or has raised an alarm.
+    pub outage: Option<Unavailable>,
 }
 
 pub type Outgoing = (LaneId, Vec<Vec<u8>>);
@@ -173,10 +175,15 @@ impl Links {
         let mut pause = Duration::from_millis(2);
         loop {
             let workers = self.workers().await;
-            let depths = self.declare().await.inspect_err(warn_now_and_then).unwrap_or_default();
+            let (depths, outage) = match self.declare().await {
+                Ok(depths) => (depths, self.services.queue.check_publishing().await.err()),
+                Err(error) => (Vec::new(), Some(error)),
+            };
+            outage.iter().for_each(warn_now_and_then);
             self.send(vec![Event::Survey(Survey {
                 workers,
                 depths,
+                outage,
                 generation: self.services.queue.generation(),
             })])
             .await;

@@ -46,6 +46,7 @@ pub fn lanes(
         let mut waits = Wait::merged(loads(survey, descriptor, id).flat_map(|load| load.waits.clone()));
         let workers = loads(survey, descriptor, id).count();
         waits.extend((workers == 0).then(|| Wait::plain(no_worker(survey, lane), 0)));
+        waits.extend(survey.outage.iter().map(|outage| Wait::plain(format!("waiting for {outage}"), 0)));
         waits.extend(blocks.get(&id).map(|block| Wait::plain(format!("paused: {}", block.reason), 0)));
         let batched: usize = balance
             .batches
@@ -75,6 +76,11 @@ pub fn no_worker(survey: &Survey, lane: &Lane) -> String {
     let Some(model) = lane.model() else {
         return "no worker has a sandbox for programs; install python3 and bubblewrap on one".into();
     };
+    // Workers let go of a run that falls silent, as one does while it is suspended.
+    let fingerprint = model.settings.fingerprint;
+    if survey.workers.iter().any(|status| status.providers.values().any(|own| *own == fingerprint)) {
+        return "waiting for the workers to take it up".into();
+    }
     let provider = &model.provider;
     match survey.workers.iter().any(|card| card.providers.contains_key(provider)) {
         true => {

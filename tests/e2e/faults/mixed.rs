@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use evalmill_base::job::LaneId;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::json;
 
+use super::failover::{fail_over, leader_of, replicating, three_nodes};
 use super::relay::Relay;
 use super::trial::{
-    RUN, SLOTS, Trial, assert_running, assert_same_results, cluster, count, empty, redis, undisturbed,
+    RUN, SLOTS, Trial, assert_running, assert_same_results, count, descriptor, empty, redis, undisturbed,
 };
 use crate::harness::{Cluster, Desk, Process, Server, nanos, wait_until};
 
@@ -32,7 +34,9 @@ enum Fault {
     StopCoordinator,
     KillBroker,
     EmptyBroker,
+    LoseNode,
     KillRedis,
+    FailOverRedis,
     FillRedis,
     EmptyRedis,
     CutBroker,
@@ -45,21 +49,24 @@ enum Fault {
 
 /// Dealt like cards, so that a run of some length meets every kind. A broker is slow to start, so it dies less often.
 #[rustfmt::skip]
-const DECK: [Fault; 29] = {
+const DECK: [Fault; 31] = {
     use Fault::*;
     [
         KillWorker, KillWorker, KillWorker, KillAllWorkers, StopWorker, StopWorker, FreezeWorker, FreezeWorker,
         KillCoordinator, KillCoordinator, StopCoordinator, KillBroker, EmptyBroker, KillRedis, KillRedis,
-        KillRedis, FillRedis, CutBroker, CutBroker, CutRedis, CutRedis, CutProvider, CutProvider, ProviderStorm,
+        KillRedis, FailOverRedis, FailOverRedis, FillRedis, CutBroker, CutBroker, CutRedis, CutRedis, CutProvider, CutProvider, ProviderStorm,
         ProviderStorm, GatewayStorm, GatewayStorm, AddWorkerWithBadKey, AddWorkerWithBadKey,
     ]
 };
 
 struct Fleet<'a> {
-    broker: &'a Server,
+    /// The nodes of the broker, and the one that is down.
+    nodes: &'a [Server],
+    lost: Option<&'a Server>,
     cluster: Cluster,
-    /// Before the broker, and before Redis.
-    relays: [Relay; 2],
+    replica: Server,
+    node_relays: Vec<Relay>,
+    redis_relay: Relay,
     trial: Trial,
     run: Option<Process>,
     workers: Vec<Process>,
@@ -71,12 +78,15 @@ struct Fleet<'a> {
 }
 
 impl<'a> Fleet<'a> {
-    fn start(broker: &'a Server, items: usize) -> Self {
-        let cluster = cluster(&broker.url);
-        let relays = [Relay::before(&broker.url), Relay::before(&cluster.redis.url)];
+    fn start(nodes: &'a [Server], items: usize) -> Self {
+        let cluster = Cluster { amqp_url: nodes[0].url.clone(), redis: replicating("redis") };
+        let node_relays: Vec<_> = nodes.iter().map(|node| Relay::before(&node.url)).collect();
+        let addresses: Vec<_> =
+            node_relays.iter().zip(nodes).map(|(relay, node)| relay.instead(&node.url)).collect();
+        let redis_relay = Relay::before(&cluster.redis.url);
         let desk = Desk::new()
-            .with("EVALMILL_AMQP_URL", &relays[0].instead(&broker.url))
-            .with("EVALMILL_REDIS_URL", &relays[1].instead(&cluster.redis.url));
+            .with("EVALMILL_AMQP_URL", &addresses.join(","))
+            .with("EVALMILL_REDIS_URL", &redis_relay.instead(&cluster.redis.url));
         let top = format!("{METHODS}\nbudget_usd = {}", budget(items));
         let trial = Trial::of(
             desk.with("LAB_KEY", "right"),
@@ -89,9 +99,12 @@ impl<'a> Fleet<'a> {
             .set(json!({ "api_key": "right", "latency_ms": 30, "latency_sigma": 0.8, "hang_ms": 1000 }));
         let (workers, run) = (trial.workers(WORKERS), Some(trial.run_until_held(1)));
         Self {
-            broker,
+            nodes,
+            lost: None,
             cluster,
-            relays,
+            replica: replicating("redis"),
+            node_relays,
+            redis_relay,
             trial,
             run,
             workers,
@@ -120,8 +133,17 @@ impl<'a> Fleet<'a> {
             }
             Fault::KillCoordinator => self.run = None,
             Fault::StopCoordinator => self.stop_coordinator(),
-            Fault::KillBroker => restart(self.broker),
-            Fault::EmptyBroker => empty(self.broker),
+            Fault::KillBroker => restart(&self.nodes[0]),
+            Fault::EmptyBroker => empty(&self.nodes[0]),
+            Fault::LoseNode => {
+                self.lost.iter().for_each(|node| node.restart());
+                let leader = leader_of(self.nodes, &descriptor(&self.cluster).calls(LaneId(0)).name);
+                self.lost.insert(leader).kill();
+            }
+            Fault::FailOverRedis => {
+                fail_over(&mut self.cluster.redis, &mut self.replica);
+                self.redis_relay.redirect(&self.cluster.redis.url);
+            }
             Fault::KillRedis => restart(&self.cluster.redis),
             Fault::EmptyRedis => empty(&self.cluster.redis),
             Fault::FillRedis => {
@@ -132,8 +154,8 @@ impl<'a> Fleet<'a> {
                 redis(&self.cluster, &["CONFIG", "SET", "maxmemory", "0"]);
                 redis(&self.cluster, &["CONFIG", "RESETSTAT"]);
             }
-            Fault::CutBroker => self.relays[0].cut(),
-            Fault::CutRedis => self.relays[1].cut(),
+            Fault::CutBroker => self.node_relays.iter().for_each(Relay::cut),
+            Fault::CutRedis => self.redis_relay.cut(),
             Fault::CutProvider => self.trial.gate.cut(),
             Fault::ProviderStorm => self.set_storm(true),
             Fault::GatewayStorm => self.trial.provider.set(json!({ "gateway_error_rate": 0.4 })),
@@ -207,9 +229,9 @@ fn restart(server: &Server) {
     server.restart();
 }
 
-fn one_sweep(broker: &Server, faults: &[Fault], rng: &mut ChaCha8Rng) {
+fn one_sweep(nodes: &[Server], faults: &[Fault], rng: &mut ChaCha8Rng) {
     let (started, items) = (Instant::now(), faults.len() + 4);
-    let mut fleet = Fleet::start(broker, items);
+    let mut fleet = Fleet::start(nodes, items);
     for &fault in faults {
         fleet.wait_for_progress(rng.random_range(REPLIES_PER_FAULT / 2..REPLIES_PER_FAULT));
         eprintln!("{:>5} s  {fault:?}", started.elapsed().as_secs());
@@ -278,7 +300,15 @@ fn a_seeded_mix_of_faults_changes_no_result() {
     let first = deal(length);
     let second: Vec<_> =
         deal(length.div_ceil(20)).into_iter().flat_map(|fault| [fault, Fault::EmptyRedis]).collect();
-    let broker = Server::start("rabbitmq", &[]);
+    // Only a long run has the time to start a broker of three nodes, and to bring a lost one back.
+    let spares_the_broker = |fault: &Fault| ![Fault::KillBroker, Fault::EmptyBroker].contains(fault);
+    let others = deal(length / 20).into_iter().filter(spares_the_broker);
+    let third: Vec<_> = others.flat_map(|fault| [Fault::LoseNode, fault]).collect();
+    let broker = [Server::start("rabbitmq", &[])];
     one_sweep(&broker, &first, &mut rng);
     one_sweep(&broker, &second, &mut rng);
+    drop(broker);
+    if !third.is_empty() {
+        one_sweep(&three_nodes().0, &third, &mut rng);
+    }
 }

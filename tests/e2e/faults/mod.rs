@@ -1,5 +1,7 @@
 //! Crashes, outages and stops, each at a moment when calls are billed and their replies are still on the way.
 
+mod cache;
+mod failover;
 mod housekeeping;
 mod kills;
 mod mixed;
@@ -7,4 +9,5 @@ mod providers;
 mod relay;
 mod services;
 mod stops;
+mod terminal;
 mod trial;

@@ -22,6 +22,9 @@ struct Shared {
 #[derive(Default)]
 struct State {
     sockets: Vec<TcpStream>,
+    /// Where new connections go.
+    target: u16,
+    bytes: usize,
     /// Connections from an earlier age carry nothing, and never close.
     age: u32,
     passed: u64,
@@ -34,13 +37,14 @@ struct State {
 impl Relay {
     /// `text` holds the server's address, which is on 127.0.0.1.
     pub fn before(text: &str) -> Self {
-        let digits = text.split_once("127.0.0.1:").unwrap().1.split(|c: char| !c.is_ascii_digit()).next();
-        let target = digits.unwrap().parse().unwrap();
+        let target = port_in(text);
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let relay = Self { port: listener.local_addr().unwrap().port(), target, shared: Arc::default() };
+        relay.redirect(text);
         let shared = relay.shared.clone();
         thread::spawn(move || {
             for client in listener.incoming().flatten().take_while(|_| !shared.state().stopped) {
+                let target = shared.state().target;
                 if let Ok(server) = TcpStream::connect(("127.0.0.1", target)) {
                     shared.join(client, server);
                 }
@@ -52,6 +56,16 @@ impl Relay {
     /// The same text, with the relay's address for the server's.
     pub fn instead(&self, text: &str) -> String {
         text.replace(&format!("127.0.0.1:{}", self.target), &format!("127.0.0.1:{}", self.port))
+    }
+
+    /// Leads new connections to another server, as an address that has moved does. Old ones stay as they are.
+    pub fn redirect(&self, text: &str) {
+        self.change(|state| state.target = port_in(text));
+    }
+
+    /// Counts the bytes that it has carried, both ways.
+    pub fn bytes(&self) -> usize {
+        self.shared.state().bytes
     }
 
     /// Lets this many more HTTP replies through, and holds the rest.
@@ -89,6 +103,17 @@ impl Relay {
     }
 }
 
+fn port_in(text: &str) -> u16 {
+    text.split_once("127.0.0.1:")
+        .unwrap()
+        .1
+        .split(|c: char| !c.is_ascii_digit())
+        .next()
+        .unwrap()
+        .parse()
+        .unwrap()
+}
+
 impl Drop for Relay {
     fn drop(&mut self) {
         self.change(|state| (state.stopped, state.limit) = (true, None));
@@ -121,6 +146,7 @@ impl Shared {
             if buffer[..length].starts_with(b"HTTP/1.1 ") {
                 self.wait_for_turn();
             }
+            self.state().bytes += length;
             let carries = self.state().age == age;
             if carries && to.write_all(&buffer[..length]).is_err() {
                 break;

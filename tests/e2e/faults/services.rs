@@ -12,11 +12,11 @@ use super::trial::{
     ITEMS, METHODS, RUN, SLOTS, Trial, assert_running, assert_same_results, cluster, count, descriptor,
     empty, keys, on_shared_broker, redis, undisturbed, with_broker, with_redis,
 };
-use crate::harness::{Cluster, Desk, Process, Server, nanos, total, wait_until};
+use crate::harness::{Desk, Process, Server, nanos, total, wait_until};
 
 /// Two workers and the coordinator live through `fault`, and nothing is paid for twice.
-fn costs_nothing(cluster: &Cluster, fault: impl FnOnce(&Trial, &Process, &[Process])) {
-    let trial = Trial::new(Desk::new().on(cluster));
+pub fn costs_nothing(desk: Desk, fault: impl FnOnce(&Trial, &Process, &[Process])) {
+    let trial = Trial::new(desk);
     let mut workers = trial.workers(2);
     let run = trial.run_until_held(2);
     fault(&trial, &run, &workers);
@@ -27,9 +27,9 @@ fn costs_nothing(cluster: &Cluster, fault: impl FnOnce(&Trial, &Process, &[Proce
 /// The cases share a broker, since starting one is most of their time.
 #[test]
 #[ignore = "needs RabbitMQ and Redis"]
-fn a_broker_that_is_killed_emptied_damaged_or_impatient_costs_nothing() {
+fn a_broker_that_is_killed_emptied_damaged_alarmed_or_impatient_costs_nothing() {
     let broker = Server::start("rabbitmq", &[]);
-    costs_nothing(&cluster(&broker.url), |trial, _, _| {
+    costs_nothing(Desk::new().on(&cluster(&broker.url)), |trial, _, _| {
         broker.kill();
         trial.gate.allow(20);
         broker.restart();
@@ -39,11 +39,22 @@ fn a_broker_that_is_killed_emptied_damaged_or_impatient_costs_nothing() {
 
     // A kill sometimes leaves a queue like this: listed, with no process behind it.
     let with_a_dead_queue = cluster(&broker.url);
-    costs_nothing(&with_a_dead_queue, |_, _, _| {
+    costs_nothing(Desk::new().on(&with_a_dead_queue), |_, _, _| {
         let name = descriptor(&with_a_dead_queue).calls(LaneId(0)).name;
         let stop = format!("ok = ra:stop_server(quorum_queues, {{'%2F_{name}', node()}}).");
         broker.script("rabbitmqctl", &["eval", &stop]);
         broker.script("rabbitmqctl", &["close_all_connections", "as at a restart"]);
+    });
+
+    let alarmed = cluster(&broker.url);
+    costs_nothing(Desk::new().on(&alarmed), |trial, run, _| {
+        const REASON: &str = "a memory or disk alarm";
+        broker.script("rabbitmqctl", &["set_vm_memory_high_watermark", "absolute", "1"]);
+        trial.gate.allow(20);
+        run.wait_for_log(REASON);
+        trial.wait_for_status("it shows the alarm", |status| status["models"].to_string().contains(REASON));
+        assert!(trial.desk.evalmill(&["doctor"]).exited(2).stdout.contains(REASON));
+        broker.script("rabbitmqctl", &["set_vm_memory_high_watermark", "0.4"]);
     });
 
     let hurry = "application:set_env(rabbit, consumer_timeout, 2000), \
@@ -54,7 +65,7 @@ fn a_broker_that_is_killed_emptied_damaged_or_impatient_costs_nothing() {
         let log: String = logs.filter_map(|file| std::fs::read_to_string(file.ok()?.path()).ok()).collect();
         log.matches("delivery acknowledgement on channel").count()
     };
-    costs_nothing(&cluster(&broker.url), |_, _, _| {
+    costs_nothing(Desk::new().on(&cluster(&broker.url)), |_, _, _| {
         wait_until("the four consumers have timed out twice", || timeouts() >= 8);
     });
 }
@@ -63,7 +74,7 @@ fn a_broker_that_is_killed_emptied_damaged_or_impatient_costs_nothing() {
 #[ignore = "needs RabbitMQ and Redis"]
 fn replies_are_kept_while_redis_is_away_for_longer_than_a_lease() {
     let cluster = on_shared_broker();
-    costs_nothing(&cluster, |trial, run, _| {
+    costs_nothing(Desk::new().on(&cluster), |trial, run, _| {
         cluster.redis.kill();
         trial.gate.open();
         // It says so every ten seconds.
@@ -138,7 +149,7 @@ fn leases_that_a_snapshot_brings_back_lapse_as_unconfirmed() {
 #[ignore = "needs RabbitMQ and Redis"]
 fn a_full_redis_is_waited_out() {
     let cluster = on_shared_broker();
-    costs_nothing(&cluster, |trial, run, _| {
+    costs_nothing(Desk::new().on(&cluster), |trial, run, _| {
         redis(&cluster, &["CONFIG", "SET", "maxmemory", "1"]);
         trial.gate.open();
         run.wait_for_log("it is full; raise its `maxmemory`");
@@ -151,7 +162,7 @@ fn a_full_redis_is_waited_out() {
 #[ignore = "needs RabbitMQ and Redis"]
 fn a_redis_that_drops_idle_clients_loses_no_charge() {
     let cluster = with_redis("timeout 1");
-    costs_nothing(&cluster, |trial, _, workers| {
+    costs_nothing(Desk::new().on(&cluster), |trial, _, workers| {
         // A worker is never idle of its own accord.
         workers.iter().for_each(|worker| worker.signal("STOP"));
         let ordinary = || redis(&cluster, &["CLIENT", "LIST", "TYPE", "normal"]).lines().count();
@@ -168,7 +179,7 @@ fn connections_that_are_cut_or_fall_silent_are_made_anew() {
     let relays = [Relay::before(&cluster.amqp_url), Relay::before(&cluster.redis.url)];
     cluster.amqp_url = relays[0].instead(&cluster.amqp_url);
     cluster.redis.url = relays[1].instead(&cluster.redis.url);
-    costs_nothing(&cluster, |trial, _, _| {
+    costs_nothing(Desk::new().on(&cluster), |trial, _, _| {
         for relay in relays.iter().cycle().take(6) {
             let passed = trial.gate.passed();
             trial.gate.allow(8);
@@ -184,7 +195,7 @@ fn connections_that_are_cut_or_fall_silent_are_made_anew() {
 #[ignore = "needs RabbitMQ and Redis"]
 fn poison_messages_are_set_aside() {
     let cluster = on_shared_broker();
-    costs_nothing(&cluster, |trial, _, _| {
+    costs_nothing(Desk::new().on(&cluster), |trial, _, _| {
         let poison =
             [&b"\xff\x00 junk"[..], b"", br#"[1,{"id":7}]"#, br#"[99,{"newer":true}]"#].map(Vec::from);
         let queues = descriptor(&cluster).queues();

@@ -143,7 +143,12 @@ pub fn empty(server: &Server) {
 }
 
 pub fn redis(cluster: &Cluster, command: &[&str]) -> String {
-    let output = Command::new("redis-cli").args(["-u", &cluster.redis.url]).args(command).output().unwrap();
+    ask(&cluster.redis.url, command)
+}
+
+/// Sends one command to the Redis at this address.
+pub fn ask(address: &str, command: &[&str]) -> String {
+    let output = Command::new("redis-cli").args(["-u", address]).args(command).output().unwrap();
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap().trim().into()
 }

@@ -11,22 +11,38 @@ pub struct Server {
 }
 
 impl Server {
-    /// `kind` is `rabbitmq` or `redis`, and each of `settings` is a line of its configuration file.
+    /// `kind` is `rabbitmq`, `redis` or `valkey`, and each of `settings` is a line of its configuration file.
     pub fn start(kind: &'static str, settings: &[&str]) -> Self {
         let mut server = Self { url: String::new(), kind, folder: tempfile::tempdir().unwrap() };
         server.url = server.script(&format!("start-{kind}"), settings);
         server
     }
 
+    /// Starts another node of this broker.
+    pub fn another_node(&self) -> Self {
+        let mut node = Self { url: String::new(), kind: self.kind, folder: tempfile::tempdir().unwrap() };
+        node.url = node.script("join-rabbitmq", &[self.folder.path().to_str().unwrap()]);
+        node
+    }
+
+    pub fn port(&self) -> &str {
+        self.url.rsplit_once(':').unwrap().1.split('/').next().unwrap()
+    }
+
+    /// Valkey keeps its files under Redis's name.
+    fn files(&self) -> &str {
+        if self.kind == "valkey" { "redis" } else { self.kind }
+    }
+
     pub fn data(&self) -> std::path::PathBuf {
-        self.folder.path().join(self.kind).join("data")
+        self.folder.path().join(self.files()).join("data")
     }
 
     pub fn kill(&self) {
         let process_id =
-            std::fs::read_to_string(self.folder.path().join(format!("{}.pid", self.kind))).unwrap();
+            std::fs::read_to_string(self.folder.path().join(format!("{}.pid", self.files()))).unwrap();
         signal(process_id.trim(), "KILL");
-        self.script("stop", &[self.kind]);
+        self.script("stop", &[self.files()]);
     }
 
     /// On the same port, with whatever data it has.

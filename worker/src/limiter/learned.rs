@@ -1,4 +1,4 @@
-//! What the fleet has learnt about a model's limits, and how news changes it. Times are on the store's clock.
+//! What the fleet has learnt about a model's limits, and how observations change it. Times are on the store's clock.
 
 use std::time::Duration;
 
@@ -55,24 +55,24 @@ pub(super) struct Observations {
     pub stated: Option<Limits>,
     pub refused: bool,
     /// Nearly every call is being refused.
-    pub wall: bool,
+    pub hit_limit: bool,
     /// The wait that the provider asked for, where it concerns every call.
     pub wait: Option<Duration>,
 }
 
 impl Observations {
     pub(super) fn stops_calls(&self) -> bool {
-        self.wall || self.wait.is_some()
+        self.hit_limit || self.wait.is_some()
     }
 
     pub(super) fn look_back(&self) -> Option<Duration> {
-        if self.wall { Some(self.window()) } else { self.refused.then_some(SCATTERED_WITHIN) }
+        if self.hit_limit { Some(self.window()) } else { self.refused.then_some(SCATTERED_WITHIN) }
     }
 
     pub(super) fn merge(&mut self, earlier: Self) {
         self.stated = self.stated.or(earlier.stated);
         self.refused |= earlier.refused;
-        self.wall |= earlier.wall;
+        self.hit_limit |= earlier.hit_limit;
         self.wait = self.wait.max(earlier.wait);
     }
 
@@ -136,13 +136,13 @@ impl LearnedLimits {
         let first_wait = if observed.wait.is_some() { SHORTEST_PAUSE } else { SECOND };
         let backoff = (first_wait * (1 << self.fruitless_pauses.min(8))).min(LONGEST_BACKOFF);
         let pause = self.pause.get_or_insert(Pause { until: until(backoff), window: None });
-        // The stragglers of one burst ask for much the same, and need not each rewrite the lesson.
+        // The stragglers of one burst ask for much the same, and need not each rewrite what is learnt.
         if let Some(asked) =
             observed.wait.map(until).filter(|asked| *asked > pause.until + SHORTEST_PAUSE / 5)
         {
             pause.until = asked;
         }
-        if observed.wall {
+        if observed.hit_limit {
             pause.window.get_or_insert((observed.window(), reading.then.counts));
         }
     }

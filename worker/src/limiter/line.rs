@@ -17,8 +17,8 @@ use tokio::time::{Instant, sleep, timeout};
 use super::gate::Obstacle;
 use super::learned::{LearnedLimits, Observations};
 use super::ramp::Ramp;
+use super::refusals::Refusals;
 use super::tokens::TokenBook;
-use super::wall::Refusals;
 
 /// While calls flow through an open gate, the store hears of them, and is heard, this often.
 const REPORT_INTERVAL: Duration = Duration::from_millis(100);

@@ -10,10 +10,10 @@ mod pace;
 mod permit;
 mod ramp;
 mod rate;
+mod refusals;
 #[cfg(test)]
 mod tests;
 mod tokens;
-mod wall;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};

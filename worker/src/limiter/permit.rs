@@ -63,13 +63,13 @@ impl Permit {
                 own_delay =
                     Some(wait.unwrap_or(UNSTATED_WAIT).max(SHORTEST_WAIT)).filter(|wait| *wait <= BRIEF_WAIT);
                 let are_expected = state.learned.expects_refusals(at);
-                state.observed.wall |= state.refusals.is_wall(self.number, are_expected);
+                state.observed.hit_limit |= state.refusals.shows_a_limit(self.number, are_expected);
                 state.observed.refused = true;
                 state.unreported.refused += 1;
             }
             Passage::Failed => {}
         }
-        let concerns_all = state.observed.wall && matches!(outcome, Passage::Throttled { .. });
+        let concerns_all = state.observed.hit_limit && matches!(outcome, Passage::Throttled { .. });
         state.observed.wait = state.observed.wait.max(wait.filter(|wait| concerns_all || *wait > BRIEF_WAIT));
         if state.observed != Default::default() {
             self.line.report(&mut state);

@@ -15,7 +15,7 @@ pub const MOST_DEAD_LETTERS: u32 = 3;
 impl RunLoop<'_> {
     /// The broker is never the only holder of an instance. A second copy does no harm: its calls are the same.
     pub(super) fn send_the_lost(&mut self) {
-        if self.survey.depths.is_empty() {
+        if self.survey.depths.is_empty() || self.survey.outage.is_some() {
             return;
         }
         let generation = self.survey.generation;

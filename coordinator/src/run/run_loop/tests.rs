@@ -53,7 +53,7 @@ impl Sweep {
         let worker =
             serde_json::json!({ "id": MemberId::random(), "version": "", "providers": {}, "lanes": [load] });
         let worker: WorkerStatus = serde_json::from_value(worker).unwrap();
-        Event::Survey(Survey { workers: vec![worker], depths: vec![(0, 0)], generation })
+        Event::Survey(Survey { workers: vec![worker], depths: vec![(0, 0)], generation, outage: None })
     }
 
     /// Stores every result that the actions ask to be scored, and gives those with the actions that follow.

@@ -1,8 +1,8 @@
 -- The arguments end before `record` if there is none. After `lost` come the pieces of its long text.
 local sweep, key, holder, id, reservation, epoch, billed, committed, entry = unpack(ARGV, 1, 9)
 local record, seconds, at, channel, won, lost = unpack(ARGV, 10, 15)
+local first = record and call('SET', reply(key), record, 'NX', 'EX', seconds)
 if record then
-  local first = call('SET', reply(key), record, 'NX', 'EX', seconds)
   if first then
     note_use('reply:' .. key, #record, at)
     store_pieces(16, seconds, at)
@@ -26,7 +26,8 @@ local current = call('HGET', ledger, 'epoch')
 if not current then return billed == '1' and 0 or 1 end
 if call('SREM', of(sweep, 'lapsed'), id) == 1 then
   book(sweep, 'l' .. entry, whole(committed - reservation))
-elseif billed == '1' and current ~= epoch and call('SADD', of(sweep, 'settled'), id) == 1 then
+elseif billed == '1' and (first or current ~= epoch) and call('SADD', of(sweep, 'settled'), id) == 1 then
+  -- The lease was lost: with its ledger, or alone when a replica took over. A new reply shows that this is no repeat.
   book(sweep, 'n' .. entry, committed)
 end
 return 1

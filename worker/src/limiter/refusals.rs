@@ -26,7 +26,7 @@ impl Refusals {
     }
 
     /// Notes a refusal, and tells whether the calls that were sent around this one were refused too.
-    pub(super) fn is_wall(&mut self, call: u64, are_expected: bool) -> bool {
+    pub(super) fn shows_a_limit(&mut self, call: u64, are_expected: bool) -> bool {
         self.refused.insert(call);
         if self.refused.len() > REFUSALS_REMEMBERED {
             self.refused.pop_first();

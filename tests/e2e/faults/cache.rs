@@ -1,0 +1,158 @@
+//! The room that long text takes, the bound on the cache, and replies that cannot be read.
+
+use evalmill_base::ids::CallKey;
+use serde_json::{Value, json};
+
+use super::relay::Relay;
+use super::trial::{RUN, Trial, count, keys, on_shared_broker, redis};
+use crate::harness::{Desk, Provider, Scripted, total, wait_until};
+
+const QUESTIONS: usize = 4;
+const QUESTION_BYTES: usize = 100_000;
+const OWN_ROWS: &str = "[[benchmarks]]\nname = 'long'\npath = 'long.jsonl'\nscorer = 'number'\n";
+
+/// Writes a sweep that asks each long question 15 times in one cell, and in other words in another.
+fn ask_long_questions(desk: &Desk, provider: &Scripted) -> Vec<String> {
+    let question =
+        |number| (0..QUESTION_BYTES / 33).map(|word| format!("{} ", CallKey::of(&(number, word)))).collect();
+    let questions: Vec<String> = (0..QUESTIONS).map(question).collect();
+    let rows = questions.iter().map(|question| format!("{}\n", json!({ "question": question, "answer": 7 })));
+    let top = "strategies = ['direct', { name = 'self-consistency', samples = 15 }]";
+    desk.write("long.jsonl", rows.collect::<String>())
+        .write("sweep.toml", provider.sweep(top, "", "", OWN_ROWS));
+    questions
+}
+
+fn assert_traces_are_whole(desk: &Desk, questions: &[String]) {
+    let rows = desk.rows(&["--traces"]);
+    let calls: Vec<_> = rows.iter().flat_map(|row| row["trace"]["calls"].as_array().unwrap()).collect();
+    let is_whole = |call: &&Value| {
+        let prompt = call["content"]["model"]["prompt"]["user"].as_str().unwrap();
+        questions.iter().any(|question| prompt.contains(question.trim_end()))
+    };
+    assert!(calls.len() == 16 * QUESTIONS && calls.iter().all(is_whole));
+}
+
+fn bytes_in_state(desk: &Desk) -> usize {
+    let files = std::fs::read_dir(desk.path(".evalmill")).unwrap();
+    files.map(|file| file.unwrap().metadata().unwrap().len() as usize).sum()
+}
+
+#[test]
+fn long_questions_are_stored_once_in_the_cache_and_once_in_the_archive() {
+    let (desk, provider) = (Desk::new(), Scripted::start(|_, _| Scripted::answer(7)));
+    let questions = ask_long_questions(&desk, &provider);
+    desk.run(&[], 0);
+    let bytes = bytes_in_state(&desk);
+    assert!(bytes <= 4 * QUESTIONS * QUESTION_BYTES, "{bytes} bytes");
+    assert_traces_are_whole(&desk, &questions);
+    desk.evalmill(&["delete", "sweep", "--yes"]).exited(0);
+    assert_eq!(desk.run(&[], 0)["calls_paid"], 0);
+}
+
+#[test]
+#[ignore = "needs RabbitMQ and Redis"]
+fn long_questions_pass_the_broker_by_name_and_are_in_redis_once() {
+    let (mut cluster, provider) = (on_shared_broker(), Scripted::start(|_, _| Scripted::answer(7)));
+    let broker = Relay::before(&cluster.amqp_url);
+    cluster.amqp_url = broker.instead(&cluster.amqp_url);
+    let desk = Desk::new().on(&cluster);
+    let questions = ask_long_questions(&desk, &provider);
+    let _workers = desk.workers(2, &[]);
+    desk.run(&[], 0);
+    let cached = count(&desk.evalmill(&["cache", "--json"]).exited(0).json(), "bytes") as usize;
+    assert!(cached <= 2 * QUESTIONS * QUESTION_BYTES, "{cached} bytes in Redis");
+    assert!(
+        broker.bytes() <= 2 * QUESTIONS * QUESTION_BYTES,
+        "{} bytes to and from the broker",
+        broker.bytes()
+    );
+    assert_traces_are_whole(&desk, &questions);
+}
+
+#[test]
+fn an_instance_that_is_too_large_for_a_message_fails_alone() {
+    let (desk, provider) = (Desk::new(), Scripted::start(|_, _| Scripted::answer(7)));
+    // Each of these bytes takes six in a message.
+    let questions = ["What is 3 + 4?".into(), format!("What is {}?", "\u{2}".repeat(2_700_000))];
+    let rows = questions.map(|question| format!("{}\n", json!({ "question": question, "answer": 7 })));
+    let sweep = provider.sweep("strategies = ['direct']", "", "", OWN_ROWS);
+    let summary = desk.write("long.jsonl", rows.concat()).write("sweep.toml", sweep).run(&[], 4);
+    assert_eq!([total(&summary, "correct"), total(&summary, "failed")], [1, 1]);
+    assert!(desk.rows(&[]).iter().any(|row| row["error"].as_str().is_some_and(|why| why.contains("15 MiB"))));
+}
+
+#[test]
+#[ignore = "needs RabbitMQ and Redis"]
+fn a_bounded_cache_drops_old_replies_and_keeps_those_of_unfinished_instances() {
+    const SIZE: u64 = 8_000;
+    let cluster = on_shared_broker();
+    let trial = Trial::new(Desk::new().on(&cluster).with("EVALMILL_CACHE_SIZE", "8 KB"));
+    let _workers = trial.workers(1);
+    let mut run = trial.run_until_held(1);
+    run.signal("INT");
+    run.wait_for_log("letting the calls in flight land");
+    wait_until("its calls have landed", || {
+        trial.gate.allow(1);
+        !run.is_running()
+    });
+    let paused = run.wait().exited(130).json();
+    assert!(count(&paused, "calls_paid") > total(&paused, "calls"), "no instance is half done");
+
+    // Another sweep fills the cache many times over meanwhile.
+    let (other, provider) =
+        (Desk::new().on(&cluster).with("EVALMILL_CACHE_SIZE", "8 KB"), Provider::start(json!({})));
+    let sweep =
+        provider.sweep("strategies = ['cot']", "", "", other.sums(60)).replace("identity = 'lab'", "");
+    let _worker = other.write("sweep.toml", sweep).worker(&[]);
+    provider.assert_billed_exactly(&other.run(&[], 0));
+    assert!(keys(&cluster, "reply:*").len() < 60);
+
+    trial.gate.open();
+    trial.provider.assert_billed_exactly(&trial.finish(trial.desk.spawn(&RUN)));
+    let cached = count(&trial.desk.evalmill(&["cache", "--json"]).exited(0).json(), "bytes");
+    assert!((1..=SIZE).contains(&cached), "{cached} bytes");
+    assert_eq!(keys(&cluster, "needed"), [""; 0]);
+}
+
+/// `rewrite` gives every stored reply the format 99, and `left` counts those that still have it.
+fn a_reply_of_an_unknown_format_is_refused_and_kept(
+    desk: Desk,
+    rewrite: impl Fn(&Desk),
+    left: impl Fn(&Desk) -> usize,
+) {
+    let provider = Provider::start(json!({ "latency_ms": 0 }));
+    desk.write("sweep.toml", provider.sweep("strategies = ['cot']", "", "", desk.sums(3)));
+    let is_cluster = desk.command(&[]).get_envs().any(|(name, _)| name == "EVALMILL_REDIS_URL");
+    let _workers = desk.workers(is_cluster.into(), &[]);
+    desk.run(&[], 0);
+    desk.evalmill(&["delete", "sweep", "--yes"]).exited(0);
+    rewrite(&desk);
+    desk.evalmill(&RUN).exited(2).said("a stored reply has format 99").said("upgrade evalmill");
+    assert_eq!((left(&desk), provider.ledger().calls_billed), (3, 3));
+}
+
+#[test]
+fn an_embedded_reply_of_an_unknown_format_is_refused_and_kept() {
+    let store = |desk: &Desk| rusqlite::Connection::open(desk.path(".evalmill/store.db")).unwrap();
+    let rewrite = "UPDATE replies SET body = CAST('[99,{\"new\":1}]' AS BLOB)";
+    let left = "SELECT count(*) FROM replies WHERE CAST(body AS TEXT) LIKE '[99,%'";
+    a_reply_of_an_unknown_format_is_refused_and_kept(
+        Desk::new(),
+        |desk| store(desk).execute_batch(rewrite).unwrap(),
+        |desk| store(desk).query_row(left, [], |row| row.get::<_, u32>(0)).unwrap() as usize,
+    );
+}
+
+#[test]
+#[ignore = "needs RabbitMQ and Redis"]
+fn a_reply_in_redis_of_an_unknown_format_is_refused_and_kept() {
+    const NEWER: &str = r#"001800000000[99,{"new":1}]"#;
+    let cluster = on_shared_broker();
+    let replies = || keys(&cluster, "reply:*");
+    a_reply_of_an_unknown_format_is_refused_and_kept(
+        Desk::new().on(&cluster),
+        |_| replies().iter().for_each(|key| drop(redis(&cluster, &["SET", key, NEWER]))),
+        |_| replies().iter().filter(|key| redis(&cluster, &["GET", key]) == NEWER).count(),
+    );
+}
