@@ -4,6 +4,7 @@
 //! running it again over the same replies asks the same calls and gives the same [`Solution`].
 
 mod answer;
+mod code_test;
 mod context;
 mod conversation;
 mod execution;
@@ -20,6 +21,7 @@ mod strategy;
 mod template;
 mod vote;
 
+pub use code_test::CodeTest;
 pub use context::{Ask, Context, Reply};
 pub use conversation::ConversationKind;
 pub use evalmill_base::method::{

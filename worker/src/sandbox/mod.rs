@@ -1,5 +1,6 @@
 //! Runs model-written Python, which is untrusted, under bubblewrap.
 
+mod code_tests;
 mod jail;
 mod syscalls;
 #[cfg(test)]
@@ -12,7 +13,7 @@ use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use evalmill_base::problem::Problem;
-use evalmill_strategies::ProgramOutcome;
+use evalmill_strategies::{CodeTest, ProgramOutcome};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio::sync::Semaphore;
@@ -80,6 +81,9 @@ impl Sandbox {
 
     /// Whatever the program does is an outcome. An error is the machine's, and must not be stored as a result.
     pub async fn run(&self, source: &str) -> io::Result<ProgramOutcome> {
+        if let Some(test) = CodeTest::parse(source) {
+            return self.test(test).await;
+        }
         if source.len() > MOST_SOURCE_BYTES {
             return Ok(failed(format!("is longer than {} MiB", MOST_SOURCE_BYTES >> 20)));
         }
@@ -90,7 +94,7 @@ impl Sandbox {
         let Some(report) = report.strip_prefix(STARTED) else {
             return Err(io::Error::other(last_line(&printed)));
         };
-        self.outcome(ending, &String::from_utf8_lossy(report))
+        self.bounds.outcome(ending, &String::from_utf8_lossy(report))
     }
 
     /// The program is killed when this returns or is dropped.
@@ -130,10 +134,12 @@ impl Sandbox {
             }
         }
     }
+}
 
+impl Bounds {
     fn outcome(&self, ending: Ending, report: &str) -> io::Result<ProgramOutcome> {
         Ok(match ending {
-            Ending::OutOfTime => failed(format!("did not end within {} s", self.bounds.wall.as_secs())),
+            Ending::OutOfTime => failed(format!("did not end within {} s", self.wall.as_secs())),
             Ending::PrintedTooMuch => failed(format!("printed more than {} MiB", MOST_PRINTED_BYTES >> 20)),
             Ending::AnswerTooLong => {
                 failed(format!("gave an answer of more than {} KiB", MOST_REPORT_BYTES >> 10))
@@ -143,7 +149,7 @@ impl Sandbox {
                     return Err(io::Error::other(format!("bubblewrap was stopped from outside ({status})")));
                 }
                 (Some(code), _) if OUT_OF_CPU.contains(&code) => {
-                    failed(format!("used more than {} s of CPU", self.bounds.cpu.as_secs()))
+                    failed(format!("used more than {} s of CPU", self.cpu.as_secs()))
                 }
                 (_, Some(("answer", answer))) => ProgramOutcome::Answer(answer.into()),
                 (_, Some(("failed", reason))) => ProgramOutcome::Failed(reason.into()),
