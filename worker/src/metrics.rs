@@ -1,8 +1,10 @@
 //! What only a worker sees. Spend and accuracy come from the books instead.
 
+use evalmill_shared::member::LaneLoad;
 use prometheus::core::Collector;
 use prometheus::{
-    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, Registry,
+    Gauge, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts,
+    Registry,
 };
 
 pub struct Metrics {
@@ -13,6 +15,10 @@ pub struct Metrics {
     in_flight: IntGaugeVec,
     duration: HistogramVec,
     limiter_wait: HistogramVec,
+    utilization: Gauge,
+    slots: IntGauge,
+    busy_slots: IntGauge,
+    held_back: IntGauge,
 }
 
 /// The series of one model.
@@ -43,6 +49,11 @@ impl Metrics {
             let seconds = vec![0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 180.0, 600.0];
             add(&registry, HistogramVec::new(HistogramOpts::new(name, help).buckets(seconds), &["model"]))
         };
+        let gauge = |name, help| add(&registry, IntGauge::new(name, help));
+        let utilization = Gauge::new(
+            "evalmill_worker_utilization_ratio",
+            "The share of slots that are busy, for the model where it is highest.",
+        );
         let in_flight = Opts::new("evalmill_calls_in_flight", "Requests that wait for a provider's reply.");
         Self {
             attempts: counter(
@@ -66,8 +77,27 @@ impl Metrics {
                 "evalmill_limiter_wait_seconds",
                 "Time that a call waited for a rate limit.",
             ),
+            utilization: add(&registry, utilization),
+            slots: gauge("evalmill_worker_slots", "Calls that this worker would take at once."),
+            busy_slots: gauge("evalmill_worker_busy_slots", "Calls that wait for nothing but their reply."),
+            held_back: gauge(
+                "evalmill_worker_held_back_calls",
+                "Calls that wait for a limit, the budget or a retry.",
+            ),
             registry,
         }
+    }
+
+    /// Sets what an autoscaler reads. A call that is held back is no load, since another worker would hold it back too.
+    pub fn note_load(&self, lanes: &[LaneLoad]) {
+        let held_back =
+            |lane: &LaneLoad| lane.waits.iter().map(|wait| wait.calls).sum::<usize>().min(lane.calls);
+        let busy = |lane: &LaneLoad| lane.calls - held_back(lane);
+        let shares = lanes.iter().map(|lane| busy(lane) as f64 / f64::from(lane.slots.max(1)));
+        self.utilization.set(shares.fold(0.0, f64::max).min(1.0));
+        self.slots.set(lanes.iter().map(|lane| i64::from(lane.slots)).sum());
+        self.busy_slots.set(lanes.iter().map(busy).sum::<usize>() as i64);
+        self.held_back.set(lanes.iter().map(held_back).sum::<usize>() as i64);
     }
 
     pub fn of(&self, model: &str) -> ModelMetrics {

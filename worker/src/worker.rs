@@ -255,8 +255,9 @@ impl Worker {
     }
 
     async fn beat(&self) {
-        let lanes =
+        let lanes: Vec<_> =
             lock(&self.runs).values().flat_map(|serving| &serving.lanes).map(|lane| lane.load()).collect();
+        self.metrics.note_load(&lanes);
         let version = env!("CARGO_PKG_VERSION").into();
         let card = encode(&WorkerStatus { id: self.id, version, providers: self.providers.offered(), lanes });
         if let Err(error) = self.services.store.heartbeat(MemberKind::Worker, self.id, &card, LIFETIME).await

@@ -1,5 +1,6 @@
 //! Crashes, outages and stops, each at a moment when calls are billed and their replies are still on the way.
 
+mod autoscaling;
 mod cache;
 mod failover;
 mod housekeeping;
