@@ -75,9 +75,9 @@ impl Document {
     }
 
     /// Holds only the tables that a report leads with.
-    pub fn headline(summary: &Summary) -> Self {
+    pub fn headline(summary: &Summary, room: Room) -> Self {
         let ratings = summary.arenas.iter().map(|arena| sections::arena::standings(summary, arena));
-        Self::with(summary, [sections::headline::table(summary)].into_iter().chain(ratings).collect())
+        Self::with(summary, [sections::headline::table(summary, room)].into_iter().chain(ratings).collect())
     }
 
     fn with(summary: &Summary, mut tables: Vec<Table>) -> Self {

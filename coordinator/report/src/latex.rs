@@ -38,7 +38,7 @@ pub fn latex(document: &Document) -> String {
                 escaped(&caption)
             );
             source += &format!(
-                "\\small\\setlength{{\\tabcolsep}}{{4pt}}\n\\sbox0{{%\n{}}}\n{FITTED}",
+                "\\smallskip\\small\\setlength{{\\tabcolsep}}{{4pt}}\n\\sbox0{{%\n{}}}\n{FITTED}",
                 tabular(table, rows)
             );
             source += &notes(table);
@@ -71,7 +71,11 @@ fn tabular(table: &Table, rows: &[Row]) -> String {
         }
         source += &line(row.entries.iter().map(entry));
         if table.shows_intervals && row.entries.iter().any(|entry| entry.detail.is_some()) {
-            source += &line(row.entries.iter().map(interval));
+            // An interval sits close under its own figure, and apart from the next row's.
+            source += &format!(
+                "\\noalign{{\\vskip-3pt}}{}\\addlinespace[3pt]\n",
+                line(row.entries.iter().map(interval))
+            );
         }
     }
     source + "\\bottomrule\n\\end{tabular}"

@@ -1,6 +1,6 @@
 //! The report for a terminal.
 
-use super::document::{Document, Entry, Row, SIMULATED, Table};
+use super::document::{Document, Entry, Room, Row, SIMULATED, Table};
 use super::sections::{money, scores};
 use super::{Summary, shown};
 use crate::columns::{self, Align};
@@ -16,7 +16,7 @@ pub fn table(document: &Document) -> String {
 
 /// Writes what a run ends with: the leading table, the spend, and the commands that show more.
 pub fn run_ending(summary: &Summary) -> String {
-    let (mut document, width) = (Document::headline(summary), width());
+    let (mut document, width) = (Document::headline(summary, Room::Terminal), width());
     for table in &mut document.tables {
         table.notes.extend(scores::advice(summary));
         let commonest = summary.failures.first();

@@ -45,8 +45,9 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     let (archive, sweep) = Archive::open_sweep(&settings.state_dir, &args.name)?;
     let summary = Summary::of(&archive, &sweep)?;
     let mut out = BufWriter::new(std::io::stdout().lock());
-    let document =
-        |room| if args.table_only { Document::headline(&summary) } else { Document::of(&summary, room) };
+    let document = |room| {
+        if args.table_only { Document::headline(&summary, room) } else { Document::of(&summary, room) }
+    };
     match if args.json { Format::Json } else { args.format } {
         Format::Json | Format::Csv if args.table_only => {
             let remedy = "give `--format` table, md, latex or html";

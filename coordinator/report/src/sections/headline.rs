@@ -6,7 +6,7 @@ use evalmill_base::text::{counted, grouped};
 use evalmill_stats::mean::mean_of_means;
 
 use crate::columns::Align;
-use crate::document::{Entry, Table};
+use crate::document::{Entry, Room, Table};
 use crate::gaps::{Gaps, MARKS, Mark};
 use crate::{CellSummary, Estimate, Summary, shown};
 
@@ -19,7 +19,7 @@ struct Line<'a> {
     cells: Vec<Option<&'a CellSummary>>,
 }
 
-pub fn table(summary: &Summary) -> Table {
+pub fn table(summary: &Summary, room: Room) -> Table {
     let (mut benchmarks, several_methods) = (summary.benchmarks(), summary.methods().len() > 1);
     // An arena has a table of ratings instead.
     benchmarks.retain(|name| summary.arena(name).is_none());
@@ -44,7 +44,7 @@ pub fn table(summary: &Summary) -> Table {
         entries.push(shown::money(cells().map(|cell| cell.cost_usd).sum::<Option<Usd>>()).into());
         table.push(entries);
     }
-    table.notes = notes(summary, lines.len() > 1, averaged);
+    table.notes = notes(summary, room, lines.len() > 1, averaged);
     table.notes.extend(benchmarks.iter().filter_map(|benchmark| left_as_best(summary, benchmark)));
     table
 }
@@ -63,7 +63,7 @@ fn title(summary: &Summary) -> String {
         summary.cells.iter().all(|cell| cell.accuracy.is_some() || cell.outcomes.scored() == 0);
     let figures = if right_or_wrong { "Accuracy" } else { "Scores" };
     match summary.methods()[..] {
-        [method] => format!("{figures} by model and benchmark, with {method}"),
+        [method] => format!("{figures} by model and benchmark (method: {method})"),
         _ => format!("{figures} by model, method and benchmark"),
     }
 }
@@ -109,10 +109,11 @@ fn heading(summary: &Summary, benchmark: &str) -> String {
     }
 }
 
-fn notes(summary: &Summary, has_rivals: bool, averaged: bool) -> Vec<String> {
+fn notes(summary: &Summary, room: Room, has_rivals: bool, averaged: bool) -> Vec<String> {
     let mut reading = "Figures are means with 95% intervals.".to_owned();
     if summary.cells.iter().any(|cell| cell.shown_best) {
-        reading += " A figure is marked best (bold, or *) where a paired test at 5% puts it above all others in its column.";
+        reading += if room == Room::Terminal { " A star" } else { " Bold" };
+        reading += " marks a figure that a paired test at 5% puts above all others in its column.";
     } else if has_rivals {
         reading += " No figure is shown to be above all others in its column, by a paired test at 5%.";
     }

@@ -10,7 +10,7 @@ use super::Summary;
 use super::document::{Room, Table};
 
 pub fn all(summary: &Summary, room: Room) -> Vec<Table> {
-    let mut tables = vec![headline::table(summary)];
+    let mut tables = vec![headline::table(summary, room)];
     tables.extend(summary.arenas.iter().flat_map(|rated| arena::all(summary, rated)));
     for benchmark in summary.benchmarks() {
         tables.extend(scores::metrics(summary, benchmark));

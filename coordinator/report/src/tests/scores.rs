@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::sample::{Sample, info};
 use super::{assert_holds, page, table};
-use crate::document::Document;
+use crate::document::{Document, Room};
 use crate::{Comparison, html, latex, markdown, run_ending, too_many_failed};
 
 fn graded(grades: &[&[f64]]) -> Sample {
@@ -115,7 +115,7 @@ fn the_leading_table_marks_gaps_in_every_format_and_only_a_lead_that_is_shown() 
         summary.cells.iter().map(|cell| cell.shown_best).collect::<Vec<_>>(),
         [true, false, false, false]
     );
-    let alone = Document::headline(&summary);
+    let alone = Document::headline(&summary, Room::Page);
     for (shown, figure) in [
         (run_ending(&summary), "*100.0% [F]"),
         (markdown(&alone), "| sim/a | **100.0%** [F] (88.6-100.0) | 52.5% (37.5-67.1) | 76.2% [F] ("),
