@@ -106,9 +106,31 @@ pub struct BenchmarkEntry {
     /// The closed set of answers, for the `word` scorer.
     #[serde(default, deserialize_with = "names", skip_serializing_if = "Vec::is_empty")]
     pub words: Vec<String>,
-    /// The id of the model that grades, for the `model` scorer.
+    /// The model that grades or, for an arena, the panel that judges.
+    #[serde(
+        default,
+        deserialize_with = "names",
+        serialize_with = "one_or_list",
+        skip_serializing_if = "Vec::is_empty"
+    )]
+    pub judge: Vec<String>,
+    /// A template that takes the place of the judge's built-in prompt.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub judge: Option<String>,
+    pub judge_prompt: Option<PathBuf>,
+    /// Which of an arena's contestants meet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pairing: Option<String>,
+    /// The contestant that every other one meets.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline: Option<String>,
+    /// What an arena's ratings hold equal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub control: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rubric: Option<RubricEntry>,
+    /// The worst and the best grade.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scale: Option<Vec<f64>>,
     /// A file of worked examples, with the columns of `path`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub examples: Option<Paths>,
@@ -125,16 +147,32 @@ pub struct BenchmarkEntry {
     pub quoted: Option<bool>,
 }
 
+/// What a rubric grades.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(
+    untagged,
+    expecting = "`rubric` is a text, or a table of texts such as { polite = \"Is it polite?\" }"
+)]
+pub enum RubricEntry {
+    One(String),
+    /// Each criterion, under the name of its metric.
+    Named(std::collections::BTreeMap<String, String>),
+}
+
+fn one_or_list<S: Serializer>(names: &[String], serializer: S) -> Result<S::Ok, S::Error> {
+    match names {
+        [only] => only.serialize(serializer),
+        several => several.serialize(serializer),
+    }
+}
+
 /// One path or a list of them: files, folders, globs or data sets on the Hub.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Paths(pub Vec<String>);
 
 impl Serialize for Paths {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match &self.0[..] {
-            [only] => only.serialize(serializer),
-            several => several.serialize(serializer),
-        }
+        one_or_list(&self.0, serializer)
     }
 }
 
@@ -179,7 +217,7 @@ impl BenchmarkEntry {
 
     /// Says whether the scorer needs a gold answer in every row. For the others, `target` is an optional reference.
     pub(crate) fn needs_target(&self) -> bool {
-        !matches!(self.scorer, Some(Scorer::None | Scorer::Python))
+        !matches!(self.scorer, Some(Scorer::None | Scorer::Python | Scorer::Rubric | Scorer::Arena))
     }
 
     /// Says whether the scorer reads whole rows, which then stay in memory.
@@ -211,14 +249,21 @@ impl BenchmarkEntry {
         if self.limit == Some(0) {
             return Err(Problem::new("`limit` is 0", "give 1 or more, or leave it out to run every item"));
         }
+        if self.judge.len() > 1 && self.scorer != Some(Scorer::Arena) {
+            return Err(Problem::new("only an arena takes several judges", "name one `judge`"));
+        }
         let own = (self.path.is_some(), "your own questions, which need a `path`");
         let built_in = |name: &str| self.path.is_none() && self.name == name;
         let math = (built_in("math"), "the built-in `math`");
         let generated = (self.generate.is_some(), "`sudoku` with `generate`");
-        let judged = (
-            matches!(self.scorer, Some(Scorer::Model | Scorer::Python)),
-            "your own questions with `scorer = \"model\"`, or a scorer in Python",
+        let judged =
+            (self.scorer.is_some_and(Scorer::has_judge), "the `model`, `rubric` and `arena` scorers");
+        let may_judge = (
+            judged.0 || self.scorer == Some(Scorer::Python),
+            "the `model`, `rubric` and `arena` scorers, or one in Python",
         );
+        let rubric = (self.scorer == Some(Scorer::Rubric), "the `rubric` scorer");
+        let arena = (self.scorer == Some(Scorer::Arena), "the `arena` scorer");
         let chosen =
             matches!(self.scorer, Some(Scorer::Choice | Scorer::Choices)) || !self.options.is_empty();
         let numeric = matches!(self.scorer, Some(Scorer::Number | Scorer::Math));
@@ -249,7 +294,17 @@ impl BenchmarkEntry {
             ("encoding", self.encoding.is_some(), own),
             ("quoted", self.quoted.is_some(), own),
             ("words", !self.words.is_empty(), (self.scorer == Some(Scorer::Word), "the `word` scorer")),
-            ("judge", self.judge.is_some(), judged),
+            ("judge", !self.judge.is_empty(), may_judge),
+            ("judge_prompt", self.judge_prompt.is_some(), judged),
+            ("rubric", self.rubric.is_some(), rubric),
+            ("scale", self.scale.is_some(), rubric),
+            ("pairing", self.pairing.is_some(), arena),
+            (
+                "baseline",
+                self.baseline.is_some(),
+                (arena.0, "the `arena` scorer; the sweep's own goes above every table"),
+            ),
+            ("control", self.control.is_some(), arena),
             ("solution", self.solution.is_some(), (self.examples.is_some(), "a file of `examples`")),
             ("target_is", self.target_is.is_some(), own),
             (

@@ -21,7 +21,7 @@ mod worked;
 pub use benchmark::{Benchmark, ConversationParts, load};
 pub use builtin::{BUILT_IN, BuiltIn, BuiltInTask, find as find_built_in};
 pub use data::{DataFile, DataSource, FileState, Hub};
-pub use entry::{BenchmarkEntry, DecimalMark, Paths, TargetIs};
+pub use entry::{BenchmarkEntry, DecimalMark, Paths, RubricEntry, TargetIs};
 pub use items::Item;
 pub use paths::{files_at, is_remote};
 

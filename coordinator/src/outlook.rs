@@ -1,5 +1,7 @@
 //! What is left of a sweep, and what that is likely to take.
 
+mod arenas;
+
 use evalmill_base::call::BYTES_PER_TOKEN;
 use std::collections::BTreeMap;
 
@@ -13,6 +15,7 @@ use serde_json::Value;
 use crate::costs::likely_bill;
 use crate::edits::Edits;
 use crate::run::BATCH_LOOKAHEAD;
+use crate::run::matches::Matches;
 use evalmill_archive::{Archive, InstanceResult, Status};
 use evalmill_stats::projection::{PilotCell, project};
 use evalmill_sweep::Plan;
@@ -39,6 +42,8 @@ pub struct Outlook {
     /// True where the ranges of dollars and seconds are 90% intervals from finished instances.
     pub measured: bool,
     pub cells: Vec<CellOutlook>,
+    /// The matches that are left, which `calls` and the dollars include.
+    pub judges: Vec<arenas::JudgeOutlook>,
     pub warnings: Vec<String>,
     /// What the edits since the last run will do, starting with those that cost money.
     pub edits: Vec<String>,
@@ -115,7 +120,11 @@ impl Outlook {
         let sweep = archive.map(|archive| archive.sweep_named(&plan.name)).transpose()?.flatten();
         let stored = archive.zip(sweep.as_ref());
         let mut finished: Vec<_> = plan.cells.iter().map(|_| Finished::default()).collect();
-        let edits = Edits::of(stored, plan, false, |place, result, _| finished[place.cell].add(result))?;
+        let mut matches = Matches::of(plan);
+        let edits = Edits::of(stored, plan, false, |place, result, _| {
+            finished[place.cell].add(result);
+            matches.iter_mut().for_each(|arena| arena.answered(place, result.status == Status::Failed));
+        })?;
         let (mut spent, mut notices) = (Usd::ZERO, Vec::new());
         if let Some((archive, sweep)) = stored {
             spent = archive.spend(sweep.id)?.iter().map(|account| account.spent).sum();
@@ -124,11 +133,22 @@ impl Outlook {
         let (mut cells, mut samples, mut guessed) = (Vec::new(), Vec::new(), Some(Range::default()));
         let (mut workloads, mut warnings) = (BTreeMap::<LaneId, [Workload; 3]>::new(), plan.warnings.clone());
         let (mut measured, mut batched, mut live) = (true, BatchedCalls::default(), Vec::new());
+        let judges = arenas::judges(plan, stored, &mut matches, &mut workloads, &mut notices)?;
+        for judge in &judges {
+            guessed = guessed.zip(judge.cost_usd).map(|(sum, cost)| sum.plus(cost));
+            measured &= judge.measured;
+        }
         for ((index, cell), finished) in plan.cells.iter().enumerate().zip(finished) {
             let edits = &edits.cells[index];
             let stopped =
                 plan.stopping.is_some() && edits.stored.as_ref().is_some_and(|cell| cell.stop.is_some());
-            let left = if stopped { 0 } else { cell.info.planned() - finished.count };
+            let is_settled =
+                |arena: &Matches| arena.settled_after().is_some() && arena.cells.contains(&index);
+            let left = if stopped || matches.iter().any(is_settled) {
+                0
+            } else {
+                cell.info.planned() - finished.count
+            };
             let (guess, sampled) = (estimate::guess(plan, index), finished.dollars.len());
             let all = |one: [f64; 3]| Range::of(one.map(|one| one * left as f64));
             let (mut calls, mut tokens, mut seconds) = (guess.calls, guess.tokens, guess.seconds);
@@ -237,7 +257,9 @@ impl Outlook {
             instances: cells.iter().map(|cell| cell.planned).sum(),
             budget_usd: plan.budget.map(Usd::dollars),
             spent_usd: spent.dollars(),
-            calls: cells.iter().fold(Range::default(), |sum, cell| sum.plus(cell.calls)),
+            calls: (cells.iter().map(|cell| cell.calls))
+                .chain(judges.iter().map(|judge| judge.calls))
+                .fold(Range::default(), Range::plus),
             seconds: Range::of([0, 1, 2].map(|level| lane_seconds(level).fold(0.0, f64::max)))
                 .combined(room.map(|room| seconds_within(room, &live)).unwrap_or_default(), f64::max),
             measured: measured && instances_left > 0,
@@ -245,6 +267,7 @@ impl Outlook {
             cost_usd,
             total_usd,
             cells,
+            judges,
             warnings,
             edits: notices,
         })

@@ -35,3 +35,4 @@ pub use registry::{
     strategy_names,
 };
 pub use strategy::{CallEstimate, Fault, Strategy};
+pub use template::Template;

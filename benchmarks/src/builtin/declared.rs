@@ -64,6 +64,33 @@ pub(super) const MGSM: BuiltIn = BuiltIn {
     definition: Definition::Declaration(include_str!("../../declarations/mgsm.toml")),
 };
 
+pub(super) const MT_BENCH: BuiltIn = BuiltIn {
+    name: "mt-bench",
+    about: "open conversations of two turns, for a judge",
+    licence: "Apache-2.0",
+    items: 80,
+    tasks: &[
+        BuiltInTask::default("coding", 10),
+        BuiltInTask::default("extraction", 10),
+        BuiltInTask::default("humanities", 10),
+        BuiltInTask::default("math", 10),
+        BuiltInTask::default("reasoning", 10),
+        BuiltInTask::default("roleplay", 10),
+        BuiltInTask::default("stem", 10),
+        BuiltInTask::default("writing", 10),
+    ],
+    definition: Definition::Declaration(include_str!("../../declarations/mt-bench.toml")),
+};
+
+pub(super) const ARENA_HARD: BuiltIn = BuiltIn {
+    name: "arena-hard",
+    about: "hard open prompts from real users, for a judge",
+    licence: "Apache-2.0",
+    items: 750,
+    tasks: &[BuiltInTask::default("creative_writing", 250), BuiltInTask::default("hard_prompt", 500)],
+    definition: Definition::Declaration(include_str!("../../declarations/arena-hard.toml")),
+};
+
 /// Lays the keys that a user has set over those of a declaration.
 pub(super) fn overlay(declaration: &str, entry: &BenchmarkEntry) -> BenchmarkEntry {
     #[derive(Deserialize)]

@@ -33,6 +33,8 @@ pub static BUILT_IN: &[BuiltIn] = &[
     declared::MMLU_PRO,
     declared::GPQA,
     declared::MGSM,
+    declared::MT_BENCH,
+    declared::ARENA_HARD,
 ];
 
 /// The task that holds every item, in a benchmark whose other tasks are subsets.

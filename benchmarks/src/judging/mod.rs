@@ -1,7 +1,16 @@
 //! Models as judges of open answers: their prompts, and reading what they say.
 
+mod grade;
+mod pairwise;
+mod prompt;
+#[cfg(test)]
+mod tests;
 mod verdict;
 mod votes;
 
+pub(crate) use grade::read_number_grade;
+pub use pairwise::{Judgment, MatchJudge};
+pub(crate) use prompt::{JudgePrompt, Variables, reference_text};
+pub use prompt::{answer_text, question_text};
 pub use verdict::read_preference;
 pub use votes::{Vote, VoteCounts, read_votes};

@@ -203,7 +203,7 @@ fn scorer(entry: &BenchmarkEntry) -> Result<Scorer, Problem> {
             format!("`options` does not go with the `{}` scorer", other.name()),
             "set `scorer = \"choice\"`, or remove `options`",
         )),
-        (Some(Scorer::Model), true) if entry.judge.is_none() => Err(Problem::new(
+        (Some(Scorer::Model), true) if entry.judge.is_empty() => Err(Problem::new(
             "the `model` scorer has no `judge`",
             "set `judge` to the id of the model that grades",
         )),

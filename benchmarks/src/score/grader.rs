@@ -5,9 +5,7 @@ use evalmill_answers::{Question, without_thinking};
 pub fn grading_prompt(question: &Question, target: &str, reply: &str) -> String {
     let reply = without_thinking(reply);
     let parts = [("Question", question.text.as_str()), ("Reference answer", target), ("Response", &reply)];
-    // Longer than any run of tildes in the texts, so that none of them can close its own fence.
-    let longest = parts.iter().flat_map(|(_, text)| text.split(|c| c != '~')).map(str::len).max();
-    let fence = "~".repeat(longest.unwrap_or(0).max(4) + 1);
+    let fence = fence(parts.iter().map(|(_, text)| *text));
     let shown =
         parts.map(|(title, text)| format!("{title}:\n{fence}\n{}\n{fence}\n\n", text.trim())).concat();
     format!(
@@ -19,6 +17,12 @@ pub fn grading_prompt(question: &Question, target: &str, reply: &str) -> String 
          without choosing. Take the reference to be right.\n\n\
          Give your reason in a sentence, then end with the line `GRADE: correct` or `GRADE: incorrect`."
     )
+}
+
+/// Makes a line of tildes that is longer than any in the texts, so that none of them can close its own fence.
+pub(crate) fn fence<'a>(texts: impl Iterator<Item = &'a str>) -> String {
+    let longest = texts.flat_map(|text| text.split(|c| c != '~')).map(str::len).max();
+    "~".repeat(longest.unwrap_or(0).max(4) + 1)
 }
 
 /// Reads the grader's last grade, or gives `None` if it gave none or both.

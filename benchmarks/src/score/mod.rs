@@ -15,6 +15,7 @@ use evalmill_answers::{
 use crate::wording::quote;
 
 pub use describe::describe;
+pub(crate) use grader::fence;
 pub use grader::{grading_prompt, read_grade};
 pub use row::{BadRow, Row};
 pub(crate) use scorer::named as named_scorer;
@@ -45,7 +46,7 @@ pub fn score(scorer: Scorer, question: &Question, target: &str, reply: &str, cut
     };
     let (answer, target) = (found.answer.as_str(), target.trim());
     let is_right = match scorer {
-        Scorer::Model | Scorer::Python | Scorer::None => {
+        Scorer::Model | Scorer::Rubric | Scorer::Arena | Scorer::Python | Scorer::None => {
             return Score { verdict: Verdict::NeedsGrader, answer: Some(found.answer), rule: found.rule };
         }
         Scorer::Number => AnswerFormat::Number.same(answer, target),
@@ -95,7 +96,7 @@ fn gives_gold_with_filler(question: &Question, gold: &str, reply: &str, answer: 
 /// Whether a gold answer can be scored at all. The error says why not.
 pub fn check_target(scorer: Scorer, question: &Question, target: &str) -> Result<(), String> {
     let target = target.trim();
-    if matches!(scorer, Scorer::None | Scorer::Python) {
+    if matches!(scorer, Scorer::None | Scorer::Python | Scorer::Rubric | Scorer::Arena) {
         return Ok(());
     }
     if target.is_empty() {

@@ -71,9 +71,9 @@ impl Row<'_> {
             Scorer::Choice => AnswerFormat::Choice { options: options_in(self.input).ok_or_else(lacks)? },
             Scorer::Word => AnswerFormat::Word { allowed: Vec::new() },
             Scorer::Sequence => AnswerFormat::Sequence,
-            Scorer::Model => {
+            Scorer::Model | Scorer::Rubric | Scorer::Arena => {
                 return Err(BadRow {
-                    cause: "the `model` scorer needs a judge, and `score` calls no model".into(),
+                    cause: format!("the `{scorer}` scorer needs a judge, and `score` calls no model"),
                     remedy: "use it in a sweep, or name another scorer".into(),
                 });
             }

@@ -22,6 +22,10 @@ pub enum Scorer {
     Sudoku,
     Bbeh,
     Model,
+    /// A judge grades each reply by the user's criteria.
+    Rubric,
+    /// Replies get no score of their own. A judge compares them in pairs.
+    Arena,
     /// A function of the user's, which a sweep file names as `FILE.py:NAME`.
     Python,
     /// Replies are collected and not scored.
@@ -29,7 +33,7 @@ pub enum Scorer {
 }
 
 impl Scorer {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 14] = [
         Self::Number,
         Self::Choice,
         Self::Choices,
@@ -41,8 +45,15 @@ impl Scorer {
         Self::Sudoku,
         Self::Bbeh,
         Self::Model,
+        Self::Rubric,
+        Self::Arena,
         Self::None,
     ];
+
+    /// Says whether it needs a model as its judge.
+    pub fn has_judge(self) -> bool {
+        matches!(self, Self::Model | Self::Rubric | Self::Arena)
+    }
 
     pub fn name(self) -> &'static str {
         match self {
@@ -57,6 +68,8 @@ impl Scorer {
             Self::Sudoku => "sudoku",
             Self::Bbeh => "bbeh",
             Self::Model => "model",
+            Self::Rubric => "rubric",
+            Self::Arena => "arena",
             Self::Python => "python",
             Self::None => "none",
         }

@@ -90,7 +90,11 @@ fn described(plan: &Plan, outlook: &Outlook) -> String {
             .chain(batched.then_some("waves"))
             .map(|name| (name, Align::Right)),
     );
-    let rows: Vec<_> = outlook.cells.iter().zip(&plan.cells).map(row).collect();
+    let mut rows: Vec<Vec<_>> = outlook.cells.iter().zip(&plan.cells).map(row).collect();
+    rows.extend(outlook.judges.iter().map(|judge| {
+        let names = ["", &judge.judge, "(judge)", &judge.benchmark, ""].map(String::from);
+        names.into_iter().chain([ranged(judge.calls, count), dollars(judge.cost_usd)]).collect()
+    }));
     let mut lines = vec![
         format!(
             "Sweep `{}`{}\n",

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use evalmill_archive::{Archive, CellRow, Effort, InstanceResult, Paid, Scores, Status, Trace, TracedCall};
 use evalmill_base::call::Draw;
 use evalmill_base::ids::InstanceId;
-use evalmill_base::job::{CallRef, Content, Halt, InstanceReport, Parking, Record};
+use evalmill_base::job::{CallRef, Content, Halt, InstanceReport, LaneId, Parking, Record};
 use evalmill_base::money::{Service, Usd};
 use evalmill_shared::member::RunDescriptor;
 use evalmill_shared::service::retry_until_available;
@@ -155,11 +155,12 @@ impl Calls<'_> {
     }
 
     /// Runs async code to its end, and returns what it gave with the calls that it made. They are booked as the
-    /// grading of `place`'s cell, and go to its benchmark's judge unless they name another model.
+    /// grading of `place`'s cell, and go to `judge` unless they name another model.
     pub async fn execute<T>(
         &self,
         id: InstanceId,
         place: Place,
+        judge: Option<LaneId>,
         first_sample: u32,
         execution: Execution<'_, Result<T, Fault>>,
     ) -> Result<(Result<T, Fault>, Vec<TracedCall>), Parking> {
@@ -171,7 +172,7 @@ impl Calls<'_> {
             instance: id,
             draw: Draw { sample: first_sample, ..self.draw_of(place.run) },
             solver: job.solver,
-            judge: self.plan.benchmark_of(place.cell).grader.unwrap_or(job.solver),
+            judge: judge.unwrap_or(job.solver),
             is_grading: true,
         };
         let mut calls = Vec::new();
@@ -196,8 +197,10 @@ impl Calls<'_> {
         let benchmark = self.plan.benchmark_of(place.cell);
         let item = benchmark.items.item_in_run(place.position, place.run);
         let execution = scoring::start(&*benchmark.scorer, &item, &trace.solution, result);
-        let (scored, calls) =
-            self.execute(*id, *place, *first_sample, execution).await.map_err(|parking| (*id, parking))?;
+        let (scored, calls) = self
+            .execute(*id, *place, benchmark.grader, *first_sample, execution)
+            .await
+            .map_err(|parking| (*id, parking))?;
         scoring::record(result, trace, scored, calls);
         Ok(assessed)
     }

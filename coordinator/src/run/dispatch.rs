@@ -14,7 +14,7 @@ use super::in_flight::{InFlight, Place};
 /// Instances beyond those that fill the workers' slots, so that a slot never waits for the coordinator.
 const SPARE_LOAD: f64 = 256.0;
 /// Under a budget that looks too small, no model gets further ahead than this share of it.
-const LEAD_SHARE: f64 = 0.1;
+pub const LEAD_SHARE: f64 = 0.1;
 /// A guessed cost is not trusted until this many instances of the cell have been measured.
 const MEASURED_ENOUGH: u64 = 4;
 const DISTRUST: f64 = 3.0;
@@ -73,6 +73,8 @@ struct CellState {
     correction: f64,
     stopped: bool,
     blocked: bool,
+    /// Its instances at this position and beyond wait for its arena's judges to catch up.
+    horizon: usize,
     /// While it is on trial, how many more of its instances may fail. No more than that many are out.
     trial: Option<u64>,
 }
@@ -143,6 +145,7 @@ impl Dispatcher {
                 correction: 1.0,
                 stopped: false,
                 blocked: false,
+                horizon: usize::MAX,
                 trial: None,
             }
         };
@@ -196,6 +199,16 @@ impl Dispatcher {
         if let Some(lane) = self.lanes.get_mut(&lane) {
             lane.slots = slots;
         }
+    }
+
+    pub fn set_horizon(&mut self, cell: usize, horizon: usize) {
+        self.cells[cell].horizon = horizon;
+    }
+
+    /// Says whether a lane with this many slots can take more.
+    pub fn has_room(&self, lane: LaneId, slots: u32) -> bool {
+        self.in_flight.load(lane) < f64::from(slots) + SPARE_LOAD
+            && self.in_flight.in_lane(lane) < MOST_IN_BATCHES.max(slots as usize)
     }
 
     pub fn stop(&mut self, cell: usize) {
@@ -281,8 +294,8 @@ impl Dispatcher {
     fn may_go(&self, id: LaneId, place: Place, tight: Option<Usd>) -> bool {
         let (lane, shape) = (&self.lanes[&id], &self.cells[place.cell].shape);
         if (lane.slots == 0 && !self.is_solved(place))
-            || self.in_flight.load(id) >= f64::from(lane.slots) + SPARE_LOAD
-            || self.in_flight.in_lane(id) >= MOST_IN_BATCHES.max(lane.slots as usize)
+            || !self.has_room(id, lane.slots)
+            || place.position >= self.cells[place.cell].horizon
         {
             return false;
         }

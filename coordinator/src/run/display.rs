@@ -11,7 +11,7 @@ use frame::{Row, frame};
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::books::Balance;
-use super::progress::CellProgress;
+use super::progress::{CellProgress, Progress};
 use crate::logging::DISPLAY;
 use evalmill_archive::Live;
 use evalmill_base::text::{counted, grouped, one_line};
@@ -42,14 +42,14 @@ impl<'a> Display<'a> {
         Self { plan, names: plan.cells.iter().map(name).collect(), canvas, last_line: Instant::now() }
     }
 
-    pub fn show(&mut self, progress: &[CellProgress], balance: &Balance, live: &Live) {
+    pub fn show(&mut self, progress: &Progress, balance: &Balance, live: &Live) {
         let overview = self.overview(progress, balance, live);
         let waits: Vec<_> = (live.lanes.iter())
             .flat_map(|lane| lane.waits.iter().map(|wait| format!("{}: {}", lane.model, waiting(wait))))
             .take(MOST_WAITS)
             .collect();
         if let Some(canvas) = &self.canvas {
-            let cells = self.names.iter().zip(&self.plan.cells).zip(progress);
+            let cells = self.names.iter().zip(&self.plan.cells).zip(&progress.cells);
             let rows: Vec<_> = cells.map(|((name, cell), tally)| row(name, cell, tally)).collect();
             canvas.set_message(frame(&rows, &overview, &waits, console::Term::stderr().size()).join("\n"));
         } else if self.last_line.elapsed() >= LINE_EVERY {
@@ -58,8 +58,8 @@ impl<'a> Display<'a> {
         }
     }
 
-    fn overview(&self, progress: &[CellProgress], balance: &Balance, live: &Live) -> String {
-        let done: u64 = progress.iter().map(|tally| tally.done).sum();
+    fn overview(&self, progress: &Progress, balance: &Balance, live: &Live) -> String {
+        let done: u64 = progress.cells.iter().map(|tally| tally.done).sum();
         let planned: u64 = self.plan.cells.iter().map(|cell| cell.info.planned()).sum();
         let spent = if balance.unpriced { "an unknown amount".into() } else { balance.spent.to_string() };
         let budget = self.plan.budget.map(|budget| format!(" of {budget}")).unwrap_or_default();
@@ -67,6 +67,9 @@ impl<'a> Display<'a> {
             format!("{} of {}", grouped(done), counted(planned, "instance")),
             format!("{spent}{budget} spent{}", if self.plan.simulated { " (simulated)" } else { "" }),
         ];
+        if !progress.arenas.is_empty() {
+            parts.insert(1, format!("{} to go", counted(progress.matches_left(), "judgment")));
+        }
         parts.extend(live.projected.map(|projected| format!("about {projected} in all")));
         parts.extend(live.seconds_left.map(|seconds| format!("{} left", span(seconds))));
         parts.join(", ")

@@ -20,6 +20,7 @@ use super::assess::{Assessed, Calls};
 use super::books::write;
 use super::display::Display;
 use super::in_flight::Place;
+use super::judging::{self, Judged, Judging};
 use super::links::Outgoing;
 use super::run_loop::{Action, Event, RunLoop};
 
@@ -49,6 +50,17 @@ pub struct Noted {
     unsampled: HashSet<CellRow>,
 }
 
+impl Noted {
+    /// Lists the names under which models answered these calls, where they are not yet recorded.
+    fn newly_served<'a>(&mut self, calls: impl Iterator<Item = &'a TracedCall>) -> Vec<(String, String)> {
+        let names = calls.filter_map(|call| match &call.content {
+            Content::Model { reply, .. } => call.model.clone().zip(reply.served_by.clone()),
+            _ => None,
+        });
+        names.filter(|name| self.served.insert(name.clone())).collect()
+    }
+}
+
 impl<'a> Driver<'a> {
     pub async fn run(
         mut self,
@@ -56,6 +68,7 @@ impl<'a> Driver<'a> {
         interrupted: CancellationToken,
     ) -> Result<Ending> {
         let (mut scoring, mut display) = (Scoring::new(), Display::new(self.calls.plan));
+        let mut judging = FuturesUnordered::<Judging<'a>>::new();
         let (sweep, mut live, mut tick) = (self.calls.descriptor.sweep, Live::default(), 0u64);
         let mut ticks = tokio::time::interval(TICK);
         ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
@@ -72,6 +85,10 @@ impl<'a> Driver<'a> {
                         }
                     }
                 }
+                Some(first) = judging.next() => {
+                    let others = std::iter::from_fn(|| judging.next().now_or_never().flatten());
+                    events = self.store_matches(std::iter::once(first).chain(others).collect()).await?;
+                }
                 () = interrupted.cancelled(), if self.run_loop.is_open() => events.push(Event::End(Ending::Interrupted)),
                 _ = ticks.tick() => {
                     events.push(Event::Tick);
@@ -84,7 +101,7 @@ impl<'a> Driver<'a> {
                         let _ = self.archive.set_live(sweep, &live);
                     }
                     tick += 1;
-                    display.show(&self.run_loop.progress.cells, &self.run_loop.balance, &live);
+                    display.show(&self.run_loop.progress, &self.run_loop.balance, &live);
                 }
             }
             while !events.is_empty() || !scored.is_empty() {
@@ -94,7 +111,7 @@ impl<'a> Driver<'a> {
                     stored.iter().map(|done| Event::Stored(done.id, &done.result)).collect();
                 happened.extend(std::mem::take(&mut events));
                 let actions = self.run_loop.handle(Instant::now(), happened);
-                if let Some(ending) = self.perform(actions, &mut scored, &scoring).await? {
+                if let Some(ending) = self.perform(actions, &mut scored, &scoring, &judging).await? {
                     self.store(&scored).await?;
                     return Ok(ending);
                 }
@@ -108,6 +125,7 @@ impl<'a> Driver<'a> {
         actions: Vec<Action>,
         scored: &mut Vec<Assessed>,
         scoring: &Scoring<'a>,
+        judging: &FuturesUnordered<Judging<'a>>,
     ) -> Result<Option<Ending>> {
         let Calls { plan, descriptor, .. } = self.calls;
         let (mut jobs, mut ending) = (BTreeMap::<LaneId, Vec<_>>::new(), None);
@@ -134,6 +152,9 @@ impl<'a> Driver<'a> {
                 }
                 Action::ScoreStored(id, place) => {
                     score(Assessed::stored(self.archive, plan, id, place, self.rows[place.cell])?);
+                }
+                Action::Judge(id, planned) => {
+                    judging.push(judging::start(self.calls.clone(), self.archive, &self.rows, id, planned)?);
                 }
                 Action::FailCall { key, reply_to, halt } => {
                     let announcement = Announcement { run: descriptor.run, key, outcome: Err(halt) };
@@ -168,6 +189,29 @@ impl<'a> Driver<'a> {
         InstanceJob { id, cell: plan.cells[cell].job.clone(), task, draw: self.calls.draw_of(run) }
     }
 
+    /// Writes the matches that are over in one transaction, and gives an event for each outcome.
+    async fn store_matches(
+        &mut self,
+        outcomes: Vec<Result<Judged, (InstanceId, Parking)>>,
+    ) -> Result<Vec<Event<'static>>> {
+        let (archive, sweep) = (self.archive, self.calls.descriptor.sweep);
+        let served = self.noted.newly_served(outcomes.iter().flatten().flat_map(|judged| &judged.calls));
+        let change = || {
+            outcomes
+                .iter()
+                .flatten()
+                .try_for_each(|judged| archive.put_match(sweep, &judged.result, &judged.replies))?;
+            served.iter().try_for_each(|(model, name)| archive.add_served(sweep, model, name))?;
+            archive.touch(sweep)
+        };
+        write(archive, change).await?;
+        let event = |outcome| match outcome {
+            Ok(Judged { result, .. }) => Event::Judged(result.id, result.outcome.verdict(), result.cost),
+            Err((id, parking)) => Event::ScoringParked(id, parking),
+        };
+        Ok(outcomes.into_iter().map(event).collect())
+    }
+
     /// Writes results in one transaction, with what their calls show about their models.
     async fn store(&mut self, results: &[Assessed]) -> Result<()> {
         if results.is_empty() {
@@ -175,11 +219,7 @@ impl<'a> Driver<'a> {
         }
         let (mut served, mut unsampled) = (Vec::new(), Vec::new());
         for Assessed { result, trace, .. } in results {
-            let names = trace.calls.iter().chain(&trace.grading).filter_map(|call| match &call.content {
-                Content::Model { reply, .. } => call.model.clone().zip(reply.served_by.clone()),
-                Content::Program { .. } => None,
-            });
-            served.extend(names.filter(|name| self.noted.served.insert(name.clone())));
+            served.extend(self.noted.newly_served(trace.calls.iter().chain(&trace.grading)));
             let left_out = |call: &TracedCall| {
                 call.role == Role::Solver
                     && matches!(&call.content, Content::Model { prompt, .. } if prompt.temperature.is_none())

@@ -1,10 +1,12 @@
-//! The one record of the instances that are out: sent to a worker, parked for a batch, or being scored.
+//! The one record of the instances that are out: sent to a worker, parked for a batch, or being scored. An arena's
+//! matches are among them, each as the scoring of its first answer on its judge's lane.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Instant;
 
 use evalmill_base::ids::InstanceId;
 use evalmill_base::job::LaneId;
+use evalmill_sweep::Match;
 
 /// One run of one item in one cell, by its numbers in the plan.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,6 +31,8 @@ pub enum Stage {
 /// An instance that is out.
 pub struct Instance {
     pub place: Place,
+    /// The match that it stands for, if it is one.
+    pub judging: Option<Match>,
     /// The lane of its model.
     pub lane: LaneId,
     /// How many calls it has in flight at once.
@@ -69,9 +73,18 @@ struct LaneSums {
 
 impl InFlight {
     pub fn insert(&mut self, id: InstanceId, place: Place, lane: LaneId, width: f64) {
+        self.add(id, place, None, lane, width);
+    }
+
+    pub fn insert_match(&mut self, id: InstanceId, judging: Match, cell: usize, lane: LaneId) {
+        self.add(id, Place { cell, position: judging.position, run: judging.run }, Some(judging), lane, 1.0);
+    }
+
+    fn add(&mut self, id: InstanceId, place: Place, judging: Option<Match>, lane: LaneId, width: f64) {
         let stage = Stage::Solving;
         let instance = Instance {
             place,
+            judging,
             lane,
             width,
             stage,
@@ -82,7 +95,7 @@ impl InFlight {
         let sums = self.lanes.entry(lane).or_default();
         (sums.count, sums.load) = (sums.count + 1, sums.load + width);
         *sums.positions.entry(place.position).or_default() += 1;
-        *self.cells.entry(place.cell).or_default() += 1;
+        *self.cells.entry(place.cell).or_default() += u64::from(judging.is_none());
         self.instances.insert(id, instance);
     }
 
@@ -94,7 +107,7 @@ impl InFlight {
             Some(count) if *count > 1 => *count -= 1,
             _ => drop(sums.positions.remove(&place.position)),
         }
-        *self.cells.entry(place.cell).or_default() -= 1;
+        *self.cells.entry(place.cell).or_default() -= u64::from(instance.judging.is_none());
         Some(place)
     }
 

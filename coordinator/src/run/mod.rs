@@ -6,8 +6,10 @@ mod dispatch;
 pub mod display;
 mod driver;
 mod in_flight;
+pub mod judging;
 mod links;
 mod live;
+pub mod matches;
 mod opening;
 mod progress;
 mod python;
@@ -125,7 +127,10 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
             progress.record(place, result);
         }
     })?;
-    if let Some(problem) = missing_key.filter(|_| progress.dispatcher.all_left() > edits.to_rescore()) {
+    let relabelled = judging::restore(stored, plan, options.retry_failed, &mut progress.arenas)?;
+    progress.stop_settled_arenas();
+    let needs_calls = progress.dispatcher.all_left() > edits.to_rescore() || progress.matches_left() > 0;
+    if let Some(problem) = missing_key.filter(|_| needs_calls) {
         return Err(problem.into());
     }
     if worker.is_some() && progress.dispatcher.all_left() > edits.to_rescore() {
@@ -141,6 +146,7 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
     }
     let rows =
         resume::apply(&archive, sweep.id, plan, &edits, |place, result| progress.record(place, result))?;
+    relabelled.apply(&archive, sweep.id, plan)?;
     for (index, cell) in edits.cells.into_iter().enumerate() {
         if !options.only_scoring || plan.benchmark_of(index).scorer.needs().calls == 0 {
             cell.to_grade.into_iter().for_each(|place| progress.dispatcher.solved(place));
@@ -152,7 +158,8 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
         archive.begin_run(sweep.id, plan.budget, &plan.manifest)
     })?;
     if !options.only_scoring {
-        opening::announce(plan, progress.dispatcher.all_left(), worker.is_none());
+        relabelled.notice(progress.matches_left()).inspect(|notice| tracing::warn!("{notice}"));
+        opening::announce(plan, &progress, worker.is_none());
     }
 
     let caller = match &worker {

@@ -59,15 +59,22 @@ pub fn notices(archive: &Archive, sweep: &Sweep, plan: &Plan, edits: &Edits) -> 
     Ok(notices)
 }
 
-pub fn announce(plan: &Plan, instances_left: u64, cluster: bool) {
+pub fn announce(plan: &Plan, progress: &super::progress::Progress, cluster: bool) {
     let cells = counted(plan.cells.len() as u64, "cell");
     let planned = counted(plan.cells.iter().map(|cell| cell.info.planned()).sum(), "instance");
     let budget = plan.budget.map_or("no budget".into(), |budget| format!("a budget of {budget}"));
+    let matches = match plan.arenas.iter().map(|arena| arena.planned).sum::<Option<u64>>() {
+        Some(0) => String::new(),
+        Some(planned) => {
+            format!(", {} of {} to make", grouped(progress.matches_left()), counted(planned, "judgment"))
+        }
+        None => ", judgments as adaptive pairing needs them".into(),
+    };
     let place =
         if cluster { "on the cluster" } else { "embedded, so rate limits hold for this process alone" };
     tracing::info!(
-        "sweep `{}`: {cells}, {} of {planned} to run, {budget}, {place}",
+        "sweep `{}`: {cells}, {} of {planned} to run{matches}, {budget}, {place}",
         plan.name,
-        grouped(instances_left)
+        grouped(progress.dispatcher.all_left())
     );
 }

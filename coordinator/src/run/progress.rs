@@ -12,6 +12,7 @@ use pace::{Pace, Work};
 use super::Options;
 use super::dispatch::{CellShape, Dispatcher, Rules};
 use super::in_flight::Place;
+use super::matches::Matches;
 use crate::costs::likely_bill;
 use evalmill_archive::{InstanceResult, Status};
 use evalmill_stats::stopping::{CellSpec, Stop, Stopper};
@@ -31,11 +32,15 @@ pub struct CellProgress {
 pub struct Progress {
     pub dispatcher: Dispatcher,
     pub cells: Vec<CellProgress>,
+    /// For each of the plan's arenas.
+    pub arenas: Vec<Matches>,
     /// Cells that have stopped and are not yet marked so in the archive.
     pub new_stops: Vec<(usize, Stop)>,
     stopper: Option<Stopper>,
     /// Each cell's model, and the calls that one of its instances is likely to make.
     weights: Vec<(LaneId, u32)>,
+    /// Each judge's lane, arena and place in the panel.
+    judges: Vec<(LaneId, usize, usize)>,
     paces: BTreeMap<LaneId, Pace>,
 }
 
@@ -71,9 +76,15 @@ impl Progress {
         Self {
             dispatcher: Dispatcher::new(plan.cells.iter().enumerate().map(shape).collect(), rules),
             cells: vec![CellProgress::default(); plan.cells.len()],
+            arenas: Matches::of(plan),
             new_stops: Vec::new(),
             stopper: plan.stopping.map(|rule| Stopper::new(rule, plan.cells.iter().map(spec).collect())),
             weights: plan.cells.iter().map(|cell| (cell.job.solver, cell.calls.typical.max(1))).collect(),
+            judges: (plan.arenas.iter().enumerate())
+                .flat_map(|(index, arena)| {
+                    arena.judges.iter().enumerate().map(move |(judge, (_, lane))| (*lane, index, judge))
+                })
+                .collect(),
             paces: BTreeMap::new(),
         }
     }
@@ -88,12 +99,39 @@ impl Progress {
         tally.failed += u64::from(failed);
         tally.cost += result.effort.cost;
         self.dispatcher.done(place, (!failed).then(|| likely_bill(result)));
-        let Some(stopper) = &mut self.stopper else { return };
-        for (cell, stop) in stopper.observe(place.cell, place.position, share) {
+        self.arenas.iter_mut().for_each(|arena| arena.answered(place, failed));
+        let stops = self.stopper.as_mut().map(|stopper| stopper.observe(place.cell, place.position, share));
+        stops.into_iter().flatten().for_each(|(cell, stop)| self.stop(cell, stop));
+    }
+
+    /// Stops the cells of each arena that needs no more answers.
+    pub fn stop_settled_arenas(&mut self) {
+        let settled =
+            self.arenas.iter().filter_map(|arena| Some((arena.settled_after()?, arena.cells.clone())));
+        for (items, cells) in settled.collect::<Vec<_>>() {
+            cells.into_iter().for_each(|cell| self.stop(cell, Stop::Settled { items }));
+        }
+    }
+
+    fn stop(&mut self, cell: usize, stop: Stop) {
+        if !std::mem::replace(&mut self.cells[cell].stopped, true) {
             self.dispatcher.stop(cell);
-            self.cells[cell].stopped = true;
             self.new_stops.push((cell, stop));
         }
+    }
+
+    pub fn matches_left(&self) -> u64 {
+        self.arenas.iter().map(Matches::left).sum()
+    }
+
+    /// Says whether every instance has its result and every match is over.
+    pub fn is_finished(&self) -> bool {
+        self.dispatcher.all_left() == 0 && self.matches_left() == 0
+    }
+
+    /// Estimates what the instances and matches that are left will cost.
+    pub fn cost_left(&self) -> Usd {
+        self.dispatcher.cost_left() + self.arenas.iter().map(Matches::cost_left).sum::<Usd>()
     }
 
     /// Estimates the time that the slowest model still needs, once it is known for each. Call it about once a second.
@@ -101,6 +139,10 @@ impl Progress {
         let mut work = BTreeMap::<LaneId, Vec<Work>>::new();
         for (cell, &(lane, calls_each)) in self.weights.iter().enumerate() {
             work.entry(lane).or_default().push(Work { instances: self.dispatcher.left(cell), calls_each });
+        }
+        for &(lane, arena, judge) in &self.judges {
+            let instances = self.arenas[arena].likely_left_to(judge);
+            work.entry(lane).or_default().push(Work { instances, calls_each: 1 });
         }
         let each =
             work.iter().map(|(lane, cells)| self.paces.entry(*lane).or_default().seconds_left(now, cells));

@@ -21,7 +21,6 @@ use super::models::{Models, SIMULATED};
 use super::strategies::Variant;
 use super::{Overrides, PlannedBenchmark, PlannedCell};
 use evalmill_base::cell::CellInfo;
-use evalmill_stats::stopping::Rule;
 
 const MOST_CELLS: usize = 10_000;
 const MOST_INSTANCES: u64 = 1_000_000_000;
@@ -104,10 +103,12 @@ impl Builder<'_> {
                     "lower `shots`, or give your own benchmark a file of `examples`",
                 )));
             }
-            let grader = entry.judge.as_deref().map(|judge| self.judge(judge)).transpose().map_err(at)?;
+            // An arena's judges score no single answer.
+            let grader = items.entry().judge.first().filter(|_| items.entry().scorer != Some(Scorer::Arena));
+            let grader = grader.map(|judge| self.judge(judge)).transpose().map_err(at)?;
             let scorer = match entry.scorer {
                 Some(Scorer::Python) => Arc::new(self.python_scorer(index, grader, prompt_version).await?),
-                _ => scorers::of_entry(&entry),
+                _ => scorers::of_entry(items.entry(), self.source.folder()).map_err(at)?,
             };
             benchmarks.push(PlannedBenchmark { scorer, items, grader });
             built.push(methods);
@@ -242,45 +243,6 @@ impl Builder<'_> {
             variant,
             benchmark,
         })
-    }
-
-    pub fn stopping(&self, cells: &mut [PlannedCell]) -> Result<Option<Rule>, Problem> {
-        let SweepFile { stop_when, baseline, stop_at_width, .. } = self.file;
-        let baseline_place = baseline
-            .as_ref()
-            .map_or(self.source.path.display().to_string(), |name| self.source.place(name.span()));
-        if stop_when.is_some() {
-            let named = baseline.as_ref().map(|name| name.get_ref().as_str());
-            // `--model` may have replaced the model that the file names.
-            let replaced = |name: &&str| {
-                !self.overrides.models.is_empty()
-                    && self.models.described.iter().any(|entry| entry.id == *name)
-                    && !self.overrides.models.iter().any(|model| model == name)
-            };
-            super::baseline::assign(cells, named.filter(|name| !replaced(name)))
-                .map_err(|problem| problem.at(baseline_place))?;
-        } else if baseline.is_some() {
-            return Err(Problem::new(
-                "`baseline` is only for stopping early",
-                "add `stop_when = \"decided\"`",
-            )
-            .at(baseline_place));
-        }
-        if let Some(width) =
-            stop_at_width.as_ref().filter(|width| !(*width.get_ref() > 0.0 && *width.get_ref() < 1.0))
-        {
-            let problem = Problem::new(
-                "`stop_at_width` is out of range",
-                "give a share between 0 and 1: 0.1 is ten points",
-            );
-            return Err(problem.at(self.source.place(width.span())));
-        }
-        let rule = Rule {
-            decided: stop_when.is_some(),
-            interval_width: stop_at_width.as_ref().map(|width| *width.get_ref()),
-            ..Rule::default()
-        };
-        Ok((rule.decided || rule.interval_width.is_some()).then_some(rule))
     }
 
     pub fn name(&self) -> Result<String, Problem> {

@@ -11,6 +11,7 @@ use super::Plan;
 const PROMPT_TOKENS: [u64; 3] = [30, 150, 1_500];
 const REPLY_TOKENS: [u64; 2] = [5, 300];
 const VERDICT_TOKENS: u64 = 5;
+const MATCH_PROMPT_TOKENS: u64 = 200;
 /// The least that a model with more than the usual cap is taken to reason for.
 const REASONING_TOKENS: u64 = 1_000;
 const USUAL_CAP: u32 = 4_096;
@@ -86,6 +87,26 @@ pub fn guess(plan: &Plan, index: usize) -> Guess {
             .all(|(.., dollars)| dollars.is_some())
             .then(|| levels.map(|(.., dollars)| dollars.unwrap_or_default())),
         seconds: [0, 1, 2].map(|level| f64::from(waves[level]) * latency.unwrap_or(CALL_SECONDS)[level]),
+    }
+}
+
+/// Guesses what one match takes from one of an arena's judges.
+pub fn guess_match(plan: &Plan, arena: usize, judge: usize) -> Guess {
+    let arena = &plan.arenas[arena];
+    let model = plan.model(arena.judges[judge].1).expect("a judge is a model");
+    let question = question_tokens(plan, arena.cells[0]) + MATCH_PROMPT_TOKENS;
+    let longest = arena.cells.iter().filter_map(|&cell| plan.model(plan.cells[cell].job.solver));
+    let longest = longest.max_by_key(|model| model.settings.max_tokens).expect("an arena has contestants");
+    let usage = [0, 1, 2].map(|level| {
+        let answer = REPLY_TOKENS.get(level).copied().unwrap_or(longest.settings.max_tokens.into());
+        Usage { fresh_input: question + 2 * answer, output: output(model, level, false), ..Usage::default() }
+    });
+    let latency = plan.simulation.as_ref().map(|simulation| [simulation.settings.latency_ms as f64 / 1e3; 3]);
+    Guess {
+        calls: [1.0; 3],
+        tokens: usage.map(|usage| usage.total() as f64),
+        dollars: model.price.as_ref().map(|price| usage.map(|usage| price.billed(&usage, model.service))),
+        seconds: latency.unwrap_or(CALL_SECONDS),
     }
 }
 

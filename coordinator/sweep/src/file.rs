@@ -33,6 +33,7 @@ pub struct SweepFile {
     pub stop_when: Option<StopWhen>,
     pub baseline: Option<Spanned<String>>,
     pub stop_at_width: Option<Spanned<f64>>,
+    pub tolerance: Option<Spanned<f64>>,
     /// A LiteLLM price file.
     pub price_file: Option<Spanned<PathBuf>>,
     pub simulator: Option<Spanned<evalmill_simulator::Settings>>,
@@ -56,9 +57,10 @@ fn only_plain() -> Vec<Spanned<Entry<StrategyTable>>> {
 }
 
 #[derive(Clone, Copy, Deserialize)]
-#[serde(variant_identifier, rename_all = "snake_case", expecting = "\"decided\"")]
+#[serde(variant_identifier, rename_all = "snake_case", expecting = "\"decided\" or \"best\"")]
 pub enum StopWhen {
     Decided,
+    Best,
 }
 
 #[derive(Clone, Default, Deserialize)]

@@ -1,5 +1,6 @@
 //! From a sweep file to the cells that it asks for. Whatever can be found wrong before a paid call is found here.
 
+mod arena;
 mod baseline;
 mod builder;
 pub mod bundle;
@@ -12,8 +13,10 @@ mod models;
 mod plan;
 mod python;
 mod server;
+mod stopping;
 mod strategies;
 
+pub use arena::{Match, PlannedArena};
 pub use file::read_providers;
 pub use models::{SIMULATED, Simulation};
 pub use plan::{Overrides, Plan, PlannedBenchmark, PlannedCell, count, dollars};

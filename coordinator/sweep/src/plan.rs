@@ -78,6 +78,7 @@ pub struct Plan {
     pub lanes: Vec<Lane>,
     pub benchmarks: Vec<PlannedBenchmark>,
     pub cells: Vec<PlannedCell>,
+    pub arenas: Vec<crate::PlannedArena>,
     pub manifest: Manifest,
     pub warnings: Vec<String>,
 }
@@ -153,7 +154,8 @@ impl Plan {
         builder.bind_python_methods(&mut methods).await?;
         let (benchmarks, built) = builder.benchmarks(&methods, data).await?;
         let mut cells = builder.cells(&solvers, &methods, &benchmarks, &built)?;
-        let stopping = builder.stopping(&mut cells)?;
+        let arenas = builder.arenas(&benchmarks, &mut cells)?;
+        let stopping = builder.stopping(&mut cells, &arenas)?;
 
         let Models { lanes, mut warnings, .. } = builder.models;
         if let Some(odd) =
@@ -183,7 +185,7 @@ impl Plan {
             let files: BTreeMap<_, _> = benchmark.items.files().into_iter().collect();
             (
                 benchmark.items.label().to_owned(),
-                json!({ "entry": entry, "items": benchmark.items.len(), "sha256": files }),
+                json!({ "entry": entry, "arena": benchmark.items.entry().scorer == Some(evalmill_benchmarks::score::Scorer::Arena), "items": benchmark.items.len(), "sha256": files }),
             )
         };
         let manifest = Manifest {
@@ -194,7 +196,7 @@ impl Plan {
             models: lanes.iter().zip(0..).filter_map(described).collect(),
             benchmarks: benchmarks.iter().zip(file.benchmarks.iter().map(|entry| &entry.get_ref().0)).map(sourced).collect(),
             stopping: stopping.as_ref().map(|rule| {
-                json!({ "decided": rule.decided, "interval_width": rule.interval_width, "baseline": file.baseline })
+                json!({ "decided": rule.decided, "best": rule.best, "tolerance": rule.tolerance, "interval_width": rule.interval_width, "baseline": file.baseline })
             }),
             simulator: simulated.then(|| simulation.as_ref().map_or(json!({}), |simulation| json!(simulation))),
         };
@@ -212,6 +214,7 @@ impl Plan {
             lanes,
             benchmarks,
             cells,
+            arenas,
             manifest,
             warnings,
         })

@@ -7,12 +7,15 @@
 mod answer;
 mod model;
 mod python;
+mod rubric;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use evalmill_base::job::LaneId;
 use evalmill_base::method::Solution;
+use evalmill_base::problem::Problem;
 use evalmill_base::score::{Scores, Status};
 use evalmill_strategies::{Context, Fault};
 
@@ -71,16 +74,28 @@ impl Scored {
 /// Finds the scorer of a kind, if its name and an item's gold are all that it needs.
 pub fn of_kind(kind: Kind) -> Option<Arc<dyn Scorer>> {
     Some(match kind {
-        Kind::Python => return None,
-        Kind::None => Arc::new(NoScorer),
-        Kind::Model => Arc::new(model::ModelGrader),
+        Kind::Python | Kind::Rubric => return None,
+        Kind::None | Kind::Arena => Arc::new(NoScorer),
+        Kind::Model => Arc::new(model::ModelGrader::default()),
         _ => Arc::new(answer::AnswerMatch),
     })
 }
 
-/// Builds the scorer of a benchmark's entry.
-pub fn of_entry(entry: &crate::BenchmarkEntry) -> Arc<dyn Scorer> {
-    entry.scorer.and_then(of_kind).unwrap_or_else(|| Arc::new(answer::AnswerMatch))
+/// Builds the scorer of a benchmark's entry, whose paths are relative to `folder`.
+pub fn of_entry(entry: &crate::BenchmarkEntry, folder: &Path) -> Result<Arc<dyn Scorer>, Problem> {
+    if let Some(kind) = entry.scorer.filter(|kind| kind.has_judge() && entry.judge.is_empty()) {
+        let remedy = format!(
+            "name the model that judges, as in `{{ name = \"{}\", judge = \"PROVIDER/MODEL\" }}`",
+            entry.name
+        );
+        return Err(Problem::new(format!("the `{kind}` scorer has no `judge`"), remedy));
+    }
+    let prompt = entry.judge_prompt.as_ref().map(|path| folder.join(path));
+    Ok(match entry.scorer {
+        Some(Kind::Rubric) => Arc::new(rubric::Rubric::new(entry, prompt.as_deref())?),
+        Some(Kind::Model) => Arc::new(model::ModelGrader::new(prompt.as_deref())?),
+        kind => kind.and_then(of_kind).unwrap_or_else(|| Arc::new(answer::AnswerMatch)),
+    })
 }
 
 /// Collects replies and gives no scores.

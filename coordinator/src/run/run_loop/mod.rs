@@ -3,6 +3,7 @@
 //! It decides what is sent, what is sent again and when the run is over. It does no I/O and reads no clock, so it
 //! is tested with no services. [`super::driver`] feeds it and carries out its actions.
 
+mod arenas;
 mod parking;
 mod recovery;
 #[cfg(test)]
@@ -16,10 +17,11 @@ use evalmill_archive::{InstanceResult, Live};
 use evalmill_base::ids::{CallKey, InstanceId, MemberId};
 use evalmill_base::job::{Block, CallJob, Halt, InstanceReport, LaneId, Parking, Record};
 use evalmill_base::money::Usd;
+use evalmill_base::preference::Preference;
 use evalmill_base::problem::Problem;
 use evalmill_shared::member::{LaneLoad, RunDescriptor};
 use evalmill_stats::stopping::Stop;
-use evalmill_sweep::{Plan, PlannedCell};
+use evalmill_sweep::{Match, Plan, PlannedCell};
 
 use super::books::Balance;
 use super::in_flight::{Place, Stage};
@@ -37,10 +39,12 @@ const WORKERS_EXPECTED: Duration = Duration::from_millis(1_500);
 pub enum Event<'a> {
     /// A worker reported on an instance. The records are those of its calls, or `None` where the store has lost one.
     Reported(InstanceReport, Option<Vec<Record>>),
-    /// An instance's scorer cannot go on for now.
+    /// An instance's scorer, or a match's judge, cannot go on for now.
     ScoringParked(InstanceId, Parking),
     /// An instance's result is in the archive.
     Stored(InstanceId, &'a InstanceResult),
+    /// A match is in the archive, with its verdict and its cost where it has them.
+    Judged(InstanceId, Option<Preference>, Option<Usd>),
     /// The broker gave up on a message.
     DeadLetter(DeadLetter),
     Survey(Survey),
@@ -59,6 +63,7 @@ pub enum DeadLetter {
 
 /// Something that the run loop wants done.
 #[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "actions live for one turn of the loop")]
 pub enum Action {
     /// Put an instance on this lane's queue.
     Publish(InstanceId, Place, LaneId),
@@ -66,6 +71,8 @@ pub enum Action {
     Score(Place, InstanceReport, Vec<Record>),
     /// Score again the solution that the archive holds, and store the result.
     ScoreStored(InstanceId, Place),
+    /// Have a match judged, and store it.
+    Judge(InstanceId, Match),
     /// Tell whoever waits for a call that it has failed.
     FailCall {
         key: CallKey,
@@ -162,6 +169,7 @@ impl<'a> RunLoop<'a> {
     pub fn handle<'e>(&mut self, now: Instant, events: impl IntoIterator<Item = Event<'e>>) -> Vec<Action> {
         self.now = now;
         events.into_iter().for_each(|event| self.apply(event));
+        self.progress.stop_settled_arenas();
         let stops = self.progress.new_stops.drain(..);
         self.actions.extend(stops.map(|(cell, stop)| Action::MarkStopped(cell, stop)));
         if self.is_open() {
@@ -190,6 +198,7 @@ impl<'a> RunLoop<'a> {
                     self.progress.dispatcher.take_back(id);
                 }
             }
+            Event::Judged(id, verdict, cost) => self.judged(id, verdict, cost),
             Event::DeadLetter(letter) => self.dead_letter(letter),
             Event::Survey(survey) => {
                 self.survey = survey;
@@ -248,13 +257,17 @@ impl<'a> RunLoop<'a> {
         instance.woken_unprompted =
             matches!(instance.stage(), Stage::Parked { .. }) && instance.batches_ended == ended;
         instance.batches_ended = ended;
+        let judging = instance.judging;
         let (place, lane) = (instance.place, self.plan.cells[instance.place.cell].job.instance_lane());
-        let (stage, action) = match dispatcher.is_solved(place) {
-            true => (Stage::Scoring, Action::ScoreStored(id, place)),
-            false => (Stage::Solving, Action::Publish(id, place, lane)),
+        let (stage, action) = match (judging, dispatcher.is_solved(place)) {
+            (Some(judging), _) => (Stage::Scoring, Action::Judge(id, judging)),
+            (None, true) => (Stage::Scoring, Action::ScoreStored(id, place)),
+            (None, false) => (Stage::Solving, Action::Publish(id, place, lane)),
         };
         dispatcher.in_flight.set_stage(id, stage);
-        self.idle_since.remove(&lane);
+        if judging.is_none() {
+            self.idle_since.remove(&lane);
+        }
         self.actions.push(action);
     }
 
@@ -271,6 +284,7 @@ impl<'a> RunLoop<'a> {
             }
             return;
         }
+        let matches_wait = self.send_matches();
         let (plan, sweep) = (self.plan, self.descriptor.sweep);
         let id_of = |Place { cell, position, run }| {
             let item = plan.benchmark_of(cell).items.item_in_run(position, run);
@@ -281,10 +295,10 @@ impl<'a> RunLoop<'a> {
             self.send(id);
         }
         let dispatcher = &mut self.progress.dispatcher;
-        if !dispatcher.in_flight.is_empty() || dispatcher.waits_for_workers() {
+        if !dispatcher.in_flight.is_empty() || matches_wait || dispatcher.waits_for_workers() {
             return;
         }
-        if dispatcher.all_left() == 0 && self.has_batches_to_collect() {
+        if self.progress.is_finished() && self.has_batches_to_collect() {
             match self.collecting {
                 Collecting::No => self.collecting = Collecting::Since(self.now),
                 Collecting::Since(since) if self.now - since >= WORKERS_EXPECTED => {
@@ -316,7 +330,7 @@ impl<'a> RunLoop<'a> {
     }
 
     fn exit(&mut self) {
-        let finished = self.progress.dispatcher.all_left() == 0;
+        let finished = self.progress.is_finished();
         if finished && !self.balance.batches.is_empty() {
             let warning = "a batch is still pending and not in `spent`; run the sweep again to book it";
             self.actions.push(Action::Warn(warning.into()));
@@ -346,7 +360,7 @@ impl<'a> RunLoop<'a> {
         !is_spared
             && !self.is_served(lane)
             && self.expects_workers()
-            && self.plan.cells.iter().enumerate().any(needs)
+            && (self.plan.cells.iter().enumerate().any(needs) || self.has_matches_left(lane))
     }
 
     fn warn_of_unserved_lanes(&mut self) {
@@ -378,7 +392,7 @@ impl<'a> RunLoop<'a> {
             cluster,
             instances_in_flight: self.progress.dispatcher.in_flight.len(),
             reserved: self.balance.reserved,
-            projected: priced.then(|| self.balance.spent + self.progress.dispatcher.cost_left()),
+            projected: priced.then(|| self.balance.spent + self.progress.cost_left()),
             seconds_left: self.progress.seconds_left(self.now - self.started),
             workers: live::workers(&self.survey, self.descriptor),
             lanes,

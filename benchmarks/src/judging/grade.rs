@@ -1,0 +1,32 @@
+//! Reads the number that a judge gives as a grade.
+
+use std::sync::LazyLock;
+
+use evalmill_base::score::Bounds;
+use regex::Regex;
+
+use super::verdict::own_words;
+
+/// `grade: 7`, `rating: [[7]]`, `a score of 7/10`, `[[7]]`, or a line that holds only the number.
+static GRADE: LazyLock<Regex> = LazyLock::new(|| {
+    let source = concat!(
+        r#"(?m)(?:(?<labelled>\b(?:grade|score|rating)"?(?: is:?| of| ?[:=])[\s"\[]*|\[\[)|^[ \t]*)"#,
+        r"(?<number>-?[0-9]+(?:[.,][0-9]+)?)(?:(?: ?/ ?| out of )(?<most>[0-9]+))?(?<rest>[^\n]{0,5})",
+    );
+    Regex::new(source).expect("the pattern is valid")
+});
+/// What follows the first number of a range or of a choice.
+static UNDECIDED: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"^ ?(?:-|–|to|or) ?[0-9]").expect("the pattern is valid"));
+
+/// Returns a judge's last grade, if it is on the scale. What it quotes from `response` is no grade.
+pub fn read_number_grade(reply: &str, response: &str, scale: Bounds) -> Option<f64> {
+    let text = own_words(reply, &[response]);
+    let is_grade = |found: &regex::Captures<'_>| {
+        found.name("labelled").is_some() || found["rest"].trim_end().trim_end_matches('.').is_empty()
+    };
+    let found = GRADE.captures_iter(&text).filter(is_grade).last()?;
+    let is_our_scale = found.name("most").is_none_or(|most| most.as_str().parse() == Ok(scale.1));
+    let grade = found["number"].replace(',', ".").parse().ok()?;
+    (is_our_scale && scale.holds(grade) && !UNDECIDED.is_match(&found["rest"])).then_some(grade)
+}
