@@ -8,6 +8,7 @@ mod migrations;
 mod queries;
 mod records;
 mod results;
+mod search;
 mod server;
 mod sweeps;
 mod traces;
@@ -23,6 +24,7 @@ use migrations::FORMAT;
 pub use queries::{Failure, Filter, NOT_CORRECT};
 pub use records::*;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
+pub use search::Search;
 pub use server::*;
 
 const FILE: &str = "archive.db";

@@ -12,9 +12,8 @@ use crate::{Archive, CellRow, InstanceResult, ResultRow, Sweep};
 /// In a [`Filter`], stands for every outcome but `correct`.
 pub const NOT_CORRECT: &str = "not_correct";
 
-const FILTERED: &str = "cell = ?1 AND position IS NOT NULL \
-    AND (?2 = '' OR outcome = ?2 OR (?2 = 'not_correct' AND outcome != 'correct')) AND (?3 = '' OR task = ?3) \
-    AND (?4 = '' OR instr(lower(concat_ws(char(10), item, answer, target, error)), lower(?4)))";
+pub(crate) const FILTERED: &str = "cell = ?1 AND position IS NOT NULL \
+    AND (?2 = '' OR outcome = ?2 OR (?2 = 'not_correct' AND outcome != 'correct')) AND (?3 = '' OR task = ?3)";
 
 /// The instances that both cells have scored. A failed one is no evidence either way.
 const PAIRS: &str = "results a JOIN results b ON b.cell = ?2 AND b.position = a.position AND b.run = a.run \
@@ -27,8 +26,6 @@ const QUARTER: &str = "2 * (a.outcome != 'correct') + (b.outcome != 'correct')";
 pub struct Filter<'a> {
     pub outcome: &'a str,
     pub task: &'a str,
-    /// Text to find in the item's id, the answer, the gold or the error.
-    pub search: &'a str,
 }
 
 /// An error, and how many instances failed with it.
@@ -122,16 +119,13 @@ impl Archive {
     pub fn count_filtered(&self, cell: CellRow, filter: Filter<'_>) -> Result<u32> {
         let mut query =
             self.connection.prepare_cached(&format!("SELECT count(*) FROM results WHERE {FILTERED}"))?;
-        Ok(query.query_row(params![cell.0, filter.outcome, filter.task, filter.search], |row| row.get(0))?)
+        Ok(query.query_row(params![cell.0, filter.outcome, filter.task], |row| row.get(0))?)
     }
 
     /// Reads one page of the results that a filter lets through, in the sweep's order.
     pub fn filtered(&self, cell: CellRow, filter: Filter<'_>, most: u32, skip: u32) -> Result<Found> {
-        let condition = format!("{FILTERED} ORDER BY position, run LIMIT ?5 OFFSET ?6");
-        self.results_where(
-            &condition,
-            params![cell.0, filter.outcome, filter.task, filter.search, most, skip],
-        )
+        let condition = format!("{FILTERED} ORDER BY position, run LIMIT ?4 OFFSET ?5");
+        self.results_where(&condition, params![cell.0, filter.outcome, filter.task, most, skip])
     }
 
     /// Counts the instances that two cells share in each quarter: both correct, only A, only B and neither.

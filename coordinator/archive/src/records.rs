@@ -15,7 +15,7 @@ pub use evalmill_base::named::Word;
 use evalmill_base::notes::{Counter, Notes};
 pub use evalmill_base::score::{Outcome, Scores, Status};
 use evalmill_shared::member::Wait;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -43,6 +43,31 @@ pub struct Sweep {
     pub revision: i64,
 }
 
+impl Sweep {
+    /// A run describes itself every second, so one that has not for this long may be suspended.
+    const LONGEST_SILENCE: SignedDuration = SignedDuration::from_secs(15);
+
+    /// When its run was last heard from, if that is too long ago to say that it still runs.
+    pub fn silent_since(&self) -> Option<Timestamp> {
+        let heard = self.live.as_ref()?.written_at?.max(self.updated_at);
+        (Timestamp::now().duration_since(heard) > Self::LONGEST_SILENCE).then_some(heard)
+    }
+
+    /// What its run is doing, unless it has fallen silent.
+    pub fn current(&self) -> Option<&Live> {
+        self.live.as_ref().filter(|_| self.silent_since().is_none())
+    }
+
+    /// Says how a sweep that has stopped can go on.
+    pub fn way_to_go_on(&self) -> &str {
+        self.remedy.as_deref().unwrap_or(match self.state {
+            // Format 1 stored no remedy.
+            State::Paused => "once the cause is put right, run the same command again",
+            _ => "run the same command again to go on",
+        })
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
@@ -64,6 +89,8 @@ pub struct Origin {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Live {
+    /// The archive sets this as it stores the rest.
+    pub written_at: Option<Timestamp>,
     pub cluster: bool,
     pub instances_in_flight: usize,
     pub reserved: Usd,
@@ -96,6 +123,15 @@ pub struct LiveLane {
     pub calls_queued: u32,
     pub calls_in_flight: usize,
     pub waits: Vec<Wait>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub paused: Option<LanePause>,
+}
+
+/// Why a model gets no calls while the rest of its sweep goes on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LanePause {
+    pub reason: String,
+    pub remedy: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

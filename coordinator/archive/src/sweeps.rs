@@ -147,7 +147,7 @@ impl Archive {
     pub fn set_live(&self, sweep: SweepId, live: &Live) -> Result<()> {
         self.connection
             .prepare_cached("UPDATE sweeps SET live = ? WHERE id = ?")?
-            .execute(params![json(live), sweep])?;
+            .execute(params![json(&Live { written_at: Some(Timestamp::now()), ..live.clone() }), sweep])?;
         Ok(())
     }
 
@@ -195,7 +195,10 @@ impl Archive {
                 stop: columns.json()?,
             })
         };
-        Ok(self.connection.prepare_cached(&query)?.query_map([sweep], read)?.collect::<Result<_, _>>()?)
+        let mut cells: Vec<_> =
+            self.connection.prepare_cached(&query)?.query_map([sweep], read)?.collect::<Result<_, _>>()?;
+        tell_namesakes_apart(&mut cells);
+        Ok(cells)
     }
 
     /// Makes these the sweep's cells, and any others outdated.
@@ -275,6 +278,21 @@ impl Archive {
         )?;
         self.connection.execute("DELETE FROM sweeps WHERE id = ?", [sweep])?;
         Ok(())
+    }
+}
+
+/// Adds its id to the name of each cell that would otherwise have another's, as when only their prompts differ.
+fn tell_namesakes_apart(cells: &mut [Cell]) {
+    let mut by_name = BTreeMap::<_, Vec<&mut Cell>>::new();
+    for cell in cells {
+        let info = &cell.info;
+        by_name
+            .entry((info.model_name().to_owned(), info.strategy_name(), info.benchmark.clone()))
+            .or_default()
+            .push(cell);
+    }
+    for cell in by_name.into_values().filter(|namesakes| namesakes.len() > 1).flatten() {
+        cell.info.id_in_name = Some(cell.id);
     }
 }
 

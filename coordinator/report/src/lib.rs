@@ -15,6 +15,7 @@ mod leader;
 mod markdown;
 mod pick;
 pub mod plot;
+mod plot_names;
 pub mod sections;
 pub mod shown;
 mod spreadsheet;

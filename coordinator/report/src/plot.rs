@@ -1,8 +1,7 @@
 //! Scores against cost, as inline SVG.
 
-use unicode_width::UnicodeWidthStr;
-
 use super::html::escaped;
+use super::plot_names::{Area, LINE_HEIGHT, Names, lines};
 use super::{CellSummary, Summary, shown};
 use evalmill_base::score::Bounds;
 use evalmill_stats::Interval;
@@ -10,11 +9,11 @@ use evalmill_stats::Interval;
 /// The CSS that a page with plots needs. They take its text colour and `color-scheme`, and `--plot-ground`.
 pub const STYLE: &str = include_str!("plot.css");
 
-const WIDTH: f64 = 520.0;
-const HEIGHT: f64 = 340.0;
-const FRAME: Area = Area { left: 46.0, right: WIDTH - 12.0, top: 14.0, bottom: HEIGHT - 44.0 };
+/// Text shrinks with its drawing, so a phone gets a drawing of its own. The style shows one of the two.
+const WIDTHS: [(&str, f64); 2] = [("wide", 520.0), ("narrow", 310.0)];
+const FRAME_BOTTOM: f64 = 296.0;
 const SERIES: usize = 8;
-const CHARACTER_WIDTH: f64 = 6.4;
+const MOST_POINTS: usize = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Axis {
@@ -28,20 +27,34 @@ struct Point<'a> {
     /// Its mean score in the score's own units or, in an arena, its rating.
     score: f64,
     interval: Interval,
+    on_front: bool,
+}
+
+struct Plot<'a> {
+    summary: &'a Summary,
+    axis: Axis,
+    /// From the cheapest.
+    points: Vec<Point<'a>>,
+    across: Scale,
+    up: Scale,
+    range: Bounds,
+    caption: String,
 }
 
 /// Plots one benchmark's cells, with their intervals and Pareto front. `None` where no cell has both figures.
 pub fn score_against(summary: &Summary, benchmark: &str, axis: Axis) -> Option<String> {
-    let cells = summary.cells.iter().filter(|cell| cell.benchmark == benchmark);
-    let mut points: Vec<Point<'_>> = cells.filter_map(|cell| Point::of(summary, cell, axis)).collect();
+    let mut points: Vec<_> =
+        summary.cells_of(benchmark).filter_map(|cell| Point::of(summary, cell, axis)).collect();
+    let on_front = pareto_front(&points.iter().map(|point| (point.cost, point.score)).collect::<Vec<_>>());
+    points.iter_mut().zip(on_front).for_each(|(point, on_front)| point.on_front = on_front);
+    let count = points.len();
+    points.sort_by(|a, b| b.on_front.cmp(&a.on_front).then(b.score.total_cmp(&a.score)));
+    points.truncate(MOST_POINTS);
     points.sort_by(|a, b| a.cost.total_cmp(&b.cost).then(b.score.total_cmp(&a.score)));
     let across = Scale::of_costs(points.first()?.cost, points.last()?.cost);
     let figure = points[0].cell.figure;
     let range = figure.map_or_else(|| span_of_ratings(&points), |figure| figure.range);
     let up = Scale::of_scores(points.iter().map(|point| point.interval), range);
-    let x = |cost: f64| FRAME.left + across.share(cost) * (FRAME.right - FRAME.left);
-    let y = |score: f64| FRAME.bottom - up.share(score) * (FRAME.bottom - FRAME.top);
-    let on_front = pareto_front(&points.iter().map(|point| (point.cost, point.score)).collect::<Vec<_>>());
 
     let unit = if axis == Axis::Cost {
         "dollars for one instance, at list price"
@@ -51,90 +64,113 @@ pub fn score_against(summary: &Summary, benchmark: &str, axis: Axis) -> Option<S
     let metric = if figure.is_some() { shown::metric(summary.main_metric(benchmark)?) } else { "rating" };
     let mean = if points[0].cell.figure_is_mean_over_tasks { ", mean over tasks," } else { "" };
     let caption = format!(
-        "{metric}{mean} against {unit}{}{}",
+        "{metric}{mean} against {unit}{}{}{}",
         if across.logarithmic { " (log scale)" } else { "" },
+        if count > MOST_POINTS { format!(" · {MOST_POINTS} best of {count} cells") } else { String::new() },
         if summary.simulated { " · SIMULATED" } else { "" }
     );
-    let mut svg = format!(
-        "<svg class=\"plot\" xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 {WIDTH} {HEIGHT}\" role=\"img\" \
-         aria-label=\"{}\">",
-        escaped(&format!("{benchmark}: {caption}"))
-    );
-    let Area { left, right, top, bottom } = FRAME;
-    for &tick in &up.ticks {
-        svg += &format!("<path class=\"grid\" d=\"M{left} {:.1}H{right}\"/>", y(tick));
-        svg += &text("tick", left - 7.0, y(tick) + 4.0, "end", &score_tick(tick, range));
-    }
-    for &tick in &across.ticks {
-        let label = if axis == Axis::Cost { format!("${}", trimmed(tick)) } else { abbreviated(tick) };
-        svg += &format!("<path class=\"grid\" d=\"M{:.1} {top}V{bottom}\"/>", x(tick));
-        svg += &text(
-            "tick",
-            x(tick),
-            bottom + 16.0,
-            if x(tick) > right - 12.0 { "end" } else { "middle" },
-            &label,
-        );
-    }
-    svg += &text("tick", left.midpoint(right), HEIGHT - 8.0, "middle", &caption);
-
-    let front = points.iter().zip(&on_front).filter(|(_, on_front)| **on_front);
-    let steps: String =
-        front.map(|(point, _)| format!("H{:.1}V{:.1}", x(point.cost), y(point.score))).collect();
-    let path = format!("M{:.1} {:.1}{steps}H{right}", x(points[0].cost), y(points[0].score));
-    svg += &format!(
-        "<path class=\"beaten\" d=\"{path}V{bottom}H{:.1}Z\"/><path class=\"front\" d=\"{path}\"/>",
-        x(points[0].cost)
-    );
-
-    let (models, methods) = (summary.models(), summary.methods());
-    let mut taken: Vec<Area> =
-        points.iter().map(|point| Area::around(x(point.cost), y(point.score))).collect();
-    // Where both vary, a colour stands for the model and the name beside a point is its method's.
-    let keyed = (2..=SERIES).contains(&models.len()) && methods.len() > 1;
-    let mut names = if keyed { key(&models, &mut taken) } else { String::new() };
-    for (point, on_front) in points.iter().zip(on_front) {
-        let (cell, across, up) = (point.cell, x(point.cost), y(point.score));
-        let (series, name) =
-            if models.len() > 1 { (&models, &cell.model_name) } else { (&methods, &cell.strategy_name) };
-        let series = series.iter().position(|known| known == name).unwrap_or(0) % SERIES;
-        let (low, high) = (y(point.interval.low), y(point.interval.high));
-        svg += &format!(
-            "<g class=\"series-{series}\" data-cell=\"{}\"><title>{}</title>\
-             <path class=\"bar\" d=\"M{across:.1} {low:.1}m-3 0h6m-3 0V{high:.1}m-3 0h6\"/>\
-             <circle{} cx=\"{across:.1}\" cy=\"{up:.1}\" r=\"4.5\"/></g>",
-            cell.id,
-            escaped(&point.described(axis)),
-            if on_front { " class=\"on-front\"" } else { "" },
-        );
-        let name = if keyed { cell.strategy_name.clone() } else { summary.short_name(cell) };
-        let name = name + &shown::bracketed(&cell.gaps().letters());
-        // A point with no room for its name still has its tooltip.
-        if let Some(place) = Area::free_beside(across, up, name.width() as f64 * CHARACTER_WIDTH, &taken) {
-            let (edge, anchor) =
-                if place.left > across { (place.left, "start") } else { (place.right, "end") };
-            names += &text(&format!("name series-{series}"), edge, place.bottom - 2.5, anchor, &name);
-            taken.push(place);
-        }
-    }
-    Some(svg + &names + "</svg>")
+    let plot = Plot { summary, axis, points, across, up, range, caption };
+    Some(format!("<div>{}</div>", WIDTHS.map(|(class, width)| plot.drawn(class, width)).concat()))
 }
 
-/// In the corner of dear and wrong, which is mostly empty.
-fn key(models: &[&str], taken: &mut Vec<Area>) -> String {
-    let line = |(series, model): (usize, &&str)| {
-        let (right, bottom) =
-            (FRAME.right - 6.0, FRAME.bottom - 6.0 - 15.0 * (models.len() - 1 - series) as f64);
-        let words = format!("{model} ●");
-        taken.push(Area {
-            left: right - words.width() as f64 * CHARACTER_WIDTH,
-            right,
-            top: bottom - 13.0,
-            bottom,
-        });
-        text(&format!("name series-{series}"), right, bottom - 2.5, "end", &words)
-    };
-    models.iter().enumerate().map(line).collect()
+impl Plot<'_> {
+    fn drawn(&self, class: &str, width: f64) -> String {
+        let frame = Area { left: 46.0, right: width - 12.0, top: 14.0, bottom: FRAME_BOTTOM };
+        let places: Vec<_> =
+            self.points.iter().map(|point| (self.x(frame, point.cost), self.y(frame, point.score))).collect();
+        let mut svg = self.grid(frame);
+
+        let front = self.points.iter().zip(&places).filter(|(point, _)| point.on_front);
+        let steps: String = front.map(|(_, (x, y))| format!("H{x:.1}V{y:.1}")).collect();
+        let ((x, y), Area { right, bottom, .. }) = (places[0], frame);
+        let path = format!("M{x:.1} {y:.1}{steps}H{right}");
+        svg += &format!(
+            "<path class=\"beaten\" d=\"{path}V{bottom}H{x:.1}Z\"/><path class=\"front\" d=\"{path}\"/>"
+        );
+
+        let (models, methods) = (self.summary.models(), self.summary.methods());
+        let series = |cell: &CellSummary| {
+            let (all, name) =
+                if models.len() > 1 { (&models, &cell.model_name) } else { (&methods, &cell.strategy_name) };
+            all.iter().position(|known| known == name).unwrap_or(0) % SERIES
+        };
+        let mut names = Names::new(Area { right: width, top: 0.0, ..frame }, places.clone());
+        // Where both vary, a colour stands for the model and the name beside a point is its method's.
+        let keyed = (2..=SERIES).contains(&models.len()) && methods.len() > 1;
+        for (series, model) in models.iter().enumerate().filter(|_| keyed) {
+            names.add_to_key(series, &format!("● {model}"));
+        }
+        let mut order: Vec<_> = self.points.iter().enumerate().rev().collect();
+        order.sort_by_key(|(_, point)| !point.on_front);
+        for (index, Point { cell, on_front, .. }) in order {
+            let name = if keyed { cell.strategy_name.clone() } else { self.summary.short_name(cell) };
+            let name = name + &shown::bracketed(&cell.gaps().letters());
+            // Off the front, a point with no room for its name has only its tooltip.
+            if !names.beside(index, series(cell), &name) && *on_front {
+                names.in_key(index, series(cell), &name);
+            }
+        }
+        svg += &names.svg;
+        for (point, (x, y)) in self.points.iter().zip(places) {
+            let [low, high] = [point.interval.low, point.interval.high].map(|end| self.y(frame, end));
+            svg += &format!(
+                "<g class=\"series-{}\" data-cell=\"{}\"><title>{}</title>\
+                 <path class=\"bar\" d=\"M{x:.1} {low:.1}m-3 0h6m-3 0V{high:.1}m-3 0h6\"/>\
+                 <circle{} cx=\"{x:.1}\" cy=\"{y:.1}\" r=\"4.5\"/></g>",
+                series(point.cell),
+                point.cell.id,
+                escaped(&point.described(self.axis)),
+                if point.on_front { " class=\"on-front\"" } else { "" },
+            );
+        }
+
+        let mut height = bottom + 21.0;
+        for line in lines(&self.caption, width * 1.1) {
+            height += LINE_HEIGHT;
+            svg += &text("tick", width / 2.0, height, "middle", &line);
+        }
+        for (series, line) in &names.key {
+            height += LINE_HEIGHT;
+            svg += &text(&format!("name series-{series}"), 2.0, height, "start", line);
+        }
+        format!(
+            "<svg class=\"plot {class}\" xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 {width} {}\" role=\"img\" \
+             aria-label=\"{}\">{svg}</svg>",
+            height + 8.0,
+            escaped(&format!("{}: {}", self.points[0].cell.benchmark, self.caption))
+        )
+    }
+
+    fn grid(&self, frame: Area) -> String {
+        let (Area { left, right, top, bottom }, mut svg) = (frame, String::new());
+        for &tick in &self.up.ticks {
+            let y = self.y(frame, tick);
+            svg += &format!("<path class=\"grid\" d=\"M{left} {y:.1}H{right}\"/>");
+            svg += &text("tick", left - 7.0, y + 4.0, "end", &score_tick(tick, self.range));
+        }
+        let mut free_from = 0.0;
+        for &tick in &self.across.ticks {
+            let x = self.x(frame, tick);
+            svg += &format!("<path class=\"grid\" d=\"M{x:.1} {top}V{bottom}\"/>");
+            let label =
+                if self.axis == Axis::Cost { format!("${}", trimmed(tick)) } else { abbreviated(tick) };
+            let half = label.len() as f64 * 3.8;
+            let middle = x.min(right + 12.0 - half);
+            if middle - half >= free_from {
+                svg += &text("tick", middle, bottom + 16.0, "middle", &label);
+                free_from = middle + half;
+            }
+        }
+        svg
+    }
+
+    fn x(&self, frame: Area, cost: f64) -> f64 {
+        frame.left + self.across.share(cost) * (frame.right - frame.left)
+    }
+
+    fn y(&self, frame: Area, score: f64) -> f64 {
+        frame.bottom - self.up.share(score) * (frame.bottom - frame.top)
+    }
 }
 
 /// Ratings have no bounds, so their own extent and a margin stand in.
@@ -150,11 +186,17 @@ impl<'a> Point<'a> {
         let cost = if axis == Axis::Cost { each.cost_usd?.dollars() } else { each.tokens };
         if let Some(arena) = summary.arena(&cell.benchmark) {
             let rating = arena.rating_of(&cell.id)?;
-            return Some(Self { cell, cost, score: rating.rating, interval: rating.interval });
+            return Some(Self {
+                cell,
+                cost,
+                score: rating.rating,
+                interval: rating.interval,
+                on_front: false,
+            });
         }
         let figure = cell.figure?;
         let interval = figure.interval.unwrap_or(Interval { low: figure.mean, high: figure.mean });
-        Some(Self { cell, cost, score: figure.mean, interval })
+        Some(Self { cell, cost, score: figure.mean, interval, on_front: false })
     }
 
     fn described(&self, axis: Axis) -> String {
@@ -225,46 +267,6 @@ impl Scale {
             true => (value / self.low).ln() / (self.high / self.low).ln(),
             false => (value - self.low) / (self.high - self.low),
         }
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Area {
-    left: f64,
-    right: f64,
-    top: f64,
-    bottom: f64,
-}
-
-impl Area {
-    fn around(x: f64, y: f64) -> Self {
-        Self { left: x - 6.0, right: x + 6.0, top: y - 6.0, bottom: y + 6.0 }
-    }
-
-    /// The nearest place for a line of text that is in the frame and covers nothing.
-    fn free_beside(x: f64, y: f64, width: f64, taken: &[Self]) -> Option<Self> {
-        let place = |left: f64, rise: f64| Self {
-            left,
-            right: left + width,
-            top: y - rise - 6.5,
-            bottom: y - rise + 6.5,
-        };
-        let places = [9.0, -9.0, 0.0, 14.0, -14.0, 22.0, -22.0]
-            .map(|rise| [place(x + 8.0, rise), place(x - 8.0 - width, rise)]);
-        places.into_iter().flatten().find(|place| {
-            let inside = place.left >= FRAME.left
-                && place.right <= WIDTH
-                && place.top >= 0.0
-                && place.bottom <= FRAME.bottom;
-            inside && !taken.iter().any(|other| place.overlaps(other))
-        })
-    }
-
-    fn overlaps(&self, other: &Self) -> bool {
-        self.left < other.right
-            && other.left < self.right
-            && self.top < other.bottom
-            && other.top < self.bottom
     }
 }
 

@@ -8,7 +8,8 @@ use evalmill_archive::{Archive, Cell, InstanceResult, Sweep, Trace, Word};
 use evalmill_base::text::{counted, one_line, printable};
 use evalmill_report::columns::{self, Align};
 use evalmill_report::{pick_cell, shown};
-use evalmill_web::outline::{self, Call, Contest, Entry};
+use evalmill_web::contest::{Contest, Standing};
+use evalmill_web::outline::{self, Call, Entry};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,17 +36,19 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     let (result, trace) = outline::find(&archive, cell, &args.item, args.run)?;
 
     let out = &mut BufWriter::new(io::stdout().lock());
-    write_result(out, &sweep, cell, &result)?;
+    write_result(out, &sweep, cell, &result, &trace)?;
     writeln!(out)?;
-    write_item(out, &trace)?;
+    for (label, text) in outline::messages(&trace) {
+        write_text(out, &label, &text)?;
+    }
     if !trace.notes.phases.is_empty() {
         let phases: Vec<_> =
-            trace.notes.phases.iter().zip(0..).map(|(text, index)| format!("{index}. {text}")).collect();
+            trace.notes.phases.iter().zip(1..).map(|(text, index)| format!("{index}. {text}")).collect();
         write_text(out, "phases", &phases.join("\n"))?;
     }
     for section in outline::sections(&trace) {
         if let Some(title) = section.title {
-            let phase = section.phase().map(|index| format!(", phase {index}")).unwrap_or_default();
+            let phase = section.phase().map(|index| format!(", phase {}", index + 1)).unwrap_or_default();
             writeln!(out, "\n== {}{phase}", one_line(title))?;
         }
         for entry in &section.entries {
@@ -54,6 +57,10 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
                 Entry::Contest(contest) => write_contest(out, contest, args.brief)?,
             }
         }
+    }
+    if let Some(call) = &trace.notes.failed_call {
+        writeln!(out, "\n-- failed call: {}", one_line(&call.step))?;
+        write_text(out, "sent", &call.sent)?;
     }
     if !trace.solution.text.is_empty() {
         writeln!(out)?;
@@ -71,23 +78,13 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     Ok(Exit::Finished)
 }
 
-/// Writes the item's conversation, with the model's reply to each turn but the last.
-fn write_item(out: &mut impl Write, trace: &Trace) -> io::Result<()> {
-    let conversation = &trace.conversation;
-    for (label, text) in outline::opening(conversation.system.as_deref(), &conversation.history) {
-        write_text(out, label, text)?;
-    }
-    write_text(out, "question", &trace.question.text)?;
-    for (index, turn) in conversation.turns.iter().enumerate() {
-        if let Some(reply) = trace.solution.earlier_replies.get(index) {
-            write_text(out, "reply", reply)?;
-        }
-        write_text(out, &format!("turn {}", index + 2), turn)?;
-    }
-    Ok(())
-}
-
-fn write_result(out: &mut impl Write, sweep: &Sweep, cell: &Cell, result: &InstanceResult) -> io::Result<()> {
+fn write_result(
+    out: &mut impl Write,
+    sweep: &Sweep,
+    cell: &Cell,
+    result: &InstanceResult,
+    trace: &Trace,
+) -> io::Result<()> {
     let (info, effort) = (&cell.info, result.effort);
     let described =
         format!("{}  {}  {}  {}", cell.id.short(), info.model_name(), info.strategy_name(), info.benchmark);
@@ -102,7 +99,9 @@ fn write_result(out: &mut impl Write, sweep: &Sweep, cell: &Cell, result: &Insta
         ("outcome", Some(result.outcome().word().into())),
         ("error", result.error.as_ref().and_then(|error| error.lines().next()).map(String::from)),
         ("answer", result.answer.clone()),
-        ("target", Some(result.target.clone())),
+        ("why", outline::why_wrong(trace, result)),
+        ("target", Some(result.target.clone()).filter(|target| !target.is_empty())),
+        ("scores", outline::scores(result)),
         ("rule", result.rule.clone()),
         ("effort", Some(format!("{}, {tokens}, cost {cost}", counted(effort.calls, "call")))),
     ];
@@ -132,7 +131,7 @@ fn write_call(out: &mut impl Write, call: &Call<'_>, brief: bool) -> io::Result<
     for (label, text) in texts.sent.iter().filter(|_| !brief) {
         write_text(out, label, text)?;
     }
-    write_text(out, &call.mishap().map_or("reply".into(), |mishap| format!("reply ({mishap})")), texts.reply)
+    write_text(out, &call.mishap().map_or("reply".into(), |mishap| format!("reply ({mishap})")), &texts.reply)
 }
 
 fn write_contest(out: &mut impl Write, contest: &Contest<'_>, brief: bool) -> io::Result<()> {
@@ -149,7 +148,15 @@ fn write_contest(out: &mut impl Write, contest: &Contest<'_>, brief: bool) -> io
         if selection.capped { ", cut short by the cap on rounds" } else { "" },
     )?;
     for (standing, number) in contest.standings().iter().zip(1..) {
-        let label = format!("candidate {number}{}", if standing.chosen { " (chosen)" } else { "" });
+        let merit = match standing.votes {
+            Some(votes) => Some(counted(votes.into(), "vote")),
+            None => {
+                standing.score.filter(|_| selection.duels.is_empty()).map(|score| format!("score {score:.2}"))
+            }
+        };
+        let facts = merit.into_iter().chain(standing.fate.clone()).collect::<Vec<_>>().join(", ");
+        let label =
+            format!("candidate {number}{}", if facts.is_empty() { facts } else { format!(" ({facts})") });
         write_text(out, &label, standing.text)?;
     }
     if !selection.duels.is_empty() {
@@ -159,7 +166,7 @@ fn write_contest(out: &mut impl Write, contest: &Contest<'_>, brief: bool) -> io
             grid(contest)
         )?;
     }
-    Ok(())
+    writeln!(out, "{}", contest.explanation())
 }
 
 fn grid(contest: &Contest<'_>) -> String {
@@ -181,15 +188,14 @@ fn grid(contest: &Contest<'_>) -> String {
         });
         Some(marks.collect::<String>()).filter(|marks| !marks.is_empty()).unwrap_or(".".into())
     };
-    let row = |(first, standing): (usize, &outline::Standing<'_>)| {
+    let row = |(first, standing): (usize, &Standing<'_>)| {
         let mut row = vec![numbers[first].clone()];
         row.extend((0..numbers.len()).map(|second| marks(first, second)));
-        let fate = standing.out_after.map(|round| format!("out after round {round}"));
         row.extend([
-            standing.wins.to_string(),
-            standing.losses.to_string(),
+            standing.record.0.to_string(),
+            standing.record.1.to_string(),
             standing.score.map_or(shown::NONE.into(), |score| format!("{score:.2}")),
-            if standing.chosen { "chosen".into() } else { fate.unwrap_or_default() },
+            standing.fate.clone().unwrap_or_default(),
         ]);
         row
     };

@@ -39,6 +39,10 @@ struct SweepStatus {
     sweep: String,
     state: State,
     reason: Option<String>,
+    /// How a sweep that has stopped can go on.
+    remedy: Option<String>,
+    /// When a running sweep was last heard from, if that is so long ago that its state is unknown.
+    silent_since: Option<Timestamp>,
     simulated: bool,
     updated_at: Timestamp,
     planned: u64,
@@ -128,7 +132,7 @@ fn describe(archive: &Archive, sweep: &Sweep) -> Result<SweepStatus> {
     let (spend, (done, failed)) = (archive.spend(sweep.id)?, archive.done_and_failed(sweep.id)?);
     let sum = |part: fn(&Spend) -> Usd| spend.iter().map(part).sum::<Usd>().dollars();
     let cells = archive.cells(sweep.id)?;
-    let live: Live = sweep.live.clone().unwrap_or_default();
+    let live: Live = sweep.current().cloned().unwrap_or_default();
     let batch = |batch: evalmill_archive::LiveBatch| BatchStatus {
         reserved_usd: batch.reserved.dollars(),
         model: batch.model,
@@ -140,6 +144,9 @@ fn describe(archive: &Archive, sweep: &Sweep) -> Result<SweepStatus> {
         sweep: sweep.name.clone(),
         state: sweep.state,
         reason: sweep.reason.clone(),
+        remedy: matches!(sweep.state, State::Paused | State::Interrupted)
+            .then(|| sweep.way_to_go_on().into()),
+        silent_since: sweep.silent_since(),
         simulated: sweep.simulated,
         updated_at: sweep.updated_at,
         planned: cells.iter().map(|cell| cell.info.planned()).sum(),
@@ -207,6 +214,10 @@ fn described(status: &Status, settings: &Settings) -> String {
     };
     for sweep in &status.sweeps {
         let mut notes: Vec<_> = sweep.reason.iter().cloned().collect();
+        notes.extend(sweep.remedy.iter().map(|remedy| format!("hint: {remedy}")));
+        notes.extend(
+            sweep.silent_since.map(|time| format!("state unknown: its run has been silent since {time:.0}")),
+        );
         if sweep.spared > 0 {
             notes.push(format!("stopping early spared {}", counted(sweep.spared, "instance")));
         }

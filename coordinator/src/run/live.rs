@@ -8,7 +8,7 @@ use evalmill_shared::member::{Lane, LaneLoad, RunDescriptor, Wait};
 
 use super::books::Balance;
 use super::links::Survey;
-use evalmill_archive::{LiveBatch, LiveLane, LiveWorker};
+use evalmill_archive::{LanePause, LiveBatch, LiveLane, LiveWorker};
 
 pub fn loads<'a>(
     survey: &'a Survey,
@@ -67,7 +67,18 @@ pub fn lanes(
         }
         let (instances_queued, calls_queued) = survey.depths.get(id.0).copied().unwrap_or_default();
         let calls_in_flight = loads(survey, descriptor, id).map(|load| load.calls).sum();
-        LiveLane { model: lane.name(), workers, instances_queued, calls_queued, calls_in_flight, waits }
+        let paused = blocks
+            .get(&id)
+            .map(|block| LanePause { reason: block.reason.clone(), remedy: block.remedy.clone() });
+        LiveLane {
+            model: lane.name(),
+            workers,
+            instances_queued,
+            calls_queued,
+            calls_in_flight,
+            waits,
+            paused,
+        }
     };
     descriptor.lane_ids().zip(&descriptor.lanes).map(lane).collect()
 }

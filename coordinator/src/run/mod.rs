@@ -46,7 +46,7 @@ use verdict::{Ending, Verdict};
 use crate::keyring::Keyring;
 use crate::settings::Settings;
 use crate::{backends, signals};
-use evalmill_archive::{Archive, CellRow, Origin, Sweep};
+use evalmill_archive::{Archive, CellRow, Origin, State, Sweep};
 use evalmill_sweep::Plan;
 
 const BOOK_EVERY: Duration = Duration::from_millis(200);
@@ -103,8 +103,8 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
         token: settings.token.clone(),
         registry,
     };
-    let _server = match &options.listen {
-        Some(address) => Some(evalmill_web::start(address, site).await?),
+    let server = match &options.listen {
+        Some(address) => Some(evalmill_web::start_for_run(address, site).await?),
         None => None,
     };
     if let (Some(sweep), None) = (&known, &worker) {
@@ -155,7 +155,10 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
     archive.atomically(|| {
         let overrides = serde_json::to_value(&plan.overrides)?;
         archive.set_origin(sweep.id, &Origin { file: plan.file.clone(), overrides })?;
-        archive.begin_run(sweep.id, plan.budget, &plan.manifest)
+        // With nothing to do, it keeps the higher budget that it was finished under.
+        let has_work = progress.dispatcher.all_left() > 0 || sweep.state != State::Finished;
+        let higher = sweep.budget.zip(plan.budget).map(|(earlier, given)| earlier.max(given));
+        archive.begin_run(sweep.id, if has_work { plan.budget } else { higher }, &plan.manifest)
     })?;
     if !options.only_scoring {
         relabelled.notice(progress.matches_left()).inspect(|notice| tracing::warn!("{notice}"));
@@ -189,6 +192,9 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
     if state == evalmill_archive::State::Finished {
         // If the store is away, the replies stay until they expire or the sweep is run again.
         let _ = services.store.release_all_replies(sweep.id).await;
+    }
+    if let Some(server) = server {
+        server.show_ending().await;
     }
     Ok((archive, verdict))
 }

@@ -215,6 +215,7 @@ impl Builder<'_> {
             runs: items.entry().runs.unwrap_or(self.runs),
             max_tokens: solving.settings.max_tokens,
             repriced: false,
+            id_in_name: None,
             temperature_sent: solving.settings.sampling != Sampling::Refused,
             prices: others.chain([judging, solving]).map(|model| (model.id(), model.price.clone())).collect(),
         };

@@ -1,6 +1,5 @@
 //! The pages of an arena: its ratings, its matches, and one match with both answers side by side.
 
-use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -17,8 +16,8 @@ use minijinja::value::Serde;
 use minijinja::{Value, context};
 use serde::{Deserialize, Serialize};
 
-use super::instances::{PAGE_SIZE, Pager};
 use super::links;
+use super::paging::{PAGE_SIZE, Pager, WantedPage};
 use super::reader::Reader;
 use super::render::{self, Page};
 
@@ -83,7 +82,7 @@ pub struct Wanted {
     b: String,
     item: String,
     verdict: String,
-    page: Option<NonZeroU32>,
+    page: WantedPage,
 }
 
 pub async fn matches(
@@ -109,7 +108,7 @@ fn list(reader: &Reader, name: &str, wanted: &Wanted) -> Result<Value> {
         ..MatchFilter::default()
     };
     let rows = MatchRow::list(&archive, &sweep, &filter)?;
-    let pager = Pager::new(rows.len() as u32, wanted.page);
+    let pager = Pager::new(rows.len() as u32, PAGE_SIZE, &wanted.page)?;
     let row = |row: &MatchRow| context! { link => link(&sweep, &row.id), winner => row.winner(), ..Value::from(Serde(row)) };
     let Wanted { a, b, item, verdict, .. } = wanted;
     Ok(context! {

@@ -1,6 +1,5 @@
 //! Where two cells disagree, instance by instance.
 
-use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -9,11 +8,12 @@ use axum::extract::{Path, Query, State};
 use minijinja::{Value, context};
 use serde::Deserialize;
 
-use super::instances::{self, PAGE_SIZE, Pager};
+use super::instances;
 use super::links;
+use super::paging::{PAGE_SIZE, Pager, WantedPage};
 use super::reader::Reader;
-use super::render::{self, Page};
-use evalmill_archive::{Archive, Cell, Sweep};
+use super::render::{self, BadAddress, Page};
+use evalmill_archive::{Archive, Cell, ResultRow, Sweep};
 use evalmill_base::problem::Problem;
 use evalmill_base::score::{Bounds, CORRECT};
 use evalmill_report::{Comparison, Side, pick_cell, pick_pair, shown};
@@ -27,18 +27,9 @@ const QUARTERS: [&str; 4] = ["both", "only_a", "only_b", "neither"];
 pub struct Wanted {
     a: String,
     b: String,
-    /// Who is correct. The default is one of the two, whichever.
-    correct: Option<Correct>,
-    page: Option<NonZeroU32>,
-}
-
-#[derive(Clone, Copy, PartialEq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Correct {
-    Both,
-    OnlyA,
-    OnlyB,
-    Neither,
+    /// One of [`QUARTERS`], or empty for both of those in which the cells disagree.
+    correct: String,
+    page: WantedPage,
 }
 
 pub async fn page(
@@ -64,11 +55,11 @@ fn values(reader: &Reader, name: &str, wanted: &Wanted) -> Result<Value> {
     let pair = a.zip(b).filter(|(a, b)| comparable(a, b));
     Ok(context! {
         sweep => render::heading(&sweep),
-        cells => cells.iter().map(render::cell).collect::<Value>(),
+        cells => render::cell_options(&cells),
         several_runs => a.is_some_and(|a| a.info.runs > 1),
         a => a.map(render::cell),
         b => b.map(render::cell),
-        pairs => pair.map(|(a, b)| archive.snapshot(|| pairs(&archive, &sweep, [a, b], wanted))).transpose()?,
+        pairs => pair.map(|(a, b)| archive.snapshot(|| pairs(reader, &archive, &sweep, [a, b], wanted))).transpose()?,
     })
 }
 
@@ -76,7 +67,7 @@ fn test(comparison: &Comparison) -> Value {
     let Comparison { a, b, paired, .. } = comparison;
     let [difference, low, high] = comparison.shown_difference();
     let side = |side: &Side| {
-        let cost = shown::unit_price(side.cost_per_instance_usd);
+        let cost = side.cost_per_instance_usd.map(|cost| shown::unit_price(Some(cost)));
         context! { mean => comparison.shown_mean(side), gaps => side.gaps.in_words(), unpaired => side.unpaired, cost }
     };
     context! {
@@ -86,32 +77,45 @@ fn test(comparison: &Comparison) -> Value {
         high,
         unit => if comparison.range == Bounds::UNIT { "points" } else { comparison.metric.as_str() },
         items => paired.items,
+        relative => comparison.relative_change.map(|share| format!("{:+.1}", share * 100.0)),
         name => paired.test.name(),
         p_value => p_shown(paired.p_value),
         better => comparison.significant.then_some(if paired.difference > 0.0 { "A" } else { "B" }),
     }
 }
 
-fn pairs(archive: &Archive, sweep: &Sweep, [a, b]: [&Cell; 2], wanted: &Wanted) -> Result<Value> {
-    let counts = archive.count_pairs([a.row, b.row])?;
-    let comparison = match Comparison::of(archive, (sweep, a), (sweep, b), None) {
-        // They have no score in common, which the page says.
-        Err(error) if error.is::<Problem>() => None,
-        compared => Some(compared?),
+fn pairs(
+    reader: &Reader,
+    archive: &Archive,
+    sweep: &Sweep,
+    [a, b]: [&Cell; 2],
+    wanted: &Wanted,
+) -> Result<Value> {
+    let (first, last) = match QUARTERS.iter().position(|word| *word == wanted.correct) {
+        Some(quarter) => (quarter, quarter),
+        None if wanted.correct.is_empty() => (1, 2),
+        None => {
+            let remedy = format!("use one of {}", QUARTERS.join(", "));
+            return Err(
+                BadAddress(Problem::new("`correct` does not say which cell is correct", remedy)).into()
+            );
+        }
     };
-    let right_or_wrong =
-        comparison.as_ref().map_or(counts == [0; 4], |comparison| comparison.metric == CORRECT);
-    let (first, last) = match wanted.correct {
-        _ if !right_or_wrong => (Correct::Both, Correct::Neither),
-        Some(correct) => (correct, correct),
-        None => (Correct::OnlyA, Correct::OnlyB),
-    };
-    let pager = Pager::new(counts[first as usize..=last as usize].iter().sum(), wanted.page);
-
-    let mut rows = Vec::new();
-    for [first, second] in
-        archive.pairs([a.row, b.row], first as u8..=last as u8, PAGE_SIZE, pager.skipped())?
-    {
+    let compared = reader.answer(sweep, format!("compare {} {}", a.id, b.id), || {
+        let counts = archive.count_pairs([a.row, b.row])?;
+        let comparison = match Comparison::of(archive, (sweep, a), (sweep, b), None) {
+            // They have no score in common, which the page says.
+            Err(error) if error.is::<Problem>() => None,
+            compared => Some(compared?),
+        };
+        let right_or_wrong =
+            comparison.as_ref().map_or(counts == [0; 4], |comparison| comparison.metric == CORRECT);
+        Ok((counts, comparison.as_ref().map(test), right_or_wrong))
+    })?;
+    let (counts, test, right_or_wrong) = Clone::clone(&*compared);
+    let (first, last) = if right_or_wrong { (first, last) } else { (0, QUARTERS.len() - 1) };
+    let pager = Pager::new(counts[first..=last].iter().sum(), PAGE_SIZE, &wanted.page)?;
+    let rows = reader.answer(sweep, format!("pairs {} {} {first} {last} {}", a.id, b.id, pager.skipped()), || {
         let side = |cell, row| {
             let result = archive.result(row)?;
             let score = result
@@ -121,8 +125,12 @@ fn pairs(archive: &Archive, sweep: &Sweep, [a, b]: [&Cell; 2], wanted: &Wanted) 
                 .map(|main| shown::score(main.value, main.bounds));
             anyhow::Ok(context! { score, ..instances::row(sweep, cell, &result) })
         };
-        rows.push(context! { question => instances::question(archive, first)?, sides => vec![side(a, first)?, side(b, second)?] });
-    }
+        let row = |[one, other]: [ResultRow; 2]| {
+            Ok(context! { question => instances::question(archive, one)?, sides => vec![side(a, one)?, side(b, other)?] })
+        };
+        let pairs = archive.pairs([a.row, b.row], first as u8..=last as u8, PAGE_SIZE, pager.skipped())?;
+        pairs.into_iter().map(row).collect::<Result<Value>>()
+    })?;
 
     let link = |correct: &str, page: &str| {
         links::page(
@@ -132,16 +140,16 @@ fn pairs(archive: &Archive, sweep: &Sweep, [a, b]: [&Cell; 2], wanted: &Wanted) 
         )
     };
     let quarter = |(index, (word, count)): (usize, (&str, u32))| {
-        context! { word, count, link => link(word, ""), listed => (first as usize..=last as usize).contains(&index) }
+        context! { word, count, link => link(word, ""), listed => (first..=last).contains(&index) }
     };
-    let correct = wanted.correct.map_or("", |correct| QUARTERS[correct as usize]);
+    let correct = wanted.correct.as_str();
     Ok(context! {
-        test => comparison.as_ref().map(test),
+        test,
         quarters => QUARTERS.into_iter().zip(counts).enumerate().map(quarter).collect::<Value>(),
         disagreements_link => link("", ""),
         pager => pager.values(|page| link(correct, page)),
         right_or_wrong,
         correct,
-        rows,
+        rows => Value::clone(&rows),
     })
 }

@@ -1,7 +1,6 @@
 //! The list of a sweep's instances, filtered and paged by the archive.
 
 use std::collections::BTreeSet;
-use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -12,12 +11,12 @@ use minijinja::{Value, context};
 use serde::Deserialize;
 
 use super::links;
+use super::paging::{PAGE_SIZE, Pager, WantedPage};
 use super::reader::Reader;
 use super::render::{self, Page, excerpt};
-use evalmill_archive::{Archive, Cell, InstanceResult, NOT_CORRECT, Outcome, ResultRow, Sweep, Word};
+use evalmill_archive::{Archive, Cell, InstanceResult, NOT_CORRECT, Outcome, ResultRow, Search, Sweep, Word};
 use evalmill_report::{pick_cell, shown};
 
-pub const PAGE_SIZE: u32 = 50;
 const MOST_QUESTION_CHARS: usize = 160;
 const MOST_ANSWER_CHARS: usize = 60;
 
@@ -29,7 +28,7 @@ pub struct Filter {
     outcome: String,
     task: String,
     search: String,
-    page: Option<NonZeroU32>,
+    page: WantedPage,
 }
 
 pub async fn list(
@@ -57,7 +56,7 @@ fn values(reader: &Reader, name: &str, filter: &Filter) -> Result<Value> {
     let tasks: BTreeSet<_> =
         summary.cells.iter().flat_map(|cell| &cell.tasks).map(|task| &*task.task).collect();
     let listed = picked.map_or(&cells[..], std::slice::from_ref);
-    let (pager, rows) = archive.snapshot(|| matches(&archive, &sweep, listed, filter))?;
+    let (pager, rows) = archive.snapshot(|| matches(reader, &archive, &sweep, listed, filter))?;
     let link = |page: &str| {
         let Filter { cell, outcome, task, search, .. } = filter;
         let query =
@@ -66,8 +65,9 @@ fn values(reader: &Reader, name: &str, filter: &Filter) -> Result<Value> {
     };
     Ok(context! {
         sweep => render::heading(&sweep),
-        cells => cells.iter().map(render::cell).collect::<Value>(),
-        tasks => tasks.into_iter().filter(|task| !task.is_empty()).collect::<Value>(),
+        cells => render::cell_options(&cells),
+        many_tasks => tasks.len() > render::MOST_OPTIONS,
+        tasks => tasks.into_iter().filter(|task| !task.is_empty()).take(render::MOST_OPTIONS).collect::<Value>(),
         several_runs => summary.runs > 1,
         filter => context! {
             cell => picked.map(|cell| cell.id.short()),
@@ -82,21 +82,41 @@ fn values(reader: &Reader, name: &str, filter: &Filter) -> Result<Value> {
 }
 
 /// One page of what the filter lets through: cell by cell, each in the sweep's order.
-fn matches(archive: &Archive, sweep: &Sweep, cells: &[Cell], filter: &Filter) -> Result<(Pager, Vec<Value>)> {
-    let wanted = evalmill_archive::Filter {
-        outcome: &filter.outcome,
-        task: &filter.task,
-        search: filter.search.trim(),
+fn matches(
+    reader: &Reader,
+    archive: &Archive,
+    sweep: &Sweep,
+    cells: &[Cell],
+    filter: &Filter,
+) -> Result<(Pager, Vec<Value>)> {
+    let wanted = evalmill_archive::Filter { outcome: &filter.outcome, task: &filter.task };
+    let search = || {
+        let mut search = Search::new(&filter.search);
+        cells.iter().map(|cell| search.in_cell(archive, cell.row, wanted)).collect::<Result<Vec<_>>>()
     };
-    let counts =
-        cells.iter().map(|cell| archive.count_filtered(cell.row, wanted)).collect::<Result<Vec<_>>>()?;
-    let pager = Pager::new(counts.iter().sum(), filter.page);
+    let key = format!("search {:?}", (&filter.cell, &filter.outcome, &filter.task, &filter.search));
+    let found = (!filter.search.trim().is_empty()).then(|| reader.answer(sweep, key, search)).transpose()?;
+    let counts = match &found {
+        Some(found) => found.iter().map(|rows| rows.len() as u32).collect(),
+        None => {
+            cells.iter().map(|cell| archive.count_filtered(cell.row, wanted)).collect::<Result<Vec<_>>>()?
+        }
+    };
+    let pager = Pager::new(counts.iter().sum(), PAGE_SIZE, &filter.page)?;
 
     let (mut rows, mut skip) = (Vec::new(), pager.skipped());
-    for (cell, count) in cells.iter().zip(counts) {
+    for (index, (cell, count)) in cells.iter().zip(counts).enumerate() {
         let room = PAGE_SIZE - rows.len() as u32;
         if skip < count && room > 0 {
-            for (id, result) in archive.filtered(cell.row, wanted, room, skip)? {
+            let results = match &found {
+                Some(found) => {
+                    // A result may have been replaced since the search.
+                    let ids = found[index].iter().skip(skip as usize).take(room as usize);
+                    ids.filter_map(|&id| Some((id, archive.result(id).ok()?))).collect()
+                }
+                None => archive.filtered(cell.row, wanted, room, skip)?,
+            };
+            for (id, result) in results {
                 rows.push(context! { question => question(archive, id)?, ..row(sweep, cell, &result) });
             }
         }
@@ -122,40 +142,5 @@ pub fn row(sweep: &Sweep, cell: &Cell, result: &InstanceResult) -> Value {
         target => short(&result.target),
         calls => result.effort.calls,
         cost => shown::money(cell.info.priced().then_some(result.effort.cost)),
-    }
-}
-
-pub struct Pager {
-    total: u32,
-    page: u32,
-    pages: u32,
-}
-
-impl Pager {
-    /// A page past the end is the last one.
-    pub fn new(total: u32, wanted: Option<NonZeroU32>) -> Self {
-        let pages = total.div_ceil(PAGE_SIZE).max(1);
-        Self { total, page: wanted.map_or(1, NonZeroU32::get).min(pages), pages }
-    }
-
-    pub fn skipped(&self) -> u32 {
-        (self.page - 1) * PAGE_SIZE
-    }
-
-    pub fn values(&self, link: impl Fn(&str) -> String) -> Value {
-        let Self { total, page, pages } = *self;
-        let to =
-            |other: u32| (other != page && (1..=pages).contains(&other)).then(|| link(&other.to_string()));
-        context! {
-            total,
-            page,
-            pages,
-            from => self.skipped() + 1,
-            to => (self.skipped() + PAGE_SIZE).min(total),
-            links => [("First", 1), ("Previous", page - 1), ("Next", page + 1), ("Last", pages)]
-                .into_iter()
-                .map(|(label, other)| context! { label, link => to(other) })
-                .collect::<Value>(),
-        }
     }
 }

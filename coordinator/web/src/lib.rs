@@ -2,25 +2,31 @@
 
 mod access;
 mod arena;
+mod cells;
 mod compare;
+pub mod contest;
 mod instances;
 mod links;
+mod long_text;
 mod metrics;
+mod notices;
 pub mod outline;
 mod overview;
+mod paging;
 mod reader;
 mod render;
 pub mod team;
 mod trace;
 mod trend;
+mod watchers;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use axum::extract::State;
-use axum::http::{HeaderValue, StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::http::{HeaderValue, StatusCode, Uri, header};
+use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
 use axum::{Router, middleware};
 use evalmill_base::problem::Problem;
@@ -30,6 +36,7 @@ use tokio_util::task::AbortOnDropHandle;
 use self::access::Access;
 use self::reader::Reader;
 use self::render::Failure;
+use self::watchers::Watchers;
 use crate::metrics::Books;
 use evalmill_report::plot;
 
@@ -37,6 +44,9 @@ use evalmill_report::plot;
 /// it slipped past escaping.
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+/// How many cells of one sweep have series of their own, unless a scrape asks for all.
+const MOST_CELLS_IN_METRICS: usize = 250;
 
 const ASSETS: [(&str, &str, &str); 4] = [
     ("/assets/page.css", "text/css; charset=utf-8", include_str!("assets/page.css")),
@@ -59,6 +69,7 @@ pub struct Site {
 /// Serves until it is dropped.
 pub struct Server {
     address: SocketAddr,
+    watchers: Arc<Watchers>,
     _task: AbortOnDropHandle<std::io::Result<()>>,
 }
 
@@ -66,15 +77,40 @@ impl Server {
     pub fn address(&self) -> SocketAddr {
         self.address
     }
+
+    /// Lets the pages that are open fetch the state that a run has ended in, and then stops.
+    pub async fn show_ending(self) {
+        self.watchers.show_ending().await;
+    }
 }
 
 pub async fn start(listen: &str, site: Site) -> anyhow::Result<Server> {
+    start_with(listen, site, |routes| routes).await
+}
+
+/// Serves a site that ends with a run, which must call [`Server::show_ending`].
+pub async fn start_for_run(listen: &str, site: Site) -> anyhow::Result<Server> {
+    let watchers = Arc::<Watchers>::default();
+    let hold = middleware::from_fn_with_state(watchers.clone(), watchers::hold_updates);
+    Ok(Server { watchers, ..start_with(listen, site, |routes| routes.layer(hold)).await? })
+}
+
+async fn start_with(
+    listen: &str,
+    site: Site,
+    layered: impl FnOnce(Router) -> Router,
+) -> anyhow::Result<Server> {
+    if site.token.as_ref().is_some_and(|token| token.trim().is_empty()) {
+        let remedy =
+            "set it to a long random text, such as the output of `openssl rand -hex 24`, or unset it";
+        return Err(Problem::new("EVALMILL_TOKEN is only white space", remedy).into());
+    }
     let listener = bind(listen, site.state_dir.is_some() && site.token.is_none()).await?;
     if site.state_dir.is_none() {
         return serve(listener, routes(site));
     }
     let access = Arc::new(Access::new(site.token.as_deref(), listen));
-    serve(listener, routes(site).layer(middleware::from_fn_with_state(access, access::guard)))
+    serve(listener, layered(routes(site)).layer(middleware::from_fn_with_state(access, access::guard)))
 }
 
 /// Serves a team's site. `guarded` adds its own routes to the pages, and decides who may use any of them.
@@ -92,7 +128,7 @@ fn serve(listener: TcpListener, routes: Router) -> anyhow::Result<Server> {
     let routes = routes.layer(middleware::map_response(with_safety_headers));
     tracing::info!("listening on http://{address}");
     let task = tokio::spawn(axum::serve(listener, routes).into_future());
-    Ok(Server { address, _task: AbortOnDropHandle::new(task) })
+    Ok(Server { address, watchers: Arc::default(), _task: AbortOnDropHandle::new(task) })
 }
 
 fn routes(site: Site) -> Router {
@@ -113,12 +149,24 @@ fn routes(site: Site) -> Router {
         .route("/sweeps/{name}/matches", get(arena::matches))
         .route("/sweeps/{name}/match", get(arena::one_match))
         .route("/sweeps/{name}/trace", get(trace::page))
-        .fallback(async || Failure::missing("there is no such page", "start from the list of sweeps"))
+        .route("/sweeps/{name}/text", get(trace::text))
+        .fallback(unknown_path)
         .with_state(reader);
     let with_asset = |routes: Router, (path, kind, text)| {
         routes.route(path, get(async move || ([(header::CONTENT_TYPE, kind)], text)))
     };
     ASSETS.into_iter().fold(pages.merge(monitoring), with_asset)
+}
+
+async fn unknown_path(address: Uri) -> Response {
+    match address.path().strip_suffix('/') {
+        Some(path) => {
+            let query = address.query().map(|query| format!("?{query}")).unwrap_or_default();
+            // A browser reads `//host` as another site.
+            Redirect::permanent(&format!("/{}{query}", path.trim_matches(['/', '\\']))).into_response()
+        }
+        None => Failure::missing("there is no such page", "start from the list of sweeps").into_response(),
+    }
 }
 
 async fn with_safety_headers(mut response: Response) -> Response {
@@ -135,10 +183,12 @@ async fn with_safety_headers(mut response: Response) -> Response {
 
 async fn metrics(
     State((reader, registry)): State<(Option<Arc<Reader>>, Option<prometheus::Registry>)>,
+    address: Uri,
 ) -> Response {
+    let most_cells = if address.query() == Some("cells=all") { usize::MAX } else { MOST_CELLS_IN_METRICS };
     let gather = async {
         let mut families = match reader {
-            Some(reader) => reader.read(books).await?.into_families(),
+            Some(reader) => reader.read(move |reader| books(reader, most_cells)).await?.into_families(),
             None => Vec::new(),
         };
         families.extend(registry.iter().flat_map(prometheus::Registry::gather));
@@ -156,12 +206,12 @@ async fn metrics(
     }
 }
 
-fn books(reader: &Reader) -> anyhow::Result<Books> {
+fn books(reader: &Reader, most_cells: usize) -> anyhow::Result<Books> {
     let mut books = Books::default();
     if let Some(archive) = reader.archive()? {
         books.add_months(&archive.monthly_report()?);
         for sweep in archive.sweeps()? {
-            books.add(&archive, &sweep, &*reader.summary(&archive, &sweep)?)?;
+            books.add(&archive, &sweep, &*reader.summary(&archive, &sweep)?, most_cells)?;
         }
     }
     Ok(books)

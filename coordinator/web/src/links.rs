@@ -10,10 +10,18 @@ pub fn sweep(sweep: &Sweep) -> String {
 
 /// One of a sweep's pages. Empty values are left out.
 pub fn page(of: &Sweep, page: &str, query: &[(&str, &str)]) -> String {
+    with_query(format!("{}/{page}", sweep(of)), query)
+}
+
+pub fn overview(of: &Sweep, query: &[(&str, &str)]) -> String {
+    with_query(sweep(of), query)
+}
+
+pub fn with_query(path: String, query: &[(&str, &str)]) -> String {
     let query = Serializer::new(String::new())
         .extend_pairs(query.iter().filter(|(_, value)| !value.is_empty()))
         .finish();
-    format!("{}/{page}{}{query}", sweep(of), if query.is_empty() { "" } else { "?" })
+    if query.is_empty() { path } else { format!("{path}?{query}") }
 }
 
 pub fn trace(of: &Sweep, cell: &Cell, item: &str, run: u32) -> String {

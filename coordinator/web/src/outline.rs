@@ -1,13 +1,20 @@
 //! One instance's trace, arranged for reading. The page and `evalmill show` both follow it.
 
+use std::borrow::Cow;
+
 use anyhow::Result;
-use evalmill_base::conversation::{Message, Part, Speaker};
+use evalmill_answers::AnswerFormat;
+use evalmill_answers::math::Arithmetic;
+use evalmill_base::conversation::{Message, Speaker};
 use evalmill_base::job::Content;
 use evalmill_base::problem::Problem;
-use evalmill_strategies::{Duel, Finish, ProgramOutcome, Scope, Selection};
+use evalmill_base::score::{Outcome, Score};
+use evalmill_strategies::{Finish, ProgramOutcome, Scope};
 
 use evalmill_archive::{Archive, Cell, InstanceResult, Trace, TracedCall};
 use evalmill_base::text::{counted, grouped, one_line};
+
+use crate::contest::Contest;
 
 const MOST_ITEMS_SUGGESTED: u32 = 5;
 
@@ -46,6 +53,7 @@ pub struct Section<'a> {
     pub entries: Vec<Entry<'a>>,
 }
 
+#[derive(Clone)]
 pub enum Entry<'a> {
     Call(Call<'a>),
     Contest(Contest<'a>),
@@ -58,22 +66,60 @@ pub struct Call<'a> {
     pub traced: &'a TracedCall,
 }
 
-/// A selection, with the calls that judged it.
-pub struct Contest<'a> {
-    pub selection: &'a Selection,
-    pub calls: Vec<Call<'a>>,
+/// The item's messages in order, each with its label, and the replies to all its turns but the last.
+pub fn messages(trace: &Trace) -> Vec<(String, Cow<'_, str>)> {
+    let Trace { conversation, question, solution, .. } = trace;
+    let opening = opening(conversation.system.as_deref(), &conversation.history);
+    let mut messages: Vec<_> = opening.into_iter().map(|(label, text)| (label.into(), text)).collect();
+    messages.push(("question".into(), question.text.as_str().into()));
+    for (index, turn) in conversation.turns.iter().enumerate() {
+        let reply = solution.earlier_replies.get(index);
+        messages.extend(reply.map(|text| ("reply".into(), text.into())));
+        messages.push((format!("turn {}", index + 2), turn.into()));
+    }
+    messages
 }
 
-/// How one candidate fared.
-#[derive(Debug, PartialEq)]
-pub struct Standing<'a> {
-    pub text: &'a str,
-    pub wins: usize,
-    pub losses: usize,
-    pub score: Option<f64>,
-    pub chosen: bool,
-    /// Its last round, from 1, where others went on without it.
-    pub out_after: Option<u32>,
+/// Lists a system prompt and the messages after it, each with its label. Very many messages become one text.
+fn opening<'a>(system: Option<&'a str>, history: &'a [Message]) -> Vec<(&'static str, Cow<'a, str>)> {
+    const MOST_APART: usize = 8;
+    let labelled = |message: &'a Message| {
+        (if message.role == Speaker::User { "user" } else { "assistant" }, message.text())
+    };
+    let mut messages: Vec<_> = history.iter().map(labelled).collect();
+    if messages.len() > MOST_APART {
+        let written: Vec<_> = messages.iter().map(|(speaker, text)| format!("[{speaker}]\n{text}")).collect();
+        messages = vec![("earlier messages", written.join("\n\n").into())];
+    }
+    system.map(|text| ("system", text.into())).into_iter().chain(messages).collect()
+}
+
+/// Lists a result's scores, unless its outcome says all that they do.
+pub fn scores(result: &InstanceResult) -> Option<String> {
+    let written = |score: &Score| format!("{} {}", score.name, (score.value * 1e4).round() / 1e4);
+    (result.scores != result.outcome().scores())
+        .then(|| result.scores.iter().map(written).collect::<Vec<_>>().join(", "))
+}
+
+/// Says what is wrong with an answer to the Game of 24, which a gold of 24 does not show.
+pub fn why_wrong(trace: &Trace, result: &InstanceResult) -> Option<String> {
+    let AnswerFormat::Game24 { numbers } = &trace.question.format else { return None };
+    let answer = result.answer.as_ref().filter(|_| result.outcome() == Outcome::Wrong)?;
+    let Some(expression) = Arithmetic::parse(answer) else {
+        return Some("it is not whole numbers joined by + - * /, or it divides by zero".into());
+    };
+    let mut given = numbers.clone();
+    given.sort_unstable();
+    let listed = |numbers: &[u32]| numbers.iter().map(u32::to_string).collect::<Vec<_>>().join(" ");
+    Some(match expression.numbers == given {
+        true => format!("it comes to {}, not 24", expression.value()),
+        false => format!(
+            "it comes to {} from {}, and must use {}",
+            expression.value(),
+            listed(&expression.numbers),
+            listed(&given)
+        ),
+    })
 }
 
 pub fn sections(trace: &Trace) -> Vec<Section<'_>> {
@@ -83,7 +129,7 @@ pub fn sections(trace: &Trace) -> Vec<Section<'_>> {
     let mut plain = Vec::new();
     for (traced, number) in trace.calls.iter().zip(1..) {
         let call = Call { number, traced };
-        match contests.iter_mut().find(|contest| contest.judged_by(traced)) {
+        match contests.iter_mut().find(|contest| contest.judged_by(&call)) {
             Some(contest) => contest.calls.push(call),
             None => plain.push(call),
         }
@@ -133,7 +179,7 @@ impl<'a> Call<'a> {
     }
 
     /// The rest of its step's name, if that starts with `step`.
-    fn within(&self, step: &str) -> Option<&'a str> {
+    pub(crate) fn within(&self, step: &str) -> Option<&'a str> {
         self.step().strip_prefix(step)?.strip_prefix('/')
     }
 
@@ -168,78 +214,24 @@ impl<'a> Call<'a> {
 
     pub fn texts(&self) -> Texts<'a> {
         match &self.traced.content {
-            Content::Model { prompt, reply } => Texts {
-                sent: opening(prompt.system.as_deref(), &prompt.history)
-                    .chain([("prompt", &*prompt.user)])
-                    .chain(Some(("reasoning", &*reply.reasoning)).filter(|(_, text)| !text.is_empty()))
-                    .collect(),
-                reply: &reply.text,
-            },
+            Content::Model { prompt, reply } => {
+                let mut sent = opening(prompt.system.as_deref(), &prompt.history);
+                sent.push(("prompt", Cow::from(&prompt.user)));
+                sent.extend(
+                    (!reply.reasoning.is_empty()).then(|| ("reasoning", Cow::from(&reply.reasoning))),
+                );
+                Texts { sent, reply: Cow::from(&reply.text) }
+            }
             Content::Program {
                 source,
                 outcome: ProgramOutcome::Answer(reply) | ProgramOutcome::Failed(reply),
-            } => Texts { sent: vec![("program", source)], reply },
+            } => Texts { sent: vec![("program", source.into())], reply: reply.into() },
         }
     }
 }
 
-/// Lists a system prompt and the messages after it, each with its label.
-pub fn opening<'a>(
-    system: Option<&'a str>,
-    history: &'a [Message],
-) -> impl Iterator<Item = (&'static str, &'a str)> {
-    let parts = history.iter().flat_map(|message| {
-        let label = if message.role == Speaker::User { "user" } else { "assistant" };
-        message.parts.iter().map(move |Part::Text(text)| (label, text.as_str()))
-    });
-    system.map(|text| ("system", text)).into_iter().chain(parts)
-}
-
 pub struct Texts<'a> {
     /// What came before the reply, each with its label.
-    pub sent: Vec<(&'static str, &'a str)>,
-    pub reply: &'a str,
-}
-
-impl<'a> Contest<'a> {
-    fn judged_by(&self, traced: &TracedCall) -> bool {
-        let rest = Call { number: 0, traced }.within(&self.selection.step);
-        rest.is_some_and(|rest| rest.starts_with("duel ") || rest.split('/').next() == Some("pick"))
-    }
-
-    pub fn rounds(&self) -> u32 {
-        self.selection.duels.iter().map(|duel| duel.round + 1).max().unwrap_or(0)
-    }
-
-    pub fn standings(&self) -> Vec<Standing<'a>> {
-        let Selection { candidates, duels, scores, chosen, .. } = self.selection;
-        let standing = |(index, text): (usize, &'a String)| {
-            let own = || duels.iter().filter(move |duel| duel.first == index || duel.second == index);
-            let wins = own().filter(|duel| duel.winner == index).count();
-            let last_round = own().map(|duel| duel.round + 1).max();
-            Standing {
-                text,
-                wins,
-                losses: own().count() - wins,
-                score: scores.get(index).copied().flatten(),
-                chosen: index == *chosen,
-                out_after: last_round.filter(|&round| round < self.rounds() && index != *chosen),
-            }
-        };
-        candidates.iter().enumerate().map(standing).collect()
-    }
-
-    /// The duels in which `first` was shown before `second`, each with its index.
-    pub fn duels(&self, first: usize, second: usize) -> impl Iterator<Item = (usize, &'a Duel)> {
-        self.selection
-            .duels
-            .iter()
-            .enumerate()
-            .filter(move |(_, duel)| (duel.first, duel.second) == (first, second))
-    }
-
-    pub fn call_of_duel(&self, index: usize) -> Option<&Call<'a>> {
-        let name = format!("duel {}", index + 1);
-        self.calls.iter().find(|call| call.within(&self.selection.step) == Some(&name))
-    }
+    pub sent: Vec<(&'static str, Cow<'a, str>)>,
+    pub reply: Cow<'a, str>,
 }

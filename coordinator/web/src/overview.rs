@@ -5,40 +5,65 @@ use std::time::Duration;
 
 use anyhow::Result;
 use axum::Json;
-use axum::extract::{Path, State};
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Path, Query, State};
 use evalmill_base::money::Usd;
-use evalmill_base::score::CORRECT;
 use indicatif::HumanDuration;
 use jiff::Timestamp;
 use minijinja::value::Serde;
 use minijinja::{Value, context};
+use serde::Deserialize;
 
-use super::links;
+use super::paging::{PAGE_SIZE, Pager, WantedPage};
 use super::reader::Reader;
 use super::render::{self, Failure, Page};
+use super::{cells, links, notices};
 use evalmill_archive::{Live, LiveBatch, Outcome, Sweep, Word};
 use evalmill_report::columns::Align;
 use evalmill_report::document::{Document, Entry, Room, Row, Table};
-use evalmill_report::plot::{self, Axis};
 use evalmill_report::shown::span;
-use evalmill_report::{CellSummary, Estimate, Savings, Summary, shown};
+use evalmill_report::{Savings, Summary, shown};
 
-pub async fn sweeps(State(reader): State<Arc<Reader>>) -> Page {
-    let values = |reader: &Reader| {
+/// The most entries of the report's tables that the page shows.
+const MOST_ENTRIES: usize = 4_000;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Listed {
+    page: WantedPage,
+}
+
+pub async fn sweeps(
+    State(reader): State<Arc<Reader>>,
+    listed: Result<Query<Listed>, QueryRejection>,
+) -> Page {
+    let Query(listed) = listed?;
+    let values = move |reader: &Reader| {
         let Some(archive) = reader.archive()? else {
             return Ok(context! { refresh => render::refresh_seconds([]) });
         };
-        let sweeps = archive.sweeps()?;
-        let rows = sweeps.iter().map(|sweep| Ok(totals(sweep, &*reader.summary(&archive, sweep)?)));
-        Ok(
-            context! { sweeps => rows.collect::<Result<Vec<_>>>()?, refresh => render::refresh_seconds(&sweeps) },
-        )
+        let mut sweeps = archive.sweeps()?;
+        // By a time that never changes, so that the list keeps still while it is watched.
+        sweeps.sort_by(|a, b| (b.created_at, &a.name).cmp(&(a.created_at, &b.name)));
+        let pager = Pager::new(sweeps.len() as u32, PAGE_SIZE, &listed.page)?;
+        let rows =
+            sweeps[pager.range()].iter().map(|sweep| Ok(totals(sweep, &*reader.summary(&archive, sweep)?)));
+        Ok(context! {
+            sweeps => rows.collect::<Result<Vec<_>>>()?,
+            pager => pager.values(|page| links::with_query("/".into(), &[("page", page)])),
+            refresh => render::refresh_seconds(&sweeps),
+        })
     };
     reader.page("sweeps.html", values).await
 }
 
-pub async fn sweep(State(reader): State<Arc<Reader>>, Path(name): Path<String>) -> Page {
-    reader.page("sweep.html", move |reader| values(reader, &name)).await
+pub async fn sweep(
+    State(reader): State<Arc<Reader>>,
+    Path(name): Path<String>,
+    wanted: Result<Query<cells::Wanted>, QueryRejection>,
+) -> Page {
+    let Query(wanted) = wanted?;
+    reader.page("sweep.html", move |reader| values(reader, &name, &wanted)).await
 }
 
 pub async fn summary(
@@ -52,25 +77,22 @@ pub async fn summary(
     Ok(Json(reader.read(read).await?))
 }
 
-fn values(reader: &Reader, name: &str) -> Result<Value> {
+fn values(reader: &Reader, name: &str, wanted: &cells::Wanted) -> Result<Value> {
     let (archive, sweep) = reader.sweep(name)?;
     let summary = reader.summary(&archive, &sweep)?;
-    let Document { tables, .. } = Document::of(&summary, Room::Page);
-    let (results, details): (Vec<_>, Vec<_>) = tables.iter().partition(|table| table.title == "Results");
+    let report = reader.answer(&sweep, "report".into(), || Ok(from_report(&summary)))?;
     Ok(context! {
         sweep => totals(&sweep, &summary),
         refresh => render::refresh_seconds([&sweep]),
-        reason => summary.reason.clone(),
         calls_paid => summary.calls_paid,
         calls_cached => summary.calls_cached,
         calls_unpriced => summary.calls_unpriced,
         unconfirmed => (summary.unconfirmed_usd != Usd::ZERO).then(|| summary.unconfirmed_usd.to_string()),
         savings => summary.savings.map(savings),
-        live => sweep.live.as_ref().map(|now| live(now, sweep.budget)),
+        live => sweep.current().map(|now| live(now, sweep.budget)),
         standings => super::arena::standings(&summary),
-        benchmarks => summary.benchmarks().into_iter().map(|name| benchmark(&sweep, &summary, name)).collect::<Value>(),
-        notes => results.iter().flat_map(|table| table.notes.clone()).collect::<Value>(),
-        tables => details.into_iter().map(table).collect::<Value>(),
+        cells => cells::values(&sweep, &summary, wanted)?,
+        ..Value::clone(&report)
     })
 }
 
@@ -84,6 +106,9 @@ fn totals(sweep: &Sweep, summary: &Summary) -> Value {
         context! { word, count, start => share(before - count), share => share(count) }
     };
     context! {
+        id => sweep.id.to_string(),
+        notices => notices::of(sweep, summary),
+        failed => summary.count(Outcome::Failed),
         cells => summary.cells.len(),
         done => summary.done(),
         needed,
@@ -143,16 +168,19 @@ fn live(live: &Live, budget: Option<Usd>) -> Value {
     }
 }
 
-fn benchmark(sweep: &Sweep, summary: &Summary, name: &str) -> Value {
-    let cells = summary.cells_of(name);
-    // A plot escapes the text in it.
-    let plot = |axis| plot::score_against(summary, name, axis).map(Value::from_safe_string);
+/// The report's notes and as many of its other tables as fit.
+fn from_report(summary: &Summary) -> Value {
+    let Document { tables, .. } = Document::of(summary, Room::Page);
+    let (results, details): (Vec<_>, Vec<_>) = tables.iter().partition(|table| table.title == "Results");
+    let mut room = MOST_ENTRIES;
+    let fits = |table: &&Table| {
+        room.checked_sub((table.rows.len() + 1) * table.columns.len()).map(|left| room = left).is_some()
+    };
+    let shown: Vec<_> = details.iter().copied().filter(fits).collect();
     context! {
-        name,
-        metric => shown::metric(summary.main_metric(name).unwrap_or(CORRECT)),
-        over_tasks => summary.cells_of(name).any(|cell| cell.figure_is_mean_over_tasks),
-        plots => [Axis::Cost, Axis::Tokens].into_iter().filter_map(plot).collect::<Value>(),
-        cells => cells.map(|one| cell(sweep, one)).collect::<Value>(),
+        notes => results.iter().flat_map(|table| &table.notes).map(|note| render::excerpt(note, 2_000)).collect::<Value>(),
+        tables_cut => shown.len() < details.len(),
+        tables => shown.into_iter().map(table).collect::<Value>(),
     }
 }
 
@@ -170,40 +198,5 @@ pub fn table(table: &Table) -> Value {
         columns => table.columns.iter().map(column).collect::<Value>(),
         rows => table.rows.iter().map(row).collect::<Value>(),
         notes => table.notes.clone(),
-    }
-}
-
-/// Gives a figure as text, and as places in its range for the bar beside it.
-fn figure(figure: Estimate) -> Value {
-    context! {
-        mean => figure.shown_mean(),
-        interval => figure.shown_interval(),
-        place => figure.share_of_range(figure.mean),
-        ends => figure.interval.map(|ends| vec![figure.share_of_range(ends.low), figure.share_of_range(ends.high)]),
-    }
-}
-
-fn cell(sweep: &Sweep, cell: &CellSummary) -> Value {
-    let link = |outcome: &str| links::page(sweep, "instances", &[("cell", &cell.id), ("outcome", outcome)]);
-    let miss = |&(outcome, word): &(Outcome, &str)| {
-        let count = cell.outcomes.of(outcome);
-        (![Outcome::Correct, Outcome::Answered].contains(&outcome) && count > 0)
-            .then(|| context! { word, count, link => link(word) })
-    };
-    context! {
-        id => cell.id.as_str(),
-        model => cell.model_name.as_str(),
-        method => cell.strategy_name.as_str(),
-        link => link(""),
-        done => cell.outcomes.done(),
-        planned => cell.planned,
-        figure => cell.figure.map(figure),
-        marks => cell.gaps().letters(),
-        gaps => cell.gaps().in_words(),
-        misses => Outcome::WORDS.iter().filter_map(miss).collect::<Value>(),
-        calls_each => cell.per_instance.map(|mean| format!("{:.1}", mean.calls)),
-        cost_each => cell.per_instance.map(|mean| shown::unit_price(mean.cost_usd)),
-        cost => shown::money(cell.cost_usd),
-        stop => cell.stop.as_ref().map(ToString::to_string),
     }
 }

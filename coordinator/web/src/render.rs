@@ -16,6 +16,11 @@ use evalmill_report::shown;
 const SECONDS_BETWEEN_LOOKS_WHILE_RUNNING: u32 = 2;
 const SECONDS_BETWEEN_LOOKS_AT_REST: u32 = 5;
 
+/// The most characters of a name that a page shows.
+pub const MOST_NAME_CHARS: usize = 200;
+/// A longer list of cells or tasks to pick from becomes a field to type in.
+pub const MOST_OPTIONS: usize = 200;
+
 macro_rules! templates {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("templates/", $name)))),*] };
 }
@@ -27,6 +32,7 @@ static TEMPLATES: LazyLock<Environment<'static>> = LazyLock::new(|| {
         "parts.html",
         "sweeps.html",
         "sweep.html",
+        "cells.html",
         "instances.html",
         "compare.html",
         "trace.html",
@@ -67,6 +73,7 @@ pub fn heading(sweep: &Sweep) -> Value {
         name => sweep.name.as_str(),
         link => links::sweep(sweep),
         state => sweep.state.word(),
+        silent => sweep.silent_since().is_some(),
         simulated => sweep.simulated,
         has_arena => sweep.manifest.benchmarks.values().any(|benchmark| benchmark["arena"] == true),
     }
@@ -82,10 +89,15 @@ pub fn refresh_seconds<'a>(sweeps: impl IntoIterator<Item = &'a Sweep>) -> u32 {
 pub fn cell(cell: &Cell) -> Value {
     context! {
         id => cell.id.short(),
-        model => cell.info.model_name(),
-        method => cell.info.strategy_name(),
-        benchmark => cell.info.benchmark.as_str(),
+        model => excerpt(cell.info.model_name(), MOST_NAME_CHARS),
+        method => excerpt(&cell.info.strategy_name(), MOST_NAME_CHARS),
+        benchmark => excerpt(&cell.info.benchmark, MOST_NAME_CHARS),
     }
+}
+
+/// The cells to offer in a list, or none where they are too many.
+pub fn cell_options(cells: &[Cell]) -> Value {
+    cells.iter().filter(|_| cells.len() <= MOST_OPTIONS).map(cell).collect()
 }
 
 /// The start of a text, on one line.
@@ -94,6 +106,16 @@ pub fn excerpt(text: &str, most: usize) -> String {
     let start: String = chars.by_ref().take(most).collect();
     if chars.next().is_some() { start + "…" } else { start }
 }
+
+/// An address whose query cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct BadAddress(pub Problem);
+
+/// An archive that cannot be opened.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct Unreadable(pub Problem);
 
 pub struct Failure {
     status: StatusCode,
@@ -112,11 +134,20 @@ impl Failure {
 
 impl From<anyhow::Error> for Failure {
     fn from(error: anyhow::Error) -> Self {
+        if let Some(BadAddress(problem)) = error.downcast_ref() {
+            return Self::new(StatusCode::BAD_REQUEST, problem.clone());
+        }
+        if let Some(Unreadable(problem)) = error.downcast_ref() {
+            return Self::new(StatusCode::INTERNAL_SERVER_ERROR, problem.clone());
+        }
         match error.downcast::<Problem>() {
             Ok(problem) => Self { status: StatusCode::NOT_FOUND, problem },
             Err(error) => {
                 tracing::warn!("cannot make a page: {error:#}");
-                let problem = Problem::new(format!("{error:#}"), "nothing was changed; try again");
+                let problem = Problem::new(
+                    format!("{error:#}"),
+                    "nothing was changed; try again, and if the archive is damaged, restore it from a backup",
+                );
                 Self { status: StatusCode::INTERNAL_SERVER_ERROR, problem }
             }
         }
@@ -124,9 +155,11 @@ impl From<anyhow::Error> for Failure {
 }
 
 impl From<QueryRejection> for Failure {
-    fn from(rejection: QueryRejection) -> Self {
-        let problem =
-            Problem::new(rejection.body_text(), "correct the address, or start from the list of sweeps");
+    fn from(_: QueryRejection) -> Self {
+        let problem = Problem::new(
+            "the address gives a setting twice, or one that cannot be read",
+            "correct it, or start from the list of sweeps",
+        );
         Self { status: StatusCode::BAD_REQUEST, problem }
     }
 }
@@ -134,7 +167,13 @@ impl From<QueryRejection> for Failure {
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         let Problem { cause, remedy } = self.problem;
-        let values = context! { title => self.status.canonical_reason(), cause, remedy };
+        let title = match self.status {
+            StatusCode::NOT_FOUND => "This is not here",
+            StatusCode::BAD_REQUEST => "This address cannot be used",
+            StatusCode::INTERNAL_SERVER_ERROR => "The archive cannot be read",
+            _ => "This cannot be done",
+        };
+        let values = context! { title, cause, remedy };
         (self.status, page("failure.html", values).ok().unwrap_or(Html(String::new()))).into_response()
     }
 }

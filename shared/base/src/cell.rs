@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::ids::CellId;
 use crate::method::PromptVersion;
 use crate::money::Price;
 
@@ -54,6 +55,9 @@ pub struct CellInfo {
     pub prices: BTreeMap<String, Option<Price>>,
     /// Some of its calls were paid for at other prices.
     pub repriced: bool,
+    /// Set, as the archive reads it, where another cell of the sweep has the same names.
+    #[serde(skip)]
+    pub id_in_name: Option<CellId>,
 }
 
 impl CellInfo {
@@ -76,9 +80,10 @@ impl CellInfo {
             Value::Array(_) | Value::Object(_) => None,
             _ => Some(format!(" {key}={value}")),
         };
-        match &self.strategy_label {
+        let name = match &self.strategy_label {
             Some(label) => label.clone(),
             None => self.strategy.clone() + &self.params.iter().filter_map(shown).collect::<String>(),
-        }
+        };
+        self.id_in_name.map_or_else(|| name.clone(), |id| format!("{name} ({})", id.short()))
     }
 }

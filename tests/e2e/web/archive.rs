@@ -40,11 +40,16 @@ pub struct Written {
 
 impl Written {
     pub fn start(state: &Path, name: &str, items: usize, flavour: &str) -> Self {
+        Self::of_methods(state, name, items, flavour, &["cot".into(), "arca".into()])
+    }
+
+    /// A sweep with a cell for each of these methods. Each after the first has the traces of `arca`.
+    pub fn of_methods(state: &Path, name: &str, items: usize, flavour: &str, methods: &[String]) -> Self {
         let archive = Archive::create(state).unwrap();
         let (id, lock) = (SweepId::random(), archive.lock(name).ok());
         archive.add_sweep(id, name, true, false).unwrap();
         archive.begin_run(id, Usd::from_dollars(5.0), &Manifest { runs: 1, ..Manifest::default() }).unwrap();
-        let infos = ["cot", "arca"].map(|strategy| CellInfo {
+        let info = |strategy: &String| CellInfo {
             model: format!("lab/model{flavour}"),
             strategy: strategy.into(),
             strategy_label: Some(format!("{strategy} {flavour}").trim().into()),
@@ -52,9 +57,12 @@ impl Written {
             items,
             runs: 1,
             ..CellInfo::default()
-        });
-        let ids = [[0xc0; 8], [0xa1; 8]].map(CellId::from_bytes);
-        let rows = archive.set_cells(id, ids.into_iter().zip(&infos)).unwrap();
+        };
+        let infos: Vec<_> = methods.iter().map(info).collect();
+        let more_ids = (2..methods.len()).map(|index| CellId::of(&index));
+        let ids: Vec<_> =
+            [[0xc0; 8], [0xa1; 8]].map(CellId::from_bytes).into_iter().chain(more_ids).collect();
+        let rows = archive.set_cells(id, ids.iter().copied().zip(&infos)).unwrap();
         Self { archive, id, flavour: flavour.into(), cells: ids.into_iter().zip(rows).collect(), lock }
     }
 
@@ -101,8 +109,19 @@ impl Written {
     }
 
     fn put(&self, cell: usize, position: usize, outcome: Outcome) {
+        self.put_with(cell, position, outcome, |_, _| ());
+    }
+
+    /// Stores one result, after `change` has had its way with the usual one.
+    pub fn put_with(
+        &self,
+        cell: usize,
+        position: usize,
+        outcome: Outcome,
+        change: impl FnOnce(&mut InstanceResult, &mut Trace),
+    ) {
         let text = |plain: &str| format!("{plain}{}", self.flavour);
-        let result = InstanceResult {
+        let mut result = InstanceResult {
             reused_from: None,
             cell: self.cells[cell].1,
             position,
@@ -168,7 +187,7 @@ impl Written {
             cost: None,
             worker: MemberId::of(&0),
         };
-        let trace = Trace {
+        let mut trace = Trace {
             question: Question::new(text("What is 6 times 7?"), AnswerFormat::Number),
             conversation: Default::default(),
             solution: Solution { text: text("The final answer is 42"), ..Solution::default() },
@@ -176,6 +195,7 @@ impl Written {
             calls: steps.iter().map(call).collect(),
             grading: Vec::new(),
         };
+        change(&mut result, &mut trace);
         self.archive.put_result(&result, &trace).unwrap();
     }
 }

@@ -3,7 +3,10 @@
 pub mod archive;
 pub mod browser;
 pub mod http;
+mod layout;
 mod page;
+mod state;
+mod traces;
 
 use std::path::PathBuf;
 
@@ -92,6 +95,11 @@ fn an_address_that_cannot_be_served_is_refused() {
     let site = Site::start(None);
     let refusal = |address| site.desk.evalmill(&["serve", "--listen", address]).exited(2);
     refusal("0.0.0.0:0").said("EVALMILL_TOKEN");
+    let blank = Desk::new().with("EVALMILL_TOKEN", " ");
+    blank
+        .evalmill(&["serve", "--listen", "127.0.0.1:0"])
+        .exited(2)
+        .said("EVALMILL_TOKEN is only white space");
     refusal("8740").said("as in 127.0.0.1:8740");
     refusal(site.url.trim_start_matches("http://")).said("another address");
 }
@@ -105,7 +113,9 @@ fn a_wrong_address_says_what_is_wrong() {
         ("/sweeps/april", 404, "it holds march"),
         ("/sweeps/march/instances?cell=nothing", 404, "no cell matches"),
         ("/sweeps/march/instances?outcome=right", 404, "use one of correct"),
-        ("/sweeps/march/instances?page=0", 400, "page"),
+        ("/sweeps/march/instances?page=0", 400, "pages count from 1"),
+        ("/sweeps/march?sort=size", 400, "sort by one of method"),
+        ("/sweeps/march/instances/?page=1", 200, "1–8 of 8"),
         ("/sweeps/march/instances?page=4000000000", 200, "1–8 of 8"),
         ("/sweeps/march/compare?a=cot&b=cot", 200, "Pick two different cells"),
         ("/sweeps/march/trace?cell=cot", 400, "item"),
@@ -115,6 +125,12 @@ fn a_wrong_address_says_what_is_wrong() {
         let answer = site.get(path);
         assert_eq!((answer.status, answer.body.contains(says)), (status, true), "{path}: {}", answer.body);
     }
+    let damaged = Site::start(None);
+    damaged
+        .desk
+        .write(".evalmill/archive.db", "not a database, though long enough to be taken for the start of one");
+    let answer = damaged.get("/sweeps/march");
+    assert_eq!((answer.status, answer.body.contains("<h1>The archive cannot be read")), (500, true));
 }
 
 #[test]

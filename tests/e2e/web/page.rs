@@ -5,6 +5,8 @@ use evalmill_base::money::Usd;
 use evalmill_shared::member::Wait;
 use serde_json::json;
 
+use crate::harness::wait_until;
+
 use super::Site;
 use super::archive::{AWKWARD, Written};
 use super::browser::{Browser, in_both_browsers};
@@ -25,10 +27,10 @@ fn a_reader_gets_from_the_sweeps_to_one_duel(mut browser: Browser) {
 
     browser.open(&site.url);
     browser.follow(".sweeps a");
-    assert_eq!(browser.texts(".heading .badge"), ["finished", "simulated"]);
+    assert_eq!(browser.texts(".heading .badge"), ["finished", "20 failed", "simulated"]);
     assert_eq!(browser.text("#spent"), "$2.40");
     assert_eq!(browser.texts(".cells .accuracy"), ["20.0%", "75.0%"]);
-    assert_eq!(browser.texts(".plot circle").len(), 4);
+    assert_eq!(browser.texts(".plot.wide circle").len(), 4);
     assert!(browser.text(".notes").contains("Raise max_tokens of lab/model"));
 
     browser.follow(".cells tbody tr:last-child .wrong");
@@ -45,6 +47,9 @@ fn a_reader_gets_from_the_sweeps_to_one_duel(mut browser: Browser) {
     browser.on(".chosen .duel", "click()");
     browser.wait_for("document.querySelector('#call-6').checkVisibility()");
     assert_eq!(browser.text(":target .reply"), "Reply to step 1/duel 3");
+
+    browser.on(".duel.coin", "click()");
+    browser.wait_for_text(":target .reply", "Reply to step 1/duel 2/again");
 
     browser.follow(".others a");
     assert_eq!(browser.text("#outcome"), "correct");
@@ -79,8 +84,10 @@ fn instances_are_filtered_paged_and_compared(mut browser: Browser) {
     // Of each twelve items `cot` fails two and is right on 0 and 6; `arca` is wrong on 0, 4 and 8.
     browser.follow(".heading nav a:last-child");
     assert_eq!(browser.texts(".quarters b"), ["10", "10", "60", "20"]);
-    assert_eq!(browser.texts("#verdict b"), ["-50.0", "B is better, at the 5% level."]);
+    assert_eq!(browser.texts("#verdict b"), ["-50.0", "B (arca · lab/model) is better, at the 5% level."]);
     assert_eq!(browser.text(".pager span"), "1–50 of 70");
+    assert!(browser.text("#verdict").contains("% relative to B"));
+    assert!(browser.text("#left-out").starts_with("Left out: 0 items scored only in A, and 20 only in B."));
     browser.follow("#only_a");
     assert_eq!(browser.texts("tbody .outcome"), ["correct", "wrong"].repeat(10));
     assert_eq!(browser.complaints(), [""; 0]);
@@ -101,13 +108,13 @@ fn a_running_sweep_updates_in_place(mut browser: Browser) {
     let wait = Wait::plain("the provider's rate limit", 7);
     let lanes = vec![LiveLane { model: "lab/model".into(), waits: vec![wait], ..LiveLane::default() }];
     let live = Live { cluster: true, projected: Usd::from_dollars(6.0), lanes, ..Live::default() };
-    sweep.archive.set_live(sweep.id, &live).unwrap();
-    browser.wait_for(
-        "document.querySelector('#spent').textContent === '$1.20' && !!document.querySelector('#live')",
-    );
+    wait_until("the page shows the run", || {
+        sweep.archive.set_live(sweep.id, &live).unwrap();
+        browser.text("#spent") == "$1.20" && !browser.texts("#live").is_empty()
+    });
     assert_eq!(browser.text(".warn"), "$6.00 projected, over the budget");
     assert!(browser.text("#live").contains("7 calls: the provider's rate limit"));
-    assert!(browser.text(".notices").starts_with("No worker serves lab/model."));
+    assert!(browser.text(".notices").starts_with("No worker serves lab/model"));
     let kept = "[opened.isConnected, opened.open, scrollY > 0, document.activeElement.matches('h2 a')]";
     assert_eq!(browser.evaluate(kept), json!([true, true, true, true]));
 

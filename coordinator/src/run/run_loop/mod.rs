@@ -389,6 +389,7 @@ impl<'a> RunLoop<'a> {
             }
         }
         Live {
+            written_at: None,
             cluster,
             instances_in_flight: self.progress.dispatcher.in_flight.len(),
             reserved: self.balance.reserved,

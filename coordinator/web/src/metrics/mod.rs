@@ -42,7 +42,14 @@ impl Labels {
 pub struct Books(BTreeMap<Definition, BTreeMap<Labels, f64>>);
 
 impl Books {
-    pub fn add(&mut self, archive: &Archive, sweep: &Sweep, summary: &Summary) -> Result<()> {
+    /// Adds a sweep. Its cells after the first `most_cells` share one series for each model, as the cell `other`.
+    pub fn add(
+        &mut self,
+        archive: &Archive,
+        sweep: &Sweep,
+        summary: &Summary,
+        most_cells: usize,
+    ) -> Result<()> {
         let labels =
             Labels::default().with("sweep", &sweep.name).with("simulated", &sweep.simulated.to_string());
         for &(state, word) in State::WORDS {
@@ -61,20 +68,30 @@ impl Books {
         }
 
         let mut cells = archive.cells(sweep.id)?;
-        for cell in &cells {
-            let labels = labels.with_cell(cell);
+        let of_cell = |index: usize, cell: &Cell| match index < most_cells {
+            true => labels.with_cell(cell),
+            false => labels.with("cell", "other").with("model", &cell.info.model),
+        };
+        for (index, cell) in cells.iter().enumerate() {
+            let labels = of_cell(index, cell);
             // A counter that starts at zero shows its first rise.
             self.add_spend(&labels, &nothing_spent(cell));
             if let Some(summary) = summary.cells.iter().find(|summary| summary.row == cell.row) {
                 self.add_cell(&labels, summary);
+                if index < most_cells {
+                    self.add_means(&labels, summary);
+                }
             }
         }
         summary.arenas.iter().for_each(|arena| self.add_arena(&labels, &cells, arena));
         // What was paid for a cell stays paid when an edit takes the cell out.
         cells.extend(archive.outdated_cells(sweep.id)?);
         for spend in archive.spend(sweep.id)? {
-            let cell = cells.iter().find(|cell| cell.id == spend.account.cell);
-            self.add_spend(&cell.map_or_else(|| labels.clone(), |cell| labels.with_cell(cell)), &spend);
+            let cell = cells.iter().enumerate().find(|(_, cell)| cell.id == spend.account.cell);
+            self.add_spend(
+                &cell.map_or_else(|| labels.clone(), |(index, cell)| of_cell(index, cell)),
+                &spend,
+            );
         }
         if let Some(live) = &sweep.live {
             self.add_live(&labels, live);
@@ -105,6 +122,15 @@ impl Books {
         for &(outcome, word) in Outcome::WORDS {
             self.put(INSTANCES, &labels.with("outcome", word), cell.outcomes.of(outcome) as f64);
         }
+        self.put(REUSED, labels, cell.reused.map(|reused| reused.instances as f64));
+        self.put(COST, labels, cell.cost_usd.map(Usd::dollars));
+        self.put(CALLS_ASKED, labels, cell.calls as f64);
+        self.put(CALLS_CACHED, labels, cell.calls_cached as f64);
+        self.put(COMPARISONS, labels, cell.judge.map_or(0, |judge| judge.comparisons) as f64);
+    }
+
+    /// Adds the figures that cannot be summed over cells.
+    fn add_means(&mut self, labels: &Labels, cell: &CellSummary) {
         self.put(ACCURACY, labels, cell.accuracy);
         self.put(ACCURACY_LOWER, labels, cell.interval.map(|interval| interval.low));
         self.put(ACCURACY_UPPER, labels, cell.interval.map(|interval| interval.high));
@@ -114,12 +140,7 @@ impl Books {
             self.put(SCORE_LOWER, &labels, estimate.interval.map(|interval| interval.low));
             self.put(SCORE_UPPER, &labels, estimate.interval.map(|interval| interval.high));
         }
-        self.put(REUSED, labels, cell.reused.map(|reused| reused.instances as f64));
-        self.put(COST, labels, cell.cost_usd.map(Usd::dollars));
         self.put(INSTANCE_COST, labels, cell.per_instance.and_then(|mean| mean.cost_usd).map(Usd::dollars));
-        self.put(CALLS_ASKED, labels, cell.calls as f64);
-        self.put(CALLS_CACHED, labels, cell.calls_cached as f64);
-        self.put(COMPARISONS, labels, cell.judge.map_or(0, |judge| judge.comparisons) as f64);
     }
 
     fn add_live(&mut self, labels: &Labels, live: &Live) {

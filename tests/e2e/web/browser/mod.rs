@@ -61,6 +61,15 @@ impl Browser {
         self.leave_by(|browser| browser.0.navigate(url));
     }
 
+    /// Goes back, to a page whose address ends like this.
+    pub fn back_to(&mut self, ending: &str) {
+        self.evaluate("history.back()");
+        self.wait_for(&format!(
+            "location.href.endsWith({}) && document.readyState === 'complete'",
+            json!(ending)
+        ));
+    }
+
     /// Clicks a link or a button that leads to another page.
     pub fn follow(&mut self, selector: &str) {
         self.leave_by(|browser| drop(browser.on(selector, "click()")));
@@ -97,6 +106,14 @@ impl Browser {
             assert!(Instant::now() < deadline, "never true: {condition}\n{}", self.text("body"));
             std::thread::sleep(Duration::from_millis(25));
         }
+    }
+
+    /// Waits until some element that matches has this among its text.
+    pub fn wait_for_text(&mut self, selector: &str, text: &str) {
+        let (selector, text) = (json!(selector), json!(text));
+        self.wait_for(&format!(
+            "[...document.querySelectorAll({selector})].some(node => node.textContent.includes({text}))"
+        ));
     }
 
     pub fn resize(&mut self, width: u32, height: u32) {

@@ -1,0 +1,148 @@
+//! What the page says of a sweep's state, as the sweep ends, stops or goes wrong under it.
+
+use serde_json::json;
+
+use super::Site;
+use super::archive::Written;
+use super::browser::{Browser, in_both_browsers};
+use crate::harness::{Desk, Process, Provider, Scripted};
+
+in_both_browsers!(
+    a_watched_run_shows_how_it_ended,
+    a_run_that_falls_silent_has_an_unknown_state,
+    a_stop_or_a_failure_comes_with_its_cause_and_remedy,
+    an_open_page_keeps_its_order_and_learns_of_a_deletion_or_a_new_token,
+);
+
+const ONE_AT_A_TIME: &str = "max_in_flight = 1\nmax_tokens = 100";
+
+/// Starts `run --listen` and opens its sweep's page. The provider must be slow enough for the run to last.
+fn watch(browser: &mut Browser, desk: &Desk) -> (Process, String) {
+    let run = desk.spawn(&["run", "sweep.toml", "--json", "--listen", "127.0.0.1:0"]);
+    let url = format!("{}/sweeps/sweep", run.wait_for_log("listening on "));
+    crate::harness::wait_until("the sweep runs", || desk.status()["state"] == "running");
+    browser.open(&url);
+    browser.wait_for("!!document.querySelector('#live')");
+    (run, url)
+}
+
+fn slow_sweep() -> (Desk, Provider) {
+    let (desk, provider) = (Desk::new(), Provider::start(json!({ "latency_ms": 500 })));
+    desk.write("sweep.toml", provider.sweep("strategies = ['cot']", "", ONE_AT_A_TIME, desk.sums(300)));
+    (desk, provider)
+}
+
+fn a_watched_run_shows_how_it_ended(mut browser: Browser) {
+    let (desk, provider) = slow_sweep();
+    let (run, _) = watch(&mut browser, &desk);
+    run.signal("INT");
+    run.wait();
+    browser.wait_for_text(".heading .badge", "interrupted");
+
+    let (run, _) = watch(&mut browser, &desk);
+    provider.set(json!({ "latency_ms": 0 }));
+    let summary = run.wait().exited(0).json();
+    browser.wait_for_text("#stale", "The server has stopped");
+    assert_eq!([browser.text(".heading .badge"), browser.text("#done")], ["finished", "300"]);
+    let accuracy = format!("{:.1}%", 100.0 * summary["cells"][0]["accuracy"].as_f64().unwrap());
+    assert_eq!(browser.text(".cells .accuracy"), accuracy);
+}
+
+fn a_run_that_falls_silent_has_an_unknown_state(mut browser: Browser) {
+    let (desk, _provider) = slow_sweep();
+    let (run, _) = watch(&mut browser, &desk);
+    let is_unknown = |browser: &mut Browser| {
+        browser.wait_for_text(".heading .badge", "state unknown");
+        assert_eq!(browser.texts(".live, .badge.running"), [""; 0]);
+    };
+    run.signal("STOP");
+    is_unknown(&mut browser);
+    assert!(browser.text("#stale").contains("Last update: "));
+    run.signal("CONT");
+    browser.wait_for("!!document.querySelector('.badge.running') && document.querySelector('#stale').hidden");
+
+    // Another process serves the page, and has only the archive to go by.
+    let site = Site::at(desk);
+    run.signal("STOP");
+    browser.open(&format!("{}/sweeps/sweep", site.url));
+    is_unknown(&mut browser);
+    assert!(browser.text(".notices").contains("has not been heard from since"));
+    assert!(site.desk.status()["silent_since"].is_string());
+}
+
+fn a_stop_or_a_failure_comes_with_its_cause_and_remedy(mut browser: Browser) {
+    let (site, provider) = (Site::start(None), Provider::start(json!({ "latency_ms": 0 })));
+    let desk = &site.desk;
+    desk.write(
+        "sweep.toml",
+        provider.sweep("strategies = ['cot']\nbudget_usd = 0.004", "", ONE_AT_A_TIME, desk.sums(40)),
+    );
+    desk.run(&[], 3);
+    let remedy = "run it again with a higher `--budget`";
+    browser.open(&format!("{}/sweeps/sweep", site.url));
+    assert!(browser.text(".notice .remedy").contains(&remedy.replace('`', "")));
+    assert!(desk.evalmill(&["status"]).exited(0).stdout.contains(remedy));
+
+    desk.run(&["--budget", "1"], 0);
+    assert_eq!(desk.run(&[], 0)["budget_usd"], 1.0);
+    browser.open(&format!("{}/sweeps/sweep", site.url));
+    assert_eq!(browser.texts(".notice, .high, .warn"), [""; 0]);
+
+    let refusing =
+        Scripted::start(|_, _| Scripted::error(400, "This prompt exceeds the maximum context length"));
+    desk.write("doomed.toml", refusing.sweep("strategies = ['cot']", "", "", desk.sums(2)));
+    desk.evalmill(&["run", "doomed.toml"]).exited(4);
+    for path in ["/", "/sweeps/doomed"] {
+        browser.open(&format!("{}{path}", site.url));
+        let notice = browser.text(".notice");
+        assert!(
+            notice.starts_with("2 of 2 instances failed") && notice.contains("context length"),
+            "{notice}"
+        );
+        assert_eq!(browser.on(".badge", "className.includes('finished')"), false);
+    }
+    browser.follow(".misses .failed");
+    browser.follow("tbody a");
+    assert!(browser.text("#failed-call").contains("What is "));
+
+    provider.set(json!({ "latency_ms": 500 }));
+    let locked = Scripted::start(|_, _| Scripted::error(401, "Incorrect API key provided"));
+    let other = format!(
+        "[providers.locked]\nbase_url = '{}'\n[[models]]\nid = 'locked/m'\n{}",
+        locked.base_url,
+        desk.sums(300)
+    );
+    desk.write("half.toml", provider.sweep("", "", ONE_AT_A_TIME, &other));
+    let _run = desk.spawn(&["run", "half.toml"]);
+    browser.open(&site.url);
+    browser.wait_for_text("a[href$=half] .notice", "locked/m is paused");
+    browser.follow("a[href$=half]");
+    assert!(browser.text(".notices").contains("Incorrect API key"));
+}
+
+fn an_open_page_keeps_its_order_and_learns_of_a_deletion_or_a_new_token(mut browser: Browser) {
+    let Site { url, _server: server, desk } = Site::start(Some("first"));
+    let sweeps = ["april", "march"].map(|name| Written::start(&desk.path(".evalmill"), name, 12, ""));
+    browser.open(&url);
+    browser.fill("input", "first");
+    browser.follow("button");
+    let order = browser.texts(".sweeps h2");
+    browser.on(".sweeps a", "focus()");
+    for (sweep, name) in sweeps.iter().zip(["april", "march"]) {
+        sweep.add(0..12);
+        browser.wait_for_text(&format!("a[href$={name}] b"), "24");
+        assert_eq!(browser.texts(".sweeps h2"), order);
+    }
+    assert_eq!(browser.evaluate("document.activeElement.querySelector('h2').textContent"), order[0]);
+
+    browser.follow("a[href$=march]");
+    sweeps[1].archive.delete_sweep(sweeps[1].id).unwrap();
+    browser.wait_for_text("main", "there is no sweep march");
+    assert_eq!(browser.texts("#spent"), [""; 0]);
+
+    browser.open(&url);
+    drop(server);
+    let desk = desk.with("EVALMILL_TOKEN", "second");
+    let _server = desk.spawn(&["serve", "--listen", url.trim_start_matches("http://")]);
+    browser.wait_for_text("h1", "This page needs a token");
+}
