@@ -29,6 +29,7 @@ import latency
 import million
 import peer
 import rate_limit
+import ratings
 import waiting
 from figures import Figure
 from processes import Unmeasurable
@@ -42,6 +43,7 @@ SCENARIOS: dict[str, Callable[[Rig], Iterator[Figure]]] = {
     "million": million.measure,
     "fairness": fairness.measure,
     "rate-limit": rate_limit.measure,
+    "ratings": ratings.measure,
     "waiting": waiting.measure,
     "fleet": fleet.measure,
 }
