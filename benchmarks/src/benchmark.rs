@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 use evalmill_answers::Language;
 use evalmill_base::problem::Problem;
 use evalmill_strategies::{Needs, Task};
+use serde_json::{Value, json};
 
 use crate::contents::Contents;
 use crate::data::DataSource;
@@ -213,6 +214,24 @@ impl Benchmark {
     /// Gives the commit that each `OWNER/NAME@REVISION` on the Hub stood for.
     pub fn commits(&self) -> &BTreeMap<String, String> {
         &self.contents.commits
+    }
+
+    /// Describes what was loaded for `entry`, for the sweep's record.
+    pub fn record(&self, entry: &BenchmarkEntry) -> Value {
+        let files = BTreeMap::from_iter(self.files());
+        let mut record = json!({ "entry": entry, "items": self.len(), "sha256": files });
+        if !self.commits().is_empty() {
+            record["commits"] = json!(self.commits());
+        }
+        if self.skipped_rows() > 0 {
+            record["skipped_rows"] = self.skipped_rows().into();
+        }
+        record
+    }
+
+    /// Reads the commits back from what [`Self::record`] wrote.
+    pub fn commits_in(record: &Value) -> BTreeMap<String, String> {
+        serde_json::from_value(record["commits"].clone()).unwrap_or_default()
     }
 
     /// Counts the bad rows that `skip_bad_rows` left out.

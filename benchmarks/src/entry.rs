@@ -217,12 +217,22 @@ impl BenchmarkEntry {
 
     /// Says whether the scorer needs a gold answer in every row. For the others, `target` is an optional reference.
     pub(crate) fn needs_target(&self) -> bool {
-        !matches!(self.scorer, Some(Scorer::None | Scorer::Python | Scorer::Rubric | Scorer::Arena))
+        !matches!(
+            self.scorer,
+            Some(
+                Scorer::None
+                    | Scorer::Ifeval
+                    | Scorer::Evalplus
+                    | Scorer::Python
+                    | Scorer::Rubric
+                    | Scorer::Arena
+            )
+        )
     }
 
     /// Says whether the scorer reads whole rows, which then stay in memory.
     pub(crate) fn keeps_rows(&self) -> bool {
-        self.scorer == Some(Scorer::Python)
+        matches!(self.scorer, Some(Scorer::Python | Scorer::Ifeval | Scorer::Code | Scorer::Evalplus))
     }
 
     /// Finds the gold's own column among several of options, as in a file of right and wrong answers.
@@ -260,7 +270,7 @@ impl BenchmarkEntry {
             (self.scorer.is_some_and(Scorer::has_judge), "the `model`, `rubric` and `arena` scorers");
         let may_judge = (
             judged.0 || self.scorer == Some(Scorer::Python),
-            "the `model`, `rubric` and `arena` scorers, or one in Python",
+            "the `model`, `simpleqa`, `rubric` and `arena` scorers, or one in Python",
         );
         let rubric = (self.scorer == Some(Scorer::Rubric), "the `rubric` scorer");
         let arena = (self.scorer == Some(Scorer::Arena), "the `arena` scorer");
@@ -295,7 +305,11 @@ impl BenchmarkEntry {
             ("quoted", self.quoted.is_some(), own),
             ("words", !self.words.is_empty(), (self.scorer == Some(Scorer::Word), "the `word` scorer")),
             ("judge", !self.judge.is_empty(), may_judge),
-            ("judge_prompt", self.judge_prompt.is_some(), judged),
+            (
+                "judge_prompt",
+                self.judge_prompt.is_some(),
+                (judged.0 && self.scorer != Some(Scorer::Simpleqa), judged.1),
+            ),
             ("rubric", self.rubric.is_some(), rubric),
             ("scale", self.scale.is_some(), rubric),
             ("pairing", self.pairing.is_some(), arena),

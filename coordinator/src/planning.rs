@@ -4,14 +4,24 @@ use std::path::Path;
 
 use anyhow::Result;
 use evalmill_archive::Archive;
+use evalmill_benchmarks::Benchmark;
 use evalmill_sweep::{Overrides, Plan};
 
 use crate::settings::Settings;
 
-/// Reads a plan whose built-in prompts are worded as they were when its sweep began, so that none is paid for again.
+/// Reads a plan with the built-in prompts and the Hub's commits that its sweep began with, so that nothing is paid
+/// for again.
 pub async fn read_plan(path: &Path, overrides: &Overrides, settings: &Settings) -> Result<Plan> {
     let sweeps = Archive::open(&settings.state_dir)?.map(|archive| archive.sweeps()).transpose()?;
-    let versions = sweeps.into_iter().flatten().map(|sweep| (sweep.name, sweep.manifest.prompt_version));
-    let overrides = Overrides { prompt_versions: versions.collect(), ..overrides.clone() };
+    let sweeps = sweeps.unwrap_or_default();
+    let versions = sweeps.iter().map(|sweep| (sweep.name.clone(), sweep.manifest.prompt_version));
+    let commits = sweeps.iter().map(|sweep| {
+        (sweep.name.clone(), sweep.manifest.benchmarks.values().flat_map(Benchmark::commits_in).collect())
+    });
+    let overrides = Overrides {
+        prompt_versions: versions.collect(),
+        hub_commits: commits.collect(),
+        ..overrides.clone()
+    };
     Ok(Plan::read(path, &overrides, &settings.data_source()).await?)
 }

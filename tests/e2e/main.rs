@@ -4,6 +4,7 @@ mod harness;
 
 mod bad_input;
 mod batches;
+mod benchmarks;
 mod budget;
 mod clouds;
 mod conversations;

@@ -91,6 +91,42 @@ pub(super) const ARENA_HARD: BuiltIn = BuiltIn {
     definition: Definition::Declaration(include_str!("../../declarations/arena-hard.toml")),
 };
 
+pub(super) const SIMPLEQA: BuiltIn = BuiltIn {
+    name: "simpleqa",
+    about: "short questions of fact, graded by a judge",
+    licence: "MIT",
+    items: 4326,
+    tasks: &[],
+    definition: Definition::Declaration(include_str!("../../declarations/simpleqa.toml")),
+};
+
+pub(super) const IFEVAL: BuiltIn = BuiltIn {
+    name: "ifeval",
+    about: "instructions that a program can check",
+    licence: "CC-BY-4.0",
+    items: 541,
+    tasks: &[],
+    definition: Definition::Declaration(include_str!("../../declarations/ifeval.toml")),
+};
+
+pub(super) const HUMANEVAL: BuiltIn = BuiltIn {
+    name: "humaneval",
+    about: "Python functions from docstrings, with EvalPlus's tests",
+    licence: "MIT; tests Apache-2.0",
+    items: 164,
+    tasks: &[],
+    definition: Definition::Declaration(include_str!("../../declarations/humaneval.toml")),
+};
+
+pub(super) const MBPP: BuiltIn = BuiltIn {
+    name: "mbpp",
+    about: "short Python tasks, with EvalPlus's tests",
+    licence: "CC-BY-4.0; tests Apache-2.0",
+    items: 378,
+    tasks: &[],
+    definition: Definition::Declaration(include_str!("../../declarations/mbpp.toml")),
+};
+
 /// Lays the keys that a user has set over those of a declaration.
 pub(super) fn overlay(declaration: &str, entry: &BenchmarkEntry) -> BenchmarkEntry {
     #[derive(Deserialize)]

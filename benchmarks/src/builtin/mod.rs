@@ -33,6 +33,10 @@ pub static BUILT_IN: &[BuiltIn] = &[
     declared::MMLU_PRO,
     declared::GPQA,
     declared::MGSM,
+    declared::SIMPLEQA,
+    declared::IFEVAL,
+    declared::HUMANEVAL,
+    declared::MBPP,
     declared::MT_BENCH,
     declared::ARENA_HARD,
 ];

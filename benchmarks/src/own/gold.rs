@@ -164,3 +164,17 @@ pub(super) fn references(column: &Column, cell: &Cell) -> Result<Vec<String>, Pr
     let text = |cell| filled(column, cell, "the reference", MOST_QUESTION_BYTES).map(String::from);
     cell.members().iter().map(text).collect()
 }
+
+/// Reads tests in Python: one text, or a list of statements.
+pub(super) fn assertions(column: &Column, cell: &Cell) -> Result<String, Problem> {
+    let tests = Cell::text(&references(column, &cell.unpacked())?.join("\n"));
+    let tests = filled(column, &tests, "the tests", MOST_QUESTION_BYTES)?;
+    match tests.contains("assert") || tests.contains("raise") {
+        // `unittest` is a library, whose classes nothing here would run.
+        true if !tests.contains("TestCase") => Ok(tests.into()),
+        _ => Err(Problem::new(
+            "the tests are no plain assertions",
+            "write them as Python, such as `assert double(2) == 4`",
+        )),
+    }
+}

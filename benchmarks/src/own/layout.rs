@@ -4,7 +4,7 @@ use evalmill_answers::{AnswerFormat, Question};
 use evalmill_base::conversation::Conversation;
 use evalmill_base::problem::Problem;
 
-use super::gold::{GoldReader, Options, references};
+use super::gold::{GoldReader, Options, assertions, references};
 use super::number::Numbers;
 use super::template::Template;
 use super::{choice, conversation};
@@ -12,6 +12,7 @@ use crate::entry::BenchmarkEntry;
 use crate::items::with_options;
 use crate::limits::{self, MOST_NAME_BYTES, MOST_QUESTION_BYTES};
 use crate::score::Scorer;
+use crate::score::scorers::gold_of_row;
 use crate::table::{Cell, Column, Record, Role};
 use crate::wording::{list, quote};
 
@@ -82,6 +83,9 @@ impl<'a> Layout<'a> {
             ));
         }
         match entry.needs_target() {
+            true if entry.scorer == Some(Scorer::Code) => {
+                add("target", entry.target.as_deref().unwrap_or("tests"), true)
+            }
             true => add("target", entry.target.as_deref().unwrap_or("answer"), true),
             false => entry.target.iter().for_each(|name| add("target", name, false)),
         }
@@ -118,6 +122,13 @@ impl<'a> Layout<'a> {
             return Err(limits::too_large("the question", MOST_QUESTION_BYTES));
         }
         let (format, golds) = match cells("target").next() {
+            _ if let Some(gold) = gold_of_row(self.scorer, fields) => (
+                if self.scorer == Scorer::Evalplus { AnswerFormat::Code } else { AnswerFormat::Open },
+                vec![gold?],
+            ),
+            Some((column, cell)) if self.scorer == Scorer::Code => {
+                (AnswerFormat::Code, vec![assertions(column, cell)?])
+            }
             Some((column, cell)) if self.entry.needs_target() => {
                 let reader = GoldReader { entry: self.entry, scorer: self.scorer, column, record, options };
                 reader.read(conversation.turns.last().unwrap_or(&question), cell, numbers)?

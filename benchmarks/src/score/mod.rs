@@ -46,7 +46,15 @@ pub fn score(scorer: Scorer, question: &Question, target: &str, reply: &str, cut
     };
     let (answer, target) = (found.answer.as_str(), target.trim());
     let is_right = match scorer {
-        Scorer::Model | Scorer::Rubric | Scorer::Arena | Scorer::Python | Scorer::None => {
+        Scorer::Simpleqa
+        | Scorer::Ifeval
+        | Scorer::Code
+        | Scorer::Evalplus
+        | Scorer::Model
+        | Scorer::Rubric
+        | Scorer::Arena
+        | Scorer::Python
+        | Scorer::None => {
             return Score { verdict: Verdict::NeedsGrader, answer: Some(found.answer), rule: found.rule };
         }
         Scorer::Number => AnswerFormat::Number.same(answer, target),

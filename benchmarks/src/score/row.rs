@@ -3,7 +3,7 @@
 use evalmill_answers::{AnswerFormat, Question, math};
 
 use super::describe::{options_in, puzzle_in};
-use super::{Score, Scorer, check_target, describe, score};
+use super::{Score, Scorer, Verdict, check_target, describe, score};
 use evalmill_base::suggest::nearest;
 
 const BENCHMARKS: [&str; 9] = ["gsm8k", "aqua", "bbeh", "game24", "sudoku", "aime", "bbh", "t4d", "math"];
@@ -29,14 +29,37 @@ pub struct BadRow {
 impl Row<'_> {
     pub fn score(&self) -> Result<Score, BadRow> {
         let name = self.benchmark.trim().to_lowercase();
+        let language = self.task.filter(|_| name == "mgsm").and_then(|task| task.parse().ok());
+        let name = match name.as_str() {
+            "mmlu-pro" | "mmlu_pro" | "gpqa" => "choice".into(),
+            "mgsm" => "number".into(),
+            _ => name,
+        };
         let gold = self.gold(&name);
         let (format, scorer) = self.format_and_scorer(&name, gold)?;
-        let question = Question::new(self.input, format);
+        let question = Question { language, ..Question::new(self.input, format) };
         check_target(scorer, &question, gold).map_err(|cause| BadRow {
             cause,
             remedy: "correct `target`, or name a benchmark or scorer that fits it".into(),
         })?;
         Ok(score(scorer, &question, gold, self.output, self.cut_off))
+    }
+
+    /// Scores the row against a list in place of its `target`. Any member is right, but the `choices` and `sequence`
+    /// scorers want them all.
+    pub fn score_any(&self, golds: &[String]) -> Result<Score, BadRow> {
+        let against = |target| Row { target, ..*self }.score();
+        let whole = golds.join(" ");
+        if golds.len() < 2 || matches!(self.benchmark.trim().parse(), Ok(Scorer::Choices | Scorer::Sequence))
+        {
+            return against(&whole);
+        }
+        let mut scores = golds.iter().filter_map(|gold| against(gold).ok());
+        scores
+            .clone()
+            .find(|score| score.verdict == Verdict::Correct)
+            .or_else(|| scores.next())
+            .map_or_else(|| against(&golds[0]), Ok)
     }
 
     fn gold(&self, name: &str) -> &str {
@@ -69,9 +92,16 @@ impl Row<'_> {
         let format = match scorer {
             Scorer::Number => AnswerFormat::Number,
             Scorer::Choice => AnswerFormat::Choice { options: options_in(self.input).ok_or_else(lacks)? },
+            Scorer::Choices => AnswerFormat::Choices { options: options_in(self.input).ok_or_else(lacks)? },
+            Scorer::Ifeval | Scorer::Code | Scorer::Evalplus => {
+                return Err(BadRow {
+                    cause: format!("`{name}` needs more than an `input` and a `target`"),
+                    remedy: "name a built-in benchmark, and give the row its `item`".into(),
+                });
+            }
             Scorer::Word => AnswerFormat::Word { allowed: Vec::new() },
             Scorer::Sequence => AnswerFormat::Sequence,
-            Scorer::Model | Scorer::Rubric | Scorer::Arena => {
+            Scorer::Simpleqa | Scorer::Model | Scorer::Rubric | Scorer::Arena => {
                 return Err(BadRow {
                     cause: format!("the `{scorer}` scorer needs a judge, and `score` calls no model"),
                     remedy: "use it in a sweep, or name another scorer".into(),
@@ -84,7 +114,7 @@ impl Row<'_> {
 }
 
 fn unknown(name: &str) -> BadRow {
-    let scorers = ["number", "choice", "word", "sequence", "exact", "math"];
+    let scorers = ["number", "choice", "choices", "word", "sequence", "exact", "math"];
     let remedy = match nearest(name, BENCHMARKS.into_iter().chain(scorers)) {
         Some(nearest) => format!("did you mean `{nearest}`?"),
         None => format!("name a benchmark ({}) or a scorer ({})", BENCHMARKS.join(", "), scorers.join(", ")),

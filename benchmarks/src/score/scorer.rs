@@ -22,6 +22,14 @@ pub enum Scorer {
     Sudoku,
     Bbeh,
     Model,
+    /// A judge says correct, incorrect or not attempted.
+    Simpleqa,
+    /// The reply must follow the instructions that its row lists.
+    Ifeval,
+    /// The reply's code must pass the assertions that are the gold.
+    Code,
+    /// The reply's code must agree with its row's solution on its row's inputs.
+    Evalplus,
     /// A judge grades each reply by the user's criteria.
     Rubric,
     /// Replies get no score of their own. A judge compares them in pairs.
@@ -33,7 +41,7 @@ pub enum Scorer {
 }
 
 impl Scorer {
-    pub const ALL: [Self; 14] = [
+    pub const ALL: [Self; 18] = [
         Self::Number,
         Self::Choice,
         Self::Choices,
@@ -45,6 +53,10 @@ impl Scorer {
         Self::Sudoku,
         Self::Bbeh,
         Self::Model,
+        Self::Simpleqa,
+        Self::Ifeval,
+        Self::Code,
+        Self::Evalplus,
         Self::Rubric,
         Self::Arena,
         Self::None,
@@ -52,7 +64,7 @@ impl Scorer {
 
     /// Says whether it needs a model as its judge.
     pub fn has_judge(self) -> bool {
-        matches!(self, Self::Model | Self::Rubric | Self::Arena)
+        matches!(self, Self::Model | Self::Simpleqa | Self::Rubric | Self::Arena)
     }
 
     pub fn name(self) -> &'static str {
@@ -68,6 +80,10 @@ impl Scorer {
             Self::Sudoku => "sudoku",
             Self::Bbeh => "bbeh",
             Self::Model => "model",
+            Self::Simpleqa => "simpleqa",
+            Self::Ifeval => "ifeval",
+            Self::Code => "code",
+            Self::Evalplus => "evalplus",
             Self::Rubric => "rubric",
             Self::Arena => "arena",
             Self::Python => "python",

@@ -1,12 +1,14 @@
 //! `evalmill score`: scores replies from anywhere, one line out for each row in.
 
 mod exported;
+mod item;
 
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::{BufRead, BufReader, BufWriter, Read, Write};
 use std::path::PathBuf;
 
+use evalmill_base::method::{Finish, Solution};
 use evalmill_base::problem::Problem;
 use evalmill_benchmarks::score::{Row, Score, Verdict};
 use serde::Serialize;
@@ -15,33 +17,48 @@ use serde_json::{Map, Value};
 use crate::exit::Exit;
 use crate::settings::Settings;
 use evalmill_base::text::{counted, grouped};
+use item::BuiltInItems;
 
 const LONGEST_ROW_MIB: u64 = 16;
-const ROW_SHAPE: &str = "write one JSON object a line, with `benchmark`, `input`, `target` and `output`";
+const ROW_SHAPE: &str = "write one JSON object a line, with `benchmark`, `output`, and either `input` and `target` or a built-in `item`";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// JSON lines of `benchmark` (or a scorer's name), optional `task`, `input`, `target` and `output`;
-    /// `-` for standard input
+    /// JSON lines of `benchmark` (or a scorer's name), optional `task`, `input`, `target` and `output`.
+    /// A built-in benchmark's `item` may replace `input` and `target`. `-` for standard input
     file: PathBuf,
 }
 
 #[derive(Serialize)]
-struct Scored<'a> {
+struct Scored {
     correct: bool,
-    answer: Option<&'a str>,
-    rule: &'a str,
+    answer: Option<String>,
+    rule: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    scores: Option<Map<String, Value>>,
 }
 
-pub async fn run(args: Args, _settings: &Settings) -> anyhow::Result<Exit> {
-    let (name, source): (String, Box<dyn Read>) = if args.file.as_os_str() == "-" {
+impl From<Score> for Scored {
+    fn from(Score { verdict, answer, rule }: Score) -> Self {
+        Self { correct: verdict == Verdict::Correct, answer, rule, scores: None }
+    }
+}
+
+pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
+    let (name, source): (String, Box<dyn Read + Send>) = if args.file.as_os_str() == "-" {
         ("standard input".into(), Box::new(std::io::stdin()))
     } else {
         let name = args.file.display().to_string();
         let file = File::open(&args.file).map_err(|error| unreadable(&name, &error))?;
         (name, Box::new(file))
     };
-    let (correct, rows) = score_all(&name, source, BufWriter::new(std::io::stdout().lock()))?;
+    let (correct, rows) = score_all(
+        &name,
+        source,
+        BufWriter::new(std::io::stdout()),
+        &mut BuiltInItems::new(settings.data_source()),
+    )
+    .await?;
     writeln!(std::io::stderr(), "{} of {} correct", grouped(correct), counted(rows, "row"))?;
     Ok(Exit::Finished)
 }
@@ -51,7 +68,12 @@ fn unreadable(name: &str, error: &std::io::Error) -> Problem {
 }
 
 /// Returns how many rows were correct, and how many there were.
-fn score_all(name: &str, source: impl Read, mut out: impl Write) -> anyhow::Result<(u64, u64)> {
+async fn score_all(
+    name: &str,
+    source: impl Read,
+    mut out: impl Write,
+    items: &mut BuiltInItems,
+) -> anyhow::Result<(u64, u64)> {
     let mut source = BufReader::with_capacity(1 << 16, source);
     let (mut line, mut correct, mut rows) = (Vec::new(), 0, 0);
     for number in 1_u64.. {
@@ -64,20 +86,17 @@ fn score_all(name: &str, source: impl Read, mut out: impl Write) -> anyhow::Resu
         if read.map_err(|error| unreadable(name, &error))? == 0 {
             break;
         }
-        let Some(score) = score_line(&line).map_err(|problem| problem.at(format!("{name}:{number}")))? else {
+        let Some(score) =
+            score_line(&line, items).await.map_err(|problem| problem.at(format!("{name}:{number}")))?
+        else {
             continue;
         };
-        let score = match score {
+        let scored = match score {
             Ok(score) => score,
             Err(why) => {
                 writeln!(out, "{}", serde_json::json!({ "correct": null, "skipped": why }))?;
                 continue;
             }
-        };
-        let scored = Scored {
-            correct: score.verdict == Verdict::Correct,
-            answer: score.answer.as_deref(),
-            rule: score.rule,
         };
         serde_json::to_writer(&mut out, &scored)?;
         writeln!(out)?;
@@ -89,7 +108,10 @@ fn score_all(name: &str, source: impl Read, mut out: impl Write) -> anyhow::Resu
 }
 
 /// Scores one row, or says why an exported one is skipped. A blank line gives `None`.
-fn score_line(line: &[u8]) -> Result<Option<Result<Score, &'static str>>, Problem> {
+async fn score_line(
+    line: &[u8],
+    items: &mut BuiltInItems,
+) -> Result<Option<Result<Scored, &'static str>>, Problem> {
     if line.len() as u64 > LONGEST_ROW_MIB << 20 {
         return Err(Problem::new(format!("the row is longer than {LONGEST_ROW_MIB} MiB"), ROW_SHAPE));
     }
@@ -103,8 +125,8 @@ fn score_line(line: &[u8]) -> Result<Option<Result<Score, &'static str>>, Proble
         let cause = error.to_string().replace(" at line 1 column ", " at column ");
         Problem::new(format!("not a JSON object: {}", cause.chars().take(200).collect::<String>()), ROW_SHAPE)
     })?;
-    if exported::is_exported(&fields) {
-        return exported::score_exported(&fields).map(Some);
+    if exported::is_exported(&fields) && !exported::needs_its_item(&fields) {
+        return Ok(Some(exported::score_exported(&fields)?.map(Scored::from)));
     }
     let required = |key: &str| {
         text(&fields, key)?.ok_or_else(|| {
@@ -113,15 +135,36 @@ fn score_line(line: &[u8]) -> Result<Option<Result<Score, &'static str>>, Proble
         })
     };
     let task = text(&fields, "task")?;
+    let task = task.as_deref().map(str::trim).filter(|task| !task.is_empty());
+    let cut_off = fields.get("cut_off") == Some(&Value::Bool(true));
+    if (exported::is_exported(&fields) || text(&fields, "target")?.is_none())
+        && let Some(id) = text(&fields, "item")?
+    {
+        let solution = Solution::new(
+            required("output")?.into(),
+            if cut_off { Finish::Truncated } else { Finish::Complete },
+        );
+        let scored = items.score(&required("benchmark")?, task, id.trim(), &solution).await?;
+        let scores = scored.scores.iter().map(|score| (score.name.clone(), score.value.into())).collect();
+        let (correct, (answer, rule)) = (scored.scores.correct() == Some(true), scored.answer.unzip());
+        return Ok(Some(Ok(Scored { correct, answer, rule: rule.unwrap_or("none"), scores: Some(scores) })));
+    }
     let row = Row {
         benchmark: &required("benchmark")?,
-        task: task.as_deref().map(str::trim).filter(|task| !task.is_empty()),
+        task,
         input: &text(&fields, "input")?.unwrap_or_default(),
-        target: &required("target")?,
+        target: "",
         output: &required("output")?,
-        cut_off: fields.get("cut_off") == Some(&Value::Bool(true)),
+        cut_off,
     };
-    row.score().map(|score| Some(Ok(score))).map_err(|bad| Problem::new(bad.cause, bad.remedy))
+    let golds = match fields.get("target") {
+        Some(Value::Array(golds)) => {
+            golds.iter().map(|gold| gold.as_str().map_or(gold.to_string(), String::from)).collect()
+        }
+        _ => vec![required("target")?.into_owned()],
+    };
+    let score = row.score_any(&golds).map_err(|bad| Problem::new(bad.cause, bad.remedy))?;
+    Ok(Some(Ok(score.into())))
 }
 
 fn text<'a>(fields: &'a Map<String, Value>, key: &str) -> Result<Option<Cow<'a, str>>, Problem> {
@@ -143,6 +186,15 @@ mod tests {
     const ROW: &str =
         r#"{"benchmark": "gsm8k", "input": "6 * 7?", "target": 42, "output": "The answer is 42."}"#;
     const SCORED: &str = "{\"correct\":true,\"answer\":\"42\",\"rule\":\"phrase\"}\n";
+
+    fn score_all(name: &str, source: impl Read, out: impl Write) -> anyhow::Result<(u64, u64)> {
+        tokio::runtime::Builder::new_current_thread().build()?.block_on(super::score_all(
+            name,
+            source,
+            out,
+            &mut BuiltInItems::new(Default::default()),
+        ))
+    }
 
     fn scored(file: &str) -> (String, Option<String>) {
         let mut out = Vec::new();

@@ -50,6 +50,9 @@ pub struct Overrides {
     #[arg(skip)]
     #[serde(skip)]
     pub prompt_versions: BTreeMap<String, PromptVersion>,
+    /// The commits that each stored sweep's data sets on the Hub stood for, by its name.
+    #[arg(skip)]
+    pub hub_commits: BTreeMap<String, BTreeMap<String, String>>,
 }
 
 /// Reads a flag's value that must be at least 1.
@@ -152,6 +155,8 @@ impl Plan {
         }
         builder.check_size(solvers.len(), methods.len())?;
         builder.bind_python_methods(&mut methods).await?;
+        let commits = overrides.hub_commits.get(&name).cloned().unwrap_or_default();
+        let data = &DataSource { commits, ..data.clone() };
         let (benchmarks, built) = builder.benchmarks(&methods, data).await?;
         let mut cells = builder.cells(&solvers, &methods, &benchmarks, &built)?;
         let arenas = builder.arenas(&benchmarks, &mut cells)?;
@@ -182,11 +187,7 @@ impl Plan {
             Some((label.unwrap_or_else(|| lane.name()), json!(lane.model()?)))
         };
         let sourced = |(benchmark, entry): (&PlannedBenchmark, &BenchmarkEntry)| {
-            let files: BTreeMap<_, _> = benchmark.items.files().into_iter().collect();
-            (
-                benchmark.items.label().to_owned(),
-                json!({ "entry": entry, "arena": benchmark.items.entry().scorer == Some(evalmill_benchmarks::score::Scorer::Arena), "items": benchmark.items.len(), "sha256": files }),
-            )
+            (benchmark.items.label().to_owned(), benchmark.items.record(entry))
         };
         let manifest = Manifest {
             version: env!("CARGO_PKG_VERSION").into(),

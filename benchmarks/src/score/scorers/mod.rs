@@ -5,9 +5,12 @@
 //! interruption. Most ask for nothing.
 
 mod answer;
+mod code;
+mod ifeval;
 mod model;
 mod python;
 mod rubric;
+mod simpleqa;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -76,6 +79,9 @@ pub fn of_kind(kind: Kind) -> Option<Arc<dyn Scorer>> {
     Some(match kind {
         Kind::Python | Kind::Rubric => return None,
         Kind::None | Kind::Arena => Arc::new(NoScorer),
+        Kind::Simpleqa => Arc::new(simpleqa::FactGrader),
+        Kind::Ifeval => Arc::new(ifeval::InstructionChecker),
+        Kind::Code | Kind::Evalplus => return None,
         Kind::Model => Arc::new(model::ModelGrader::default()),
         _ => Arc::new(answer::AnswerMatch),
     })
@@ -94,8 +100,22 @@ pub fn of_entry(entry: &crate::BenchmarkEntry, folder: &Path) -> Result<Arc<dyn 
     Ok(match entry.scorer {
         Some(Kind::Rubric) => Arc::new(rubric::Rubric::new(entry, prompt.as_deref())?),
         Some(Kind::Model) => Arc::new(model::ModelGrader::new(prompt.as_deref())?),
+        Some(Kind::Code) => Arc::new(code::CodeTester::Assertions),
+        Some(Kind::Evalplus) => Arc::new(code::CodeTester::EvalPlus),
+        None | Some(Kind::Choice | Kind::Choices) if entry.shuffles_options() => {
+            Arc::new(answer::ShuffledMatch)
+        }
         kind => kind.and_then(of_kind).unwrap_or_else(|| Arc::new(answer::AnswerMatch)),
     })
+}
+
+/// Checks a whole row and makes its gold, for a scorer whose gold is no single column.
+pub(crate) fn gold_of_row(kind: Kind, row: &str) -> Option<Result<String, Problem>> {
+    match kind {
+        Kind::Ifeval => Some(ifeval::gold_of(row)),
+        Kind::Evalplus => Some(code::gold_of(row)),
+        _ => None,
+    }
 }
 
 /// Collects replies and gives no scores.

@@ -16,6 +16,14 @@ pub fn is_exported(row: &Map<String, Value>) -> bool {
     row.get("answer_format").is_some_and(Value::is_object) && row.contains_key("scorer")
 }
 
+/// Whether an exported row is of a built-in benchmark whose scorer reads more of an item than the row holds.
+pub fn needs_its_item(row: &Map<String, Value>) -> bool {
+    let text = |key| row.get(key).and_then(Value::as_str);
+    let names = (text("benchmark"), text("scorer"));
+    text("output").is_some()
+        && matches!(names, (Some("ifeval"), Some("ifeval")) | (Some("humaneval" | "mbpp"), Some("evalplus")))
+}
+
 /// Scores an exported row, or says why it cannot be scored here.
 pub fn score_exported(row: &Map<String, Value>) -> Result<Result<Score, &'static str>, Problem> {
     let text = |key| super::text(row, key).map(Option::unwrap_or_default);
