@@ -6,9 +6,10 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry \
     cargo build --release --locked -p evalmill && cp target/release/evalmill /evalmill
 
 FROM debian:bookworm-slim
-# curl is for health checks. A new volume takes its owner from the folder that it is mounted on.
+# curl is for health checks, and python3 for planning sweeps that name Python code.
+# A new volume takes its owner from the folder that it is mounted on.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates curl \
+    && apt-get install --yes --no-install-recommends ca-certificates curl python3 \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --no-create-home evalmill \
     && install --directory --owner evalmill --group evalmill /state /data

@@ -36,7 +36,10 @@ install_wheel() {
 }
 
 install_git() {
-  CARGO_TARGET_DIR=$work/target MATURIN_PEP517_ARGS='--profile dev' pip_install "git+file://$PWD"
+  (
+    unset CARGO_TARGET_DIR
+    MATURIN_PEP517_ARGS='--profile dev' pip_install "git+file://$PWD"
+  )
 }
 
 try_package() {

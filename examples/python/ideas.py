@@ -33,7 +33,7 @@ async def rebut(
 ) -> evalmill.Reply:
     challenge = (
         f"Someone else solved it this way:\n\n{other}\n\n"
-        f"Find which of you went wrong, and give your solution again. {ENDING}"
+        f"Find which of you went wrong, and answer once more.\n\n{task}"
     )
     messages = [
         {"role": "user", "content": task},

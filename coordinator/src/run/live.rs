@@ -84,6 +84,9 @@ pub fn lanes(
 }
 
 pub fn no_worker(survey: &Survey, lane: &Lane) -> String {
+    if lane.python().is_some() {
+        return "no worker has a sandbox for Python; install python3 and bubblewrap on one".into();
+    }
     let Some(model) = lane.model() else {
         return "no worker has a sandbox for programs; install python3 and bubblewrap on one".into();
     };

@@ -41,6 +41,8 @@ class MemoryImporter:
 
 
 def main() -> None:
+    # The sandbox leaves descriptor 0 closed. An empty pipe takes it, lest the channel should.
+    os.close(os.pipe()[1])
     channel = os.dup(1)
     os.dup2(2, 1)
     with open(channel, "rb") as incoming, open(os.dup(channel), "wb") as outgoing:

@@ -77,6 +77,7 @@ class Server:
         self._limit, self._printed = guards.CpuLimit(), guards.Printed()
         self._executions: dict[int, CheckedExecution] = {}
         self._module = ModuleType("")
+        sys.stdin = io.StringIO()
         sys.stdout = sys.stderr = io.TextIOWrapper(
             self._printed,
             encoding="utf-8",

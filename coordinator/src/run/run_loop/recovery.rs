@@ -30,7 +30,8 @@ impl RunLoop<'_> {
             }
         }
         let is_lost = |instance: &Instance| {
-            instance.stage() == Stage::Solving && (reconnected || lost_lanes.contains(&instance.lane))
+            let lane = self.plan.cells[instance.place.cell].job.instance_lane();
+            instance.stage() == Stage::Solving && (reconnected || lost_lanes.contains(&lane))
         };
         self.progress.dispatcher.in_flight.select(is_lost).into_iter().for_each(|id| self.send(id));
     }
