@@ -5,7 +5,7 @@ use evalmill_base::job::Content;
 use evalmill_base::method::{Solution, Step};
 use evalmill_benchmarks::Item;
 use evalmill_benchmarks::score::scorers::{Scored, Scorer};
-use evalmill_strategies::{Ask, Execution, Fault, Given, Progress};
+use evalmill_strategies::{Ask, Execution, Fault, Progress, Response};
 
 /// Starts a scorer. Its randomness depends on the question and the run alone.
 pub fn start<'a>(
@@ -32,7 +32,7 @@ pub fn replay(scorer: &dyn Scorer, item: &Item<'_>, result: &mut InstanceResult,
         };
         let find = |(step, ask): &(Step, Ask)| trace.grading.iter().find(|call| answers(call, step, ask));
         let Some(calls) = asks.iter().map(find).collect::<Option<Vec<_>>>() else { return false };
-        execution.give(calls.iter().map(|call| Given::from(call.content.answer())).collect());
+        execution.give(calls.iter().map(|call| Response::from(call.content.answer())).collect());
         used.extend(calls.into_iter().cloned());
     };
     drop(execution);

@@ -42,7 +42,7 @@ impl Answered {
 }
 
 /// A reply as a solution. One with no answer keeps its text, for `rescore`, unless that could pass for one.
-pub fn hand_in(question: &Question, reply: Reply) -> Solution {
+pub fn solution_of(question: &Question, reply: Reply) -> Solution {
     let misleads = Answered::read(question, &reply).is_none() && question.extract(&reply.text).is_some();
     Solution::new(if misleads { String::new() } else { reply.text }, reply.finish)
 }
@@ -60,7 +60,7 @@ pub fn distinct(replies: &[Reply]) -> (Vec<usize>, Vec<String>) {
 }
 
 /// Of attempts that gave no answer, the one to go on from: one that was not cut off, if there is one.
-pub fn least_broken(replies: &[Reply]) -> Reply {
+pub fn most_complete(replies: &[Reply]) -> Reply {
     let complete = replies.iter().find(|reply| reply.finish == Finish::Complete);
     complete.or(replies.last()).cloned().unwrap_or_default()
 }
@@ -81,7 +81,7 @@ impl Closing {
     /// Hands in a reply that should hold a whole solution.
     pub async fn settle(&self, ctx: &Context, question: &Question, reply: Reply) -> Result<Solution, Fault> {
         if Answered::read(question, &reply).is_some() {
-            return Ok(hand_in(question, reply));
+            return Ok(solution_of(question, reply));
         }
         let reasoning = reply.text.clone();
         self.close(ctx, question, &reasoning, reply).await
@@ -103,7 +103,7 @@ impl Closing {
         ctx.note(|notes| notes.count(Counter::ClosingCalls));
         let variables = context! { reasoning => reasoning.trim(), ..about(question) };
         let reply = ctx.complete(Step::named("closing"), template.once(variables, 0.0)?).await;
-        Ok(hand_in(question, reply))
+        Ok(solution_of(question, reply))
     }
 }
 

@@ -8,7 +8,7 @@ use futures::channel::oneshot;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 
-use crate::{Finish, Given, Notes, ProgramOutcome, Request, Role, Scope, Step};
+use crate::{Finish, Notes, ProgramOutcome, Request, Response, Role, Scope, Step};
 
 /// A model's reply, without its reasoning text.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -33,7 +33,7 @@ pub enum Ask {
     Python(PythonStep),
 }
 
-pub(crate) type Pending = (Step, Ask, oneshot::Sender<Given>);
+pub(crate) type Pending = (Step, Ask, oneshot::Sender<Response>);
 
 /// A method's only way to a model, a program, randomness or its notes.
 pub struct Context {
@@ -81,22 +81,22 @@ impl Context {
     /// Makes a model call that holds the request's own messages alone.
     pub async fn complete_verbatim(&self, step: Step, request: Request) -> Reply {
         match self.ask(step, Ask::Model(request)).await {
-            Given::Reply(reply) => reply,
-            Given::Program(_) => unreachable!("a model call is answered with a reply"),
+            Response::Reply(reply) => reply,
+            Response::Program(_) => unreachable!("a model call is answered with a reply"),
         }
     }
 
     pub async fn run_program(&self, step: Step, source: String) -> ProgramOutcome {
         match self.ask(step, Ask::Program(source)).await {
-            Given::Program(outcome) => outcome,
-            Given::Reply(_) => unreachable!("a program is answered with its outcome"),
+            Response::Program(outcome) => outcome,
+            Response::Reply(_) => unreachable!("a program is answered with its outcome"),
         }
     }
 
     pub(crate) async fn run_python(&self, step: PythonStep) -> ProgramOutcome {
         match self.ask(Step::named("python"), Ask::Python(step)).await {
-            Given::Program(outcome) => outcome,
-            Given::Reply(_) => unreachable!("a step is answered with its outcome"),
+            Response::Program(outcome) => outcome,
+            Response::Reply(_) => unreachable!("a step is answered with its outcome"),
         }
     }
 
@@ -120,7 +120,7 @@ impl Context {
             .map_or_else(|| step.clone(), |index| Step::nth("turn", index).then(step.as_str()))
     }
 
-    async fn ask(&self, step: Step, ask: Ask) -> Given {
+    async fn ask(&self, step: Step, ask: Ask) -> Response {
         let (step, (sender, receiver)) = (self.traced(&step), oneshot::channel());
         lock(&self.pending).push((step, ask, sender));
         receiver.await.expect("a run answers a whole wave before it goes on")

@@ -15,12 +15,12 @@ use evalmill_base::job::Answer;
 
 /// The answer to an [`Ask`].
 #[derive(Clone, Debug, PartialEq)]
-pub enum Given {
+pub enum Response {
     Reply(Reply),
     Program(ProgramOutcome),
 }
 
-impl From<Answer> for Given {
+impl From<Answer> for Response {
     fn from(answer: Answer) -> Self {
         match answer {
             Answer::Reply { text, finish } => Self::Reply(Reply { text, finish }),
@@ -42,7 +42,7 @@ pub enum Progress<T> {
 pub struct Execution<'a, T> {
     context: Arc<Context>,
     method: BoxFuture<'a, T>,
-    waiting: Vec<oneshot::Sender<Given>>,
+    waiting: Vec<oneshot::Sender<Response>>,
 }
 
 impl Execution<'static, Result<Solution, Fault>> {
@@ -80,7 +80,7 @@ impl<'a, T> Execution<'a, T> {
         Progress::Wave(wave.collect())
     }
 
-    pub fn give(&mut self, answers: Vec<Given>) {
+    pub fn give(&mut self, answers: Vec<Response>) {
         assert_eq!(answers.len(), self.waiting.len(), "a wave is answered whole");
         for (sender, answer) in self.waiting.drain(..).zip(answers) {
             // A method may have stopped waiting for this one.

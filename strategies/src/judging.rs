@@ -9,9 +9,9 @@ use minijinja::{Value, context};
 use rand::RngExt;
 use rand::seq::IndexedRandom;
 
-use crate::answer::{distinct, least_broken};
+use crate::answer::{distinct, most_complete};
 use crate::params::Params;
-use crate::selectors::{Cost, Judge, Kind, Outcome, Pair, Selector};
+use crate::selectors::{Cost, Judge, Kind, Pair, Ranking, Selector};
 use crate::setup::Setup;
 use crate::template::{Template, ask_parsed, or_fallback};
 use crate::{Context, Counter, Duel, Fault, Notes, Reply, Request, Role, Selection, SpecError, Step, parse};
@@ -96,7 +96,7 @@ impl Chooser {
     ) -> Result<Reply, Fault> {
         let (indices, texts) = distinct(replies);
         if texts.is_empty() {
-            return Ok(least_broken(replies));
+            return Ok(most_complete(replies));
         }
         Ok(replies[indices[self.choose(ctx, step, situation, &texts).await?]].clone())
     }
@@ -143,7 +143,7 @@ impl<'a> ModelJudge<'a> {
     }
 
     /// Notes a selection of one candidate, which was drawn from the outcome's best.
-    fn record_choice(mut self, kind: Kind, outcome: Outcome, chosen: usize) {
+    fn record_choice(mut self, kind: Kind, outcome: Ranking, chosen: usize) {
         outcome.best.iter().for_each(|&best| self.fates[best] = Fate::Tied);
         self.fates[chosen] = Fate::Chosen;
         let basis = match kind.basis() {

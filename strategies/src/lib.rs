@@ -28,7 +28,7 @@ pub use evalmill_base::method::{
     Finish, Needs, ProgramOutcome, Request, Role, Scope, Solution, Step, StrategySpec, Task, WorkedExample,
 };
 pub use evalmill_base::notes::{Counter, Duel, Notes, Selection};
-pub use execution::{Execution, Given, Progress};
+pub use execution::{Execution, Progress, Response};
 pub use prompts::{LATEST_PROMPTS, built_in_prompts};
 pub use registry::{
     BenchmarkKind, Built, SpecError, StrategyEntry, build, expand, method_hash, strategies_taking,

@@ -6,21 +6,21 @@ use evalmill_base::notes::{Basis, Decision, Fate};
 use crate::answer::Answered;
 use crate::{Context, Selection, Step};
 
-pub struct Ballot<'a> {
+pub struct VoteCount<'a> {
     format: &'a AnswerFormat,
     /// The first of each set of equal answers, and the size of the set.
     groups: Vec<(Answered, usize)>,
 }
 
-impl<'a> Ballot<'a> {
+impl<'a> VoteCount<'a> {
     pub fn new(format: &'a AnswerFormat) -> Self {
         Self { format, groups: Vec::new() }
     }
 
     pub fn of(question: &'a Question, votes: impl IntoIterator<Item = Answered>) -> Self {
-        let mut ballot = Self::new(&question.format);
-        ballot.cast(votes);
-        ballot
+        let mut counted = Self::new(&question.format);
+        counted.cast(votes);
+        counted
     }
 
     pub fn cast(&mut self, votes: impl IntoIterator<Item = Answered>) {

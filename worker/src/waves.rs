@@ -6,7 +6,7 @@ use evalmill_base::job::{CallJob, CallRef, Halt, LaneId, Work};
 use evalmill_base::ledger::Purpose;
 use evalmill_base::notes::FailedCall;
 use evalmill_shared::member::{Lane, RunDescriptor};
-use evalmill_strategies::{Ask, Execution, Given, Notes, Progress, Role, Scope, Step};
+use evalmill_strategies::{Ask, Execution, Notes, Progress, Response, Role, Scope, Step};
 
 use crate::Caller;
 use crate::python::Session;
@@ -52,7 +52,7 @@ impl Asker<'_> {
             match execution.advance() {
                 Progress::Wave(asks) => {
                     if let (Some(session), [(_, Ask::Python(step))]) = (&session, &asks[..]) {
-                        execution.give(vec![Given::Program(session.step(step).await?)]);
+                        execution.give(vec![Response::Program(session.step(step).await?)]);
                         continue;
                     }
                     execution.give(self.answer(wave, asks, calls, notes).await?);
@@ -73,7 +73,7 @@ impl Asker<'_> {
         asks: Vec<(Step, Ask)>,
         calls: &mut Vec<CallRef>,
         notes: &mut Notes,
-    ) -> Result<Vec<Given>, Halt> {
+    ) -> Result<Vec<Response>, Halt> {
         let (mut named, mut jobs, mut if_failed) = (Vec::new(), Vec::new(), Vec::new());
         let repeat = |(_, ask): &(Step, Ask)| if let Ask::Model(request) = ask { request.repeat } else { 0 };
         let repeats: Vec<_> = asks.iter().map(repeat).collect();
@@ -111,7 +111,7 @@ impl Asker<'_> {
             notes.failed_call = Some(call);
             return Err(failure.clone());
         }
-        outcomes.into_iter().map(|outcome| outcome.map(Given::from)).collect()
+        outcomes.into_iter().map(|outcome| outcome.map(Response::from)).collect()
     }
 
     fn job(&self, ask: Ask) -> Result<(LaneId, CallJob), Halt> {

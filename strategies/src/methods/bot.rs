@@ -11,7 +11,7 @@ use rand::RngExt;
 
 use super::tree::State;
 use super::{Constructed, max_depth, typical_depth};
-use crate::answer::{Closing, about, distinct, least_broken};
+use crate::answer::{Closing, about, distinct, most_complete};
 use crate::setup::Setup;
 use crate::template::{Template, ask_all, or_fallback};
 use crate::{CallEstimate, Context, Fault, Request, Role, Solution, Step, Strategy, Task, parse};
@@ -150,7 +150,7 @@ impl Bot {
                 .map(|child| parent.end().then(question, &replies[child]))
                 .collect();
             if children.is_empty() {
-                parent.end_mut().last = least_broken(&replies);
+                parent.end_mut().last = most_complete(&replies);
                 ended.push(parent);
                 continue;
             }

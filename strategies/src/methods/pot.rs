@@ -8,10 +8,10 @@ use futures::future::join_all;
 use minijinja::context;
 
 use super::{Constructed, MOST_SAMPLES};
-use crate::answer::{Answered, about, hand_in, least_broken};
+use crate::answer::{Answered, about, most_complete, solution_of};
 use crate::setup::Setup;
 use crate::template::{Template, ask_all, or_fallback};
-use crate::vote::Ballot;
+use crate::vote::VoteCount;
 use crate::{
     CallEstimate, Context, Counter, Fault, Finish, Needs, ProgramOutcome, Reply, Solution, Step, Strategy,
     Task, parse,
@@ -52,17 +52,17 @@ impl Strategy for Pot {
         let values = join_all(runs).await;
 
         // Until an option is chosen, a value is only text.
-        let mut ballot = Ballot::new(if has_options { &AnswerFormat::Text } else { &question.format });
-        ballot.cast(values.into_iter().flatten().filter_map(|value| as_vote(question, value, has_options)));
-        let Some(winner) = ballot.close(ctx, &Step::named("vote")) else {
+        let mut count = VoteCount::new(if has_options { &AnswerFormat::Text } else { &question.format });
+        count.cast(values.into_iter().flatten().filter_map(|value| as_vote(question, value, has_options)));
+        let Some(winner) = count.close(ctx, &Step::named("vote")) else {
             // No closing call: it would answer by reasoning, and be counted as a program's success.
-            return Ok(Solution::new(String::new(), least_broken(&replies).finish));
+            return Ok(Solution::new(String::new(), most_complete(&replies).finish));
         };
         if !has_options {
             return Ok(winner.into_solution(question));
         }
         let request = self.choose.once(context! { value => winner.answer, ..about(question) }, 0.0)?;
-        Ok(hand_in(question, ctx.complete(Step::named("choose"), request).await))
+        Ok(solution_of(question, ctx.complete(Step::named("choose"), request).await))
     }
 
     fn needs(&self) -> Needs {

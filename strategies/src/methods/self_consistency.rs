@@ -6,10 +6,10 @@ use async_trait::async_trait;
 
 use super::single::with_examples;
 use super::{Constructed, MOST_SAMPLES, MOST_SHOTS};
-use crate::answer::{Answered, Closing, least_broken};
+use crate::answer::{Answered, Closing, most_complete};
 use crate::setup::Setup;
 use crate::template::{Template, ask_all};
-use crate::vote::Ballot;
+use crate::vote::VoteCount;
 use crate::{CallEstimate, Context, Fault, Needs, Solution, Step, Strategy, Task};
 
 struct SelfConsistency {
@@ -37,17 +37,17 @@ impl Strategy for SelfConsistency {
     async fn solve(&self, ctx: &Context, task: &Task) -> Result<Solution, Fault> {
         let question = &task.question;
         let mut requests = self.cot.samples(with_examples(task), self.temperature, self.samples)?;
-        let mut ballot = Ballot::new(&question.format);
+        let mut count = VoteCount::new(&question.format);
         let mut replies = Vec::new();
-        while !requests.is_empty() && requests.len() >= ballot.margin() {
-            let wave: Vec<_> = requests.drain(..self.next_wave(requests.len(), ballot.margin())).collect();
+        while !requests.is_empty() && requests.len() >= count.margin() {
+            let wave: Vec<_> = requests.drain(..self.next_wave(requests.len(), count.margin())).collect();
             let drawn = ask_all(ctx, |index| Step::nth("sample", replies.len() + index), wave).await;
-            ballot.cast(drawn.iter().filter_map(|reply| Answered::read(question, reply)));
+            count.cast(drawn.iter().filter_map(|reply| Answered::read(question, reply)));
             replies.extend(drawn);
         }
-        match ballot.close(ctx, &Step::named("vote")) {
+        match count.close(ctx, &Step::named("vote")) {
             Some(winner) => Ok(winner.into_solution(question)),
-            None => self.closing.settle(ctx, question, least_broken(&replies)).await,
+            None => self.closing.settle(ctx, question, most_complete(&replies)).await,
         }
     }
 

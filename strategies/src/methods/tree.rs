@@ -5,10 +5,10 @@ use futures::future::join_all;
 use minijinja::context;
 
 use super::{max_depth, typical_depth};
-use crate::answer::{Answered, Closing, about, distinct, least_broken};
+use crate::answer::{Answered, Closing, about, distinct, most_complete};
 use crate::setup::Setup;
 use crate::template::{Template, ask_all};
-use crate::vote::Ballot;
+use crate::vote::VoteCount;
 use crate::{CallEstimate, Context, Fault, Reply, Solution, SpecError, Step};
 
 /// The steps so far.
@@ -100,7 +100,7 @@ impl Search {
                 .extend(distinct(replies).0.into_iter().map(|index| state.then(question, &replies[index])));
         }
         if children.is_empty() && !replies.is_empty() {
-            best.last = least_broken(&replies.concat());
+            best.last = most_complete(&replies.concat());
         }
         Ok(children)
     }
@@ -113,7 +113,7 @@ impl Search {
         answers: Vec<Answered>,
         best: State,
     ) -> Result<Solution, Fault> {
-        match Ballot::of(question, answers).close(ctx, &Step::named("vote")) {
+        match VoteCount::of(question, answers).close(ctx, &Step::named("vote")) {
             Some(winner) => Ok(winner.into_solution(question)),
             None => best.conclude(ctx, question, &self.closing).await,
         }

@@ -14,7 +14,7 @@ use crate::judging::{Chooser, Situation, read_selector};
 use crate::params::Params;
 use crate::selectors::{Kind, Selector};
 use crate::setup::Setup;
-use crate::vote::Ballot;
+use crate::vote::VoteCount;
 use crate::{Context, Fault, Finish, Reply, Request, Role, SpecError, Step};
 
 const MOST_CANDIDATES: usize = 128;
@@ -165,5 +165,5 @@ impl SelectRequest {
 
 fn vote(ctx: &Context, question: &Question, step: &Step, replies: &[Reply]) -> Option<Reply> {
     let votes = replies.iter().filter_map(|reply| Answered::read(question, reply));
-    Ballot::of(question, votes).close(ctx, step).map(|winner| winner.reply)
+    VoteCount::of(question, votes).close(ctx, step).map(|winner| winner.reply)
 }

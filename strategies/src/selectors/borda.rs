@@ -4,8 +4,8 @@
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, RngExt};
 
-use super::tally::{Tally, ordered_pairs};
-use super::{Judge, Kind, Outcome, Pair, Selector};
+use super::wins::{WinCounts, ordered_pairs};
+use super::{Judge, Kind, Pair, Ranking, Selector};
 use crate::Fault;
 
 pub async fn select(
@@ -13,7 +13,7 @@ pub async fn select(
     count: usize,
     judge: &mut impl Judge,
     rng: &mut (impl Rng + Send),
-) -> Result<Outcome, Fault> {
+) -> Result<Ranking, Fault> {
     let regular = selector.kind == Kind::BordaRegular;
     let mut pool: Vec<usize> = (0..count).collect();
     let mut scores = vec![None; count];
@@ -27,10 +27,10 @@ pub async fn select(
         let opponents = selector.opponents.min(pool.len() - 1);
         let pairs =
             if regular { regular_pairs(&pool, opponents, rng) } else { sampled_pairs(&pool, opponents, rng) };
-        let tally = count_round(judge, &pairs, &pool, &mut scores).await?;
+        let counts = count_round(judge, &pairs, &pool, &mut scores).await?;
         let survives = |&candidate: &usize| {
-            let wins = tally.wins[candidate];
-            if regular { wins as usize > opponents / 2 } else { 2 * wins >= tally.games[candidate] }
+            let wins = counts.wins[candidate];
+            if regular { wins as usize > opponents / 2 } else { 2 * wins >= counts.games[candidate] }
         };
         // Yan's rule drops everybody when all win exactly half.
         if pool.iter().any(survives) {
@@ -48,7 +48,7 @@ pub async fn select(
         }
     }
     let last = count_round(judge, &ordered_pairs(&pool), &pool, &mut scores).await?;
-    Ok(Outcome { best: last.leaders(&pool), scores, capped })
+    Ok(Ranking { best: last.leaders(&pool), scores, capped })
 }
 
 /// The most comparisons and rounds.
@@ -68,13 +68,13 @@ async fn count_round(
     pairs: &[Pair],
     pool: &[usize],
     scores: &mut [Option<f64>],
-) -> Result<Tally, Fault> {
-    let mut tally = Tally::new(scores.len());
-    tally.play(judge, pairs).await?;
+) -> Result<WinCounts, Fault> {
+    let mut counts = WinCounts::new(scores.len());
+    counts.play(judge, pairs).await?;
     for &candidate in pool {
-        scores[candidate] = tally.share(candidate).or(scores[candidate]);
+        scores[candidate] = counts.share(candidate).or(scores[candidate]);
     }
-    Ok(tally)
+    Ok(counts)
 }
 
 /// Each candidate is shown first against its own random opponents.

@@ -4,7 +4,7 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, RngExt};
 use rand_distr::{Beta, Distribution};
 
-use super::{Judge, Outcome};
+use super::{Judge, Ranking};
 use crate::Fault;
 
 const ALPHA: f64 = 0.51;
@@ -14,7 +14,7 @@ pub async fn select(
     count: usize,
     judge: &mut impl Judge,
     rng: &mut (impl Rng + Send),
-) -> Result<Outcome, Fault> {
+) -> Result<Ranking, Fault> {
     let mut beliefs = Beliefs { wins: vec![vec![0; count]; count], leads: Vec::new() };
     for step in 1..=steps {
         let exploration = ALPHA * (step as f64).ln();
@@ -33,7 +33,7 @@ pub async fn select(
         beaten[lead.leader] += 1;
     }
     let scores = beaten.iter().map(|&beaten| Some(f64::from(beaten) / (count - 1) as f64)).collect();
-    Ok(Outcome { best: highest(0..count, &beaten), scores, capped: false })
+    Ok(Ranking { best: highest(0..count, &beaten), scores, capped: false })
 }
 
 struct Beliefs {

@@ -5,12 +5,12 @@ mod dts;
 pub(crate) mod knockout;
 mod ring;
 pub mod synthetic;
-mod tally;
+mod wins;
 
 use evalmill_base::notes::Basis;
 use rand::Rng;
 
-use self::tally::Tally;
+use self::wins::WinCounts;
 use crate::Fault;
 
 /// Two candidates, in the order that the judge sees them.
@@ -83,7 +83,7 @@ pub struct Selector {
 
 /// What a selector found.
 #[derive(Debug)]
-pub struct Outcome {
+pub struct Ranking {
     /// All that tie for first place.
     pub best: Vec<usize>,
     /// Each candidate's last score, from 0 to 1.
@@ -121,8 +121,8 @@ impl Selector {
         count: usize,
         judge: &mut impl Judge,
         rng: &mut (impl Rng + Send),
-    ) -> Result<Outcome, Fault> {
-        let unscored = |best| Outcome { best, scores: vec![None; count], capped: false };
+    ) -> Result<Ranking, Fault> {
+        let unscored = |best| Ranking { best, scores: vec![None; count], capped: false };
         let everyone: Vec<usize> = (0..count).collect();
         if count == 1 {
             return Ok(unscored(everyone));
@@ -131,10 +131,10 @@ impl Selector {
             Kind::Borda | Kind::BordaRegular => borda::select(self, count, judge, rng).await,
             Kind::Ring => ring::select(self.ring_width, count, judge, rng).await,
             Kind::RoundRobin => {
-                let mut tally = Tally::new(count);
-                tally.play(judge, &tally::ordered_pairs(&everyone)).await?;
-                let scores = everyone.iter().map(|&candidate| tally.share(candidate)).collect();
-                Ok(Outcome { best: tally.leaders(&everyone), scores, capped: false })
+                let mut counts = WinCounts::new(count);
+                counts.play(judge, &wins::ordered_pairs(&everyone)).await?;
+                let scores = everyone.iter().map(|&candidate| counts.share(candidate)).collect();
+                Ok(Ranking { best: counts.leaders(&everyone), scores, capped: false })
             }
             Kind::Knockout => {
                 let rule = knockout::MatchRule { best_of: self.best_of, stop: knockout::Stop::Settled };

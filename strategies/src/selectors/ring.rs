@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 use rand::Rng;
 use rand::seq::SliceRandom;
 
-use super::tally::Tally;
-use super::{Judge, Outcome, Pair};
+use super::wins::WinCounts;
+use super::{Judge, Pair, Ranking};
 use crate::Fault;
 
 pub async fn select(
@@ -15,10 +15,10 @@ pub async fn select(
     count: usize,
     judge: &mut impl Judge,
     rng: &mut (impl Rng + Send),
-) -> Result<Outcome, Fault> {
+) -> Result<Ranking, Fault> {
     let mut ring: Vec<usize> = (0..count).collect();
     ring.shuffle(rng);
-    let mut tally = Tally::new(count);
+    let mut counts = WinCounts::new(count);
     let mut asked = BTreeSet::new();
     let mut width = first_width;
     while ring.len() > 1 {
@@ -27,15 +27,15 @@ pub async fn select(
             let down_the_list = (1..ring.len()).map(|ahead| (candidate, ring[(place + ahead) % ring.len()]));
             pairs.extend(down_the_list.filter(|pair| asked.insert(*pair)).take(width));
         }
-        tally.play(judge, &pairs).await?;
-        ring.sort_by(|&a, &b| score(&tally, b).total_cmp(&score(&tally, a)));
+        counts.play(judge, &pairs).await?;
+        ring.sort_by(|&a, &b| score(&counts, b).total_cmp(&score(&counts, a)));
         for out in ring.split_off(survivors(ring.len())) {
-            judge.note_exit(out, ring.iter().any(|&stays| score(&tally, stays) == score(&tally, out)));
+            judge.note_exit(out, ring.iter().any(|&stays| score(&counts, stays) == score(&counts, out)));
         }
         width = 1;
     }
-    let scores = (0..count).map(|candidate| Some(score(&tally, candidate))).collect();
-    Ok(Outcome { best: ring, scores, capped: false })
+    let scores = (0..count).map(|candidate| Some(score(&counts, candidate))).collect();
+    Ok(Ranking { best: ring, scores, capped: false })
 }
 
 /// The most comparisons and rounds.
@@ -47,8 +47,8 @@ pub fn most(first_width: usize, count: usize) -> (usize, usize) {
     (count * first_width.min(count - 1) + later().sum::<usize>(), 1 + later().count())
 }
 
-fn score(tally: &Tally, candidate: usize) -> f64 {
-    f64::from(tally.wins[candidate] + 1) / f64::from(tally.games[candidate] + 2)
+fn score(counts: &WinCounts, candidate: usize) -> f64 {
+    f64::from(counts.wins[candidate] + 1) / f64::from(counts.games[candidate] + 2)
 }
 
 fn survivors(count: usize) -> usize {

@@ -7,7 +7,7 @@ use crate::script::*;
 const DIRECTIONS: &str = "- Try a\n- Try b\n- Try c\n- Try d\n- Try e\n- Try f";
 
 /// Follows every format, prefers `Try f`, and finishes at the second step.
-fn model(call: &Call) -> Given {
+fn model(call: &Call) -> Response {
     let first_step = call.step.starts_with("step 1");
     match call.kind() {
         "phases" => say("1. Read the amounts\n2. Combine them"),
@@ -21,7 +21,7 @@ fn model(call: &Call) -> Given {
     }
 }
 
-fn except(kind: &'static str, reply: Given) -> impl Fn(&Call) -> Given {
+fn except(kind: &'static str, reply: Response) -> impl Fn(&Call) -> Response {
     move |call| if call.kind() == kind { reply.clone() } else { model(call) }
 }
 

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::script::*;
 
-fn model(call: &Call) -> Given {
+fn model(call: &Call) -> Response {
     say(match call.kind() {
         "select" => "9. Split it",
         "adapt" => "9. Count by the box",

@@ -40,12 +40,12 @@ fn all_built() -> impl Iterator<Item = (StrategySpec, Built)> {
 }
 
 /// Mostly answers in the form that is asked for, and otherwise in any way at all.
-fn erratic(seed: u64, call: &Call) -> Given {
+fn erratic(seed: u64, call: &Call) -> Response {
     let dice = *blake3::hash(format!("{seed} {}", call.step).as_bytes()).as_bytes();
     let number = dice[1] % 3;
     if let Ask::Program(_) = call.ask {
         let outcome = if number == 0 { ProgramOutcome::Failed } else { ProgramOutcome::Answer };
-        return Given::Program(outcome(number.to_string()));
+        return Response::Program(outcome(number.to_string()));
     }
     let text = match call.kind() {
         _ if dice[0] < 20 => String::new(),
@@ -127,7 +127,7 @@ fn the_longest_runs_stay_within_the_estimate() {
     for (spec, built) in all_built() {
         let most = built.strategy.estimate().most as usize;
         let trace = play(&built, |call| match call.kind() {
-            "run" => Given::Program(ProgramOutcome::Failed(String::new())),
+            "run" => Response::Program(ProgramOutcome::Failed(String::new())),
             "phases" | "directions" if call.step.ends_with("again") => {
                 say("- a\n- b\n- c\n- d\n- e\n- f\n- g")
             }

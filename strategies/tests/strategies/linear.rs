@@ -6,12 +6,12 @@ use serde_json::json;
 
 use crate::script::*;
 
-fn in_turn<const N: usize>(replies: [Given; N]) -> impl FnMut(&Call) -> Given {
+fn in_turn<const N: usize>(replies: [Response; N]) -> impl FnMut(&Call) -> Response {
     let mut replies = replies.into_iter();
     move |call| replies.next().unwrap_or_else(|| panic!("one call too many: {}", call.step))
 }
 
-fn answer(value: &str) -> Given {
+fn answer(value: &str) -> Response {
     say(format!("The final answer is {value}"))
 }
 
@@ -129,11 +129,11 @@ fn self_refine_shares_its_draft_with_cot() {
     assert_eq!(first("self-refine"), first("cot"));
 }
 
-fn value(text: &str) -> Given {
-    Given::Program(ProgramOutcome::Answer(text.into()))
+fn value(text: &str) -> Response {
+    Response::Program(ProgramOutcome::Answer(text.into()))
 }
 
-fn program() -> Given {
+fn program() -> Response {
     say("That gives 99.\n```python\nans = 3 * 6\n```")
 }
 
@@ -149,7 +149,8 @@ fn pot_answers_with_the_programs_value() {
 #[test]
 fn pot_has_no_answer_without_a_program_that_runs() {
     let pot = method("pot", json!({}));
-    let failed = play(&pot, in_turn([program(), Given::Program(ProgramOutcome::Failed("NameError".into()))]));
+    let failed =
+        play(&pot, in_turn([program(), Response::Program(ProgramOutcome::Failed("NameError".into()))]));
     assert_eq!((failed.counted(Counter::FailedPrograms), failed.answer), (1, None));
     assert_eq!(play(&pot, in_turn([answer("18")])).answer, None);
     let cut = play(&pot, in_turn([ended("```python\nans = 1", Finish::Truncated)]));

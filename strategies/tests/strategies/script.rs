@@ -63,17 +63,17 @@ impl Call {
     }
 
     /// The verdict of a judge for whom the candidate that sorts later is better.
-    pub fn prefer_later(&self) -> Given {
+    pub fn prefer_later(&self) -> Response {
         say(if self.tagged("candidate_1") > self.tagged("candidate_2") { "1" } else { "2" })
     }
 }
 
-pub fn say(text: impl Into<String>) -> Given {
+pub fn say(text: impl Into<String>) -> Response {
     ended(text, Finish::Complete)
 }
 
-pub fn ended(text: impl Into<String>, finish: Finish) -> Given {
-    Given::Reply(Reply { text: text.into(), finish })
+pub fn ended(text: impl Into<String>, finish: Finish) -> Response {
+    Response::Reply(Reply { text: text.into(), finish })
 }
 
 #[derive(Debug, PartialEq)]
@@ -105,11 +105,11 @@ impl Trace {
     }
 }
 
-pub fn play(built: &Built, model: impl FnMut(&Call) -> Given) -> Trace {
+pub fn play(built: &Built, model: impl FnMut(&Call) -> Response) -> Trace {
     play_task(built, task_for(built), 1, model)
 }
 
-pub fn play_task(built: &Built, task: Task, seed: u64, mut model: impl FnMut(&Call) -> Given) -> Trace {
+pub fn play_task(built: &Built, task: Task, seed: u64, mut model: impl FnMut(&Call) -> Response) -> Trace {
     play_until(built, task, seed, |call| Some(model(call))).unwrap()
 }
 
@@ -118,7 +118,7 @@ pub fn play_until(
     built: &Built,
     task: Task,
     seed: u64,
-    mut model: impl FnMut(&Call) -> Option<Given>,
+    mut model: impl FnMut(&Call) -> Option<Response>,
 ) -> Option<Trace> {
     let question = task.question.clone();
     let mut run = Execution::solve(built.strategy.clone(), task, seed);

@@ -93,7 +93,7 @@ fn ctot_gives_finished_losers_a_second_chance() {
 
 #[test]
 fn ctot_repeats_a_match_in_alternating_order() {
-    let duels = |params: serde_json::Value, judge: fn(&Call) -> Given| {
+    let duels = |params: serde_json::Value, judge: fn(&Call) -> Response| {
         let mut all = json!({"beam": 1, "branches": 2, "max_depth": 1});
         all.as_object_mut().unwrap().extend(params.as_object().unwrap().clone());
         let model = |call: &Call| {

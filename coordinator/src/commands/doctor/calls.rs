@@ -12,7 +12,7 @@ use evalmill_base::provider::Model;
 use evalmill_base::text::counted;
 use evalmill_catalog::presets::Provider;
 use evalmill_simulator::Simulator;
-use evalmill_strategies::{Ask, Execution, Given, Progress, Reply, Role};
+use evalmill_strategies::{Ask, Execution, Progress, Reply, Response, Role};
 use evalmill_sweep::{Plan, PlannedCell};
 use evalmill_worker::provider::Client;
 use evalmill_worker::{CONTROL_QUESTION, Trial, trial_call};
@@ -59,11 +59,11 @@ fn requests(plan: &Plan, cell: &PlannedCell) -> Vec<(LaneId, Request)> {
             let Progress::Wave(asks) = execution.advance() else { break };
             let answer = |(_, ask)| {
                 let Ask::Model(request) = ask else {
-                    return Given::Program(ProgramOutcome::Answer("1".into()));
+                    return Response::Program(ProgramOutcome::Answer("1".into()));
                 };
                 let usual = if request.role == Role::Solver { job.solver } else { job.judge };
                 requests.push((request.model.unwrap_or(usual), request));
-                Given::Reply(Reply { text: STAND_IN_REPLY.into(), finish: Finish::Complete })
+                Response::Reply(Reply { text: STAND_IN_REPLY.into(), finish: Finish::Complete })
             };
             execution.give(asks.into_iter().map(answer).collect());
         }

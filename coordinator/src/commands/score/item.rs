@@ -8,7 +8,7 @@ use evalmill_base::method::{Needs, Solution};
 use evalmill_base::problem::Problem;
 use evalmill_benchmarks::score::scorers::{self, Scored, Scorer};
 use evalmill_benchmarks::{Benchmark, BenchmarkEntry, DataSource, find_built_in, load};
-use evalmill_strategies::{Ask, Execution, Fault, Given, Progress};
+use evalmill_strategies::{Ask, Execution, Fault, Progress, Response};
 use evalmill_worker::sandbox::Sandbox;
 
 /// The benchmarks that rows have named so far, each loaded once.
@@ -68,7 +68,7 @@ impl BuiltInItems {
                 let (Ask::Program(source), Some(sandbox)) = (ask, &self.sandbox) else {
                     return Err(needs_judge(name));
                 };
-                answers.push(Given::Program(sandbox.run(&source).await.map_err(|error| {
+                answers.push(Response::Program(sandbox.run(&source).await.map_err(|error| {
                     Problem::new(format!("the sandbox did not start: {error}"), "run `evalmill doctor`")
                 })?));
             }

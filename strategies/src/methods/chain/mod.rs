@@ -10,20 +10,20 @@ use minijinja::{Value, context};
 
 pub use self::spec::build;
 use super::single::with_examples;
-use crate::answer::{Answered, Closing, least_broken};
+use crate::answer::{Answered, Closing, most_complete};
 use crate::judging::{Chooser, Situation};
 use crate::template::{Template, ask_all, or_fallback};
-use crate::vote::Ballot;
+use crate::vote::VoteCount;
 use crate::{CallEstimate, Context, Fault, Needs, Reply, Request, Solution, Step, Strategy, Task};
 
 struct Chain {
-    links: Vec<Link>,
+    links: Vec<ChainStep>,
     needs: Needs,
     closing: Closing,
 }
 
 /// One of the user's steps.
-struct Link {
+struct ChainStep {
     name: String,
     template: Template,
     samples: usize,
@@ -82,7 +82,7 @@ impl Strategy for Chain {
     }
 }
 
-impl Link {
+impl ChainStep {
     /// The replies that the step keeps: one, unless it keeps all.
     async fn run(&self, ctx: &Context, question: &Question, variables: Value) -> Result<Vec<Reply>, Fault> {
         let step = Step::named(&self.name);
@@ -96,8 +96,8 @@ impl Link {
             Keep::Only | Keep::All => replies,
             Keep::Vote => {
                 let votes = replies.iter().filter_map(|reply| Answered::read(question, reply));
-                let winner = Ballot::of(question, votes).close(ctx, &step).map(|winner| winner.reply);
-                vec![or_fallback(ctx, winner, least_broken(&replies))]
+                let winner = VoteCount::of(question, votes).close(ctx, &step).map(|winner| winner.reply);
+                vec![or_fallback(ctx, winner, most_complete(&replies))]
             }
             Keep::Best(chooser) => {
                 vec![chooser.choose_reply(ctx, &step, Situation::at_start(question), &replies).await?]

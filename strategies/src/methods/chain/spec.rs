@@ -5,7 +5,7 @@ use std::sync::Arc;
 use minijinja::Value as Variables;
 use serde_json::Value;
 
-use super::{Chain, Keep, Link};
+use super::{Chain, ChainStep, Keep};
 use crate::answer::Closing;
 use crate::judging::{Chooser, read_selector};
 use crate::methods::{Constructed, MOST_SAMPLES, MOST_SHOTS};
@@ -105,9 +105,9 @@ fn inherited(params: &mut Params) -> Result<Inherited, SpecError> {
 fn read_step(
     setup: &mut Setup,
     inherited: &Inherited,
-    earlier: &[Link],
+    earlier: &[ChainStep],
     step: &Value,
-) -> Result<(Link, Value), SpecError> {
+) -> Result<(ChainStep, Value), SpecError> {
     let table =
         step.as_object().ok_or_else(|| fault("it is not a table", "write it as { prompt = \"...\" }"))?;
     let mut params = Params::new("the step".into(), table);
@@ -153,10 +153,10 @@ fn read_step(
     };
     let alike = earlier.iter().filter(|link| link.template.source() == template.source());
     let first_sample = alike.map(|link| link.samples as u32).sum();
-    Ok((Link { name, template, samples, first_sample, temperature, top_p, keep }, settings))
+    Ok((ChainStep { name, template, samples, first_sample, temperature, top_p, keep }, settings))
 }
 
-fn check_name(name: &str, earlier: &[Link]) -> Result<(), SpecError> {
+fn check_name(name: &str, earlier: &[ChainStep]) -> Result<(), SpecError> {
     let is_word = name.starts_with(|c: char| c.is_ascii_alphabetic())
         && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     if !is_word {
@@ -186,8 +186,8 @@ fn read_file(setup: &mut Setup, file: &str) -> Result<String, SpecError> {
     })
 }
 
-fn try_out(template: &Template, earlier: &[Link], needs: Needs) -> Result<(), SpecError> {
-    let reply = |link: &Link| match link.keep {
+fn try_out(template: &Template, earlier: &[ChainStep], needs: Needs) -> Result<(), SpecError> {
+    let reply = |link: &ChainStep| match link.keep {
         Keep::All => Variables::from(vec!["text"; link.samples]),
         _ => "text".into(),
     };

@@ -2,12 +2,12 @@ use super::{Judge, Pair};
 use crate::Fault;
 
 /// Wins and games of each candidate.
-pub struct Tally {
+pub struct WinCounts {
     pub wins: Vec<u32>,
     pub games: Vec<u32>,
 }
 
-impl Tally {
+impl WinCounts {
     pub fn new(count: usize) -> Self {
         Self { wins: vec![0; count], games: vec![0; count] }
     }
