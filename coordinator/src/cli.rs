@@ -2,12 +2,14 @@
 
 use std::process::ExitCode;
 
-use clap::error::{ContextKind, ContextValue};
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::commands;
 use crate::exit::{self, Exit};
 use crate::settings::{Flags, Settings};
+use crate::{commands, remote};
+
+/// The commands that only read the state folder, and that a server runs for its users.
+pub const READING_COMMANDS: &[&str] = &["status", "report", "compare", "export", "show", "trend"];
 
 /// Evaluate LLM reasoning methods, on one machine or a cluster.
 #[derive(Parser)]
@@ -45,6 +47,14 @@ enum Command {
     Rank(commands::rank::Args),
     /// Serve the web page and /metrics for every sweep in the state folder
     Serve(commands::serve::Args),
+    /// Run a team's server, which takes sweeps and keeps them running
+    Coordinator(commands::coordinator::Args),
+    /// Make, list or revoke the tokens of a server's users
+    Token(commands::token::Args),
+    /// Send a sweep to a server; the same command resumes or edits it
+    Submit(commands::submit::Args),
+    /// Go on with a sweep on a server
+    Resume(commands::resume::Args),
     /// Join a cluster and serve its sweeps
     Worker(commands::worker::Args),
     /// Score replies from anywhere
@@ -69,29 +79,28 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+/// Returns the description of every command and flag.
+pub fn grammar() -> clap::Command {
+    Cli::command()
+}
+
 pub fn main() -> ExitCode {
-    let cli = Cli::try_parse().unwrap_or_else(|error| with_advice(error).exit());
+    let matches = grammar().get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let only_reads = matches.subcommand_name().is_some_and(|name| READING_COMMANDS.contains(&name));
     crate::logging::start();
-    start(cli).unwrap_or_else(|error| exit::report(&error)).into()
+    start(cli, only_reads).unwrap_or_else(|error| exit::report(&error)).into()
 }
 
-fn with_advice(mut error: clap::Error) -> clap::Error {
-    if error.get(ContextKind::InvalidSubcommand) == Some(&ContextValue::String("resume".into())) {
-        let advice = "`evalmill run SWEEP.toml` resumes a sweep where it stopped";
-        error.remove(ContextKind::SuggestedSubcommand);
-        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![advice.into()]));
-    }
-    error
-}
-
-fn start(cli: Cli) -> anyhow::Result<Exit> {
+fn start(cli: Cli, only_reads: bool) -> anyhow::Result<Exit> {
     let settings = Settings::load(cli.places)?;
+    settings.reader.iter().for_each(|user| evalmill_archive::read_as(user));
     // Each call in flight holds a socket, and the usual soft limit is 1,024.
     rlimit::increase_nofile_limit(1 << 20)?;
     // Tasks wait on sockets, which one thread does with the least CPU. Commands keep this thread for scoring and
     // the archive, so that neither delays a heartbeat or a call.
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-    let exit = runtime.block_on(dispatch(cli.command, &settings));
+    let exit = runtime.block_on(dispatch(cli.command, only_reads, &settings));
     match settings.is_cluster() {
         // The broker's client has a thread of its own, which panics if it finds the runtime gone.
         Ok(true) => std::mem::forget(runtime),
@@ -101,7 +110,10 @@ fn start(cli: Cli) -> anyhow::Result<Exit> {
     exit
 }
 
-async fn dispatch(command: Command, settings: &Settings) -> anyhow::Result<Exit> {
+async fn dispatch(command: Command, only_reads: bool, settings: &Settings) -> anyhow::Result<Exit> {
+    if only_reads && let Some(client) = remote::client(settings)? {
+        return remote::forward(&client).await;
+    }
     match command {
         Command::Run(args) => commands::run::run(args, settings).await,
         Command::Plan(args) => commands::plan::run(args, settings).await,
@@ -115,6 +127,10 @@ async fn dispatch(command: Command, settings: &Settings) -> anyhow::Result<Exit>
         Command::Matches(args) => commands::matches::run(args, settings).await,
         Command::Rank(args) => commands::rank::run(args, settings).await,
         Command::Serve(args) => commands::serve::run(args, settings).await,
+        Command::Coordinator(args) => commands::coordinator::run(args, settings).await,
+        Command::Token(args) => commands::token::run(args, settings).await,
+        Command::Submit(args) => commands::submit::run(args, settings).await,
+        Command::Resume(args) => commands::resume::run(args, settings).await,
         Command::Worker(args) => commands::worker::run(args, settings).await,
         Command::Score(args) => commands::score::run(args, settings).await,
         Command::Rescore(args) => commands::rescore::run(args, settings).await,

@@ -16,6 +16,8 @@ use evalmill_base::text::printable;
 /// Whatever draws on the terminal is added here, so that log lines do not tear it.
 pub static DISPLAY: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
+const WARNING: &str = "warning: ";
+
 pub fn start() {
     // Only our own events: a library's may hold a URL with its password.
     let ours = Targets::new().with_target("evalmill", Level::INFO);
@@ -37,7 +39,7 @@ where
         event: &Event<'_>,
     ) -> std::fmt::Result {
         if *event.metadata().level() <= Level::WARN {
-            line.write_str("warning: ")?;
+            line.write_str(WARNING)?;
         }
         ctx.format_fields(line.by_ref(), event)?;
         writeln!(line)
@@ -48,7 +50,13 @@ struct AboveDisplay;
 
 impl Write for AboveDisplay {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        let shown = printable(&String::from_utf8_lossy(line));
+        let mut shown = printable(&String::from_utf8_lossy(line));
+        match evalmill_server::sweep_log::keep(&shown) {
+            Some(sweep) if shown.starts_with(WARNING) => shown.insert_str(WARNING.len(), &format!("sweep `{sweep}`: ")),
+            // A server's own log would drown in its sweeps' progress.
+            Some(_) => return Ok(line.len()),
+            None => {}
+        }
         DISPLAY.suspend(|| io::stderr().write_all(shown.as_bytes()))?;
         Ok(line.len())
     }

@@ -8,6 +8,9 @@ use evalmill_benchmarks::{DataSource, Hub};
 use evalmill_shared::store::CacheLimits;
 use serde::Deserialize;
 
+/// The names of the [`Flags`].
+pub const PLACE_FLAGS: [&str; 4] = ["state", "amqp", "redis", "server"];
+
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Places")]
 pub struct Flags {
@@ -20,6 +23,9 @@ pub struct Flags {
     /// Redis, for a cluster [env: EVALMILL_REDIS_URL]
     #[arg(long, global = true, value_name = "URL")]
     redis: Option<String>,
+    /// A team's server, for submit, status, pause, resume, delete and the reports [env: EVALMILL_SERVER]
+    #[arg(long, global = true, value_name = "URL")]
+    server: Option<String>,
 }
 
 #[derive(Clone, Deserialize)]
@@ -29,8 +35,13 @@ pub struct Settings {
     pub data_dir: Option<PathBuf>,
     /// A server to download benchmark files from, in place of their public sources.
     pub data_mirror: Option<String>,
-    /// Lets the web page be served beyond loopback.
+    /// Lets the web page be served beyond loopback or, with `server`, is the user's token there.
     pub token: Option<String>,
+    pub server: Option<String>,
+    /// The webhook of `evalmill coordinator`.
+    pub notify: Option<String>,
+    /// The user for whom a server runs this command.
+    pub reader: Option<String>,
     cache_days: Option<String>,
     cache_size: Option<String>,
     amqp_url: Option<String>,
@@ -50,6 +61,7 @@ impl Settings {
             .set_override_option("state_dir", flags.state)?
             .set_override_option("amqp_url", flags.amqp)?
             .set_override_option("redis_url", flags.redis)?
+            .set_override_option("server", flags.server)?
             .build()?
             .try_deserialize()
     }

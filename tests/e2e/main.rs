@@ -19,5 +19,6 @@ mod providers;
 mod python;
 mod reports;
 mod savings;
+mod server;
 mod sweeps;
 mod web;

@@ -1,9 +1,12 @@
 use std::path::PathBuf;
 
 use evalmill_base::batch::Batch;
+use evalmill_base::ids::CellId;
+use evalmill_base::ledger::{Account, Charge, Purpose, Statement};
+use evalmill_base::money::Usd;
 use evalmill_base::problem::Problem;
 use evalmill_catalog::presets::Provider;
-use evalmill_shared::store::{Ledger, SqliteStore};
+use evalmill_shared::store::{Ledger, SqliteStore, Store};
 use evalmill_sweep::read_providers;
 use evalmill_worker::batches::{cancel, uncollected};
 use evalmill_worker::provider::Client;
@@ -12,7 +15,7 @@ use crate::backends;
 use crate::exit::Exit;
 use crate::run::ArchivedBatches;
 use crate::settings::Settings;
-use evalmill_archive::Archive;
+use evalmill_archive::{Action, Archive, Sweep, owner_of};
 use evalmill_base::text::counted;
 
 #[derive(clap::Args)]
@@ -28,43 +31,21 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
+    if let Some(client) = crate::remote::client(settings)? {
+        if !args.yes {
+            return Err(unconfirmed(&args.name, "results").into());
+        }
+        client.delete(&args.name).await?;
+        tracing::info!("deleted sweep `{}`; what it spent stays in the month's books", args.name);
+        return Ok(Exit::Finished);
+    }
     let (archive, sweep) = Archive::open_sweep(&settings.state_dir, &args.name)?;
     let _lock = archive.lock(&sweep.name)?;
     let results = counted(archive.done_and_failed(sweep.id)?.0, "result");
     if !args.yes || sweep.name != args.name {
-        let cause = format!("this would delete sweep `{}` and its {results} for good", sweep.name);
-        return Err(Problem::new(
-            cause,
-            "give its whole name and add `--yes`; `evalmill export` saves a copy first",
-        )
-        .into());
+        return Err(unconfirmed(&sweep.name, &results).into());
     }
-    let own_file = archive.origin(sweep.id)?.map(|origin| origin.file);
-    let file = args.providers.or(own_file).unwrap_or_else(|| format!("{}.toml", sweep.name).into());
-    for batch in uncollected(&ArchivedBatches { archive: &archive, sweep: sweep.id }, true)? {
-        let (model, id) = (batch.model.id(), batch.ids.first().unwrap_or(&batch.tag));
-        match cancel_with(&file, &batch).await {
-            Ok(()) => {
-                tracing::info!("cancelled batch {id} of {model}; the calls that it had run are still billed")
-            }
-            Err(cause) => {
-                tracing::warn!("cannot cancel batch {id} of {model}: {cause}; cancel it at the provider")
-            }
-        }
-    }
-    if settings.is_cluster()? {
-        let services = backends::open(settings).await?;
-        services.store.forget_sweep(sweep.id).await?;
-        services.store.release_all_replies(sweep.id).await?;
-        for queue in archive.queues(sweep.id)? {
-            services.queue.delete(&queue).await?;
-        }
-    }
-    if SqliteStore::path(&settings.state_dir).exists() {
-        SqliteStore::open(&settings.state_dir)?.forget_sweep(sweep.id).await?;
-    }
-    archive.delete_results(sweep.id)?;
-    archive.atomically(|| archive.delete_sweep(sweep.id))?;
+    delete(&archive, &sweep, args.providers, settings, None).await?;
     tracing::info!("deleted sweep `{}` and its {results}; its replies stay in the cache", sweep.name);
     Ok(Exit::Finished)
 }
@@ -78,4 +59,64 @@ async fn cancel_with(file: &std::path::Path, batch: &Batch) -> anyhow::Result<()
         "`{name}` now has another address"
     );
     Ok(cancel(&Client::new(provider)?, batch).await?)
+}
+
+fn unconfirmed(name: &str, results: &str) -> Problem {
+    Problem::new(
+        format!("this would delete sweep `{name}` and its {results} for good"),
+        "give its whole name and add `--yes`; `evalmill export` saves a copy first",
+    )
+}
+
+/// Deletes a sweep whose lock is held, and cancels its batches. `user` is the server's user who asked for it.
+pub async fn delete(archive: &Archive, sweep: &Sweep, providers: Option<PathBuf>, settings: &Settings, user: Option<&str>) -> anyhow::Result<()> {
+    let own_file = archive.origin(sweep.id)?.map(|origin| origin.file);
+    let file = providers.or(own_file).unwrap_or_else(|| format!("{}.toml", sweep.name).into());
+    for batch in uncollected(&ArchivedBatches { archive, sweep: sweep.id }, true)? {
+        let (model, id) = (batch.model.id(), batch.ids.first().unwrap_or(&batch.tag));
+        match cancel_with(&file, &batch).await {
+            Ok(()) => {
+                tracing::info!("cancelled batch {id} of {model}; the calls that it had run are still billed")
+            }
+            Err(cause) => {
+                tracing::warn!("cannot cancel batch {id} of {model}: {cause}; cancel it at the provider")
+            }
+        }
+    }
+    if settings.is_cluster()? {
+        let services = backends::open(settings).await?;
+        book_the_rest(archive, &*services.store, sweep).await?;
+        services.store.forget_sweep(sweep.id).await?;
+        services.store.release_all_replies(sweep.id).await?;
+        for queue in archive.queues(sweep.id)? {
+            services.queue.delete(&queue).await?;
+        }
+    }
+    if SqliteStore::path(&settings.state_dir).exists() {
+        let store = SqliteStore::open(&settings.state_dir)?;
+        book_the_rest(archive, &store, sweep).await?;
+        store.forget_sweep(sweep.id).await?;
+    }
+    archive.delete_results(sweep.id)?;
+    archive.atomically(|| {
+        if owner_of(&sweep.name).is_some() {
+            archive.record(Action { user, action: "delete", sweep: Some(&sweep.name), ..Action::default() })?;
+        }
+        archive.delete_sweep(sweep.id)
+    })
+}
+
+/// Books all that a server's sweep may have cost, since the month's books outlive it and nobody will see its replies.
+async fn book_the_rest(archive: &Archive, store: &dyn Store, sweep: &Sweep) -> anyhow::Result<()> {
+    if owner_of(&sweep.name).is_none() {
+        return Ok(());
+    }
+    let unconfirmed = crate::run::book_leftovers(archive, store, sweep.id).await?;
+    if unconfirmed > Usd::ZERO {
+        let model = "calls of deleted sweeps".into();
+        let account = Account { cell: CellId::random(), model, purpose: Purpose::Method, priced: true };
+        let statement = Statement::apart(vec![Charge { unconfirmed, ..Charge::nothing(account) }]);
+        archive.atomically(|| archive.book(sweep.id, &statement))?;
+    }
+    Ok(())
 }

@@ -2,17 +2,20 @@
 
 pub mod cache;
 pub mod compare;
+pub mod coordinator;
 pub mod datasets;
 pub mod delete;
 pub mod doctor;
 pub mod export;
 pub mod init;
 pub mod matches;
+mod monthly_status;
 pub mod pause;
 pub mod plan;
 pub mod rank;
 pub mod report;
 pub mod rescore;
+pub mod resume;
 pub mod run;
 pub mod score;
 pub mod selectors;
@@ -21,6 +24,8 @@ pub mod show;
 pub mod simulate;
 pub mod status;
 pub mod trend;
+pub mod submit;
+pub mod token;
 pub mod worker;
 
 /// Prints a command's result. A reader that has gone is no error, so that it does not change the exit code.

@@ -32,6 +32,9 @@ struct Status {
     sweeps: Vec<SweepStatus>,
     /// The cluster's, where one is set.
     workers: Option<Vec<FleetWorker>>,
+    /// A server's spend by month, user and model.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    monthly: Option<evalmill_archive::MonthlyReport>,
 }
 
 #[derive(Serialize)]
@@ -106,9 +109,10 @@ pub async fn run(args: Args, settings: &Settings) -> Result<Exit> {
         }
         Mode::Embedded => None,
     };
-    let status = Status { sweeps, workers };
+    let monthly = archive.as_ref().map(Archive::monthly_report).transpose()?.filter(|report| !report.is_empty());
+    let status = Status { sweeps, workers, monthly };
     let shown =
-        if args.json { serde_json::to_string_pretty(&status)? + "\n" } else { described(&status, settings) };
+        if args.json { serde_json::to_string_pretty(&status)? + "\n" } else { described(&status, args.name.is_none(), settings) };
     std::io::stdout().write_all(shown.as_bytes())?;
     Ok(Exit::Finished)
 }
@@ -176,7 +180,8 @@ fn undone(archive: &Archive, cell: &Cell) -> Result<u64> {
     Ok(cell.info.planned().saturating_sub(archive.count_results(cell.row)?.into()))
 }
 
-fn described(status: &Status, settings: &Settings) -> String {
+/// Words the status. That of the `whole` state folder has a server's monthly spend too.
+fn described(status: &Status, whole: bool, settings: &Settings) -> String {
     let money = |dollars: f64| Usd::from_dollars(dollars).unwrap_or(Usd::MOST).to_string();
     let entries = |sweep: &SweepStatus| {
         let name = format!("{}{}", sweep.sweep, if sweep.simulated { " (simulated)" } else { "" });
@@ -209,6 +214,7 @@ fn described(status: &Status, settings: &Settings) -> String {
         .iter()
         .map(|row| used.iter().map(|&column| row[column].2.clone().unwrap_or_default()).collect());
     let mut shown = match status.sweeps.is_empty() {
+        true if settings.reader.is_some() => "No sweeps on the server.\n".into(),
         true => format!("No sweeps in {}.\n", settings.state_dir.display()),
         false => table(&columns, &rows.collect::<Vec<_>>()),
     };
@@ -246,6 +252,7 @@ fn described(status: &Status, settings: &Settings) -> String {
             shown.extend(notes.iter().map(|note| format!("  {}\n", one_line(note))));
         }
     }
+    shown.extend(status.monthly.iter().filter(|_| whole).map(super::monthly_status::described));
     let row = |worker: &FleetWorker| {
         let load = [worker.instances, worker.calls].map(|count| grouped(count as u64));
         [worker.id.to_string(), worker.version.clone(), worker.providers.join(", ")]

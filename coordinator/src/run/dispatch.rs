@@ -195,6 +195,11 @@ impl Dispatcher {
         Some(place)
     }
 
+    /// Replaces the budget with what a monthly budget leaves of it.
+    pub fn limit_to(&mut self, ceiling: Option<Usd>) {
+        self.rules.budget = ceiling.or(self.rules.budget);
+    }
+
     pub fn set_slots(&mut self, lane: LaneId, slots: u32) {
         if let Some(lane) = self.lanes.get_mut(&lane) {
             lane.slots = slots;

@@ -5,6 +5,7 @@ mod books;
 mod dispatch;
 pub mod display;
 mod driver;
+mod hosted;
 mod in_flight;
 pub mod judging;
 mod links;
@@ -33,10 +34,11 @@ use evalmill_shared::service::retry_until_available;
 use evalmill_shared::store::{Ledger, SqliteStore};
 use evalmill_worker::sandbox::Sandbox;
 use evalmill_worker::{Caller, Services, Worker};
+pub use hosted::{book_leftovers, run_hosted};
 pub use in_flight::Place;
 use links::Links;
 use progress::Progress;
-pub use python::check_python;
+pub use python::{check_python, check_python_on};
 use run_loop::{Event, RunLoop};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
@@ -65,12 +67,17 @@ pub struct Options {
     pub pilot: Option<usize>,
     /// Solve nothing, and score stored solutions only where that calls no model.
     pub only_scoring: bool,
+    /// Set where a team's server runs the sweep.
+    pub hosted: Option<hosted::Hosted>,
 }
 
 pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<(Archive, Verdict)> {
-    let cluster = match settings.is_cluster()? {
-        true => Some(backends::open(settings).await?),
-        false => None,
+    let hosted = options.hosted.as_ref().map(|hosted| &hosted.run);
+    // A server's own worker serves its sweeps as a cluster's would.
+    let cluster = match (&options.hosted, settings.is_cluster()?) {
+        (Some(hosted), _) => Some(hosted.services.clone()),
+        (None, true) => Some(backends::open(settings).await?),
+        (None, false) => None,
     };
     let keyring = if cluster.is_some() { Ok(Keyring::default()) } else { own_keys(plan).await };
     let known = Archive::open(&settings.state_dir)?
@@ -82,9 +89,9 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
         return Err(problem.clone().into());
     }
     let archive = Archive::create(&settings.state_dir)?;
-    let _lock = archive.lock(&plan.name)?;
+    let _lock = hosted.is_none().then(|| archive.lock(&plan.name)).transpose()?;
     let missing_key = keyring.as_ref().err().filter(|_| !options.only_scoring).cloned();
-    let interrupted = signals::watch()?;
+    let interrupted = hosted.map_or_else(signals::watch, |hosted| Ok(hosted.stop.clone()))?;
     let (me, stop) = (MemberId::random(), CancellationToken::new());
     let _stop = stop.clone().drop_guard();
     let (services, worker) = match cluster {
@@ -107,7 +114,7 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
         Some(address) => Some(evalmill_web::start_for_run(address, site).await?),
         None => None,
     };
-    if let (Some(sweep), None) = (&known, &worker) {
+    if let (Some(sweep), true) = (&known, settings.is_cluster()?) {
         opening::refuse_a_running_copy(&archive, &*services.store, sweep).await?;
     }
 
@@ -158,18 +165,21 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
         // With nothing to do, it keeps the higher budget that it was finished under.
         let has_work = progress.dispatcher.all_left() > 0 || sweep.state != State::Finished;
         let higher = sweep.budget.zip(plan.budget).map(|(earlier, given)| earlier.max(given));
+        hosted.iter().try_for_each(|hosted| hosted.allowance.open(&archive, sweep.id))?;
         archive.begin_run(sweep.id, if has_work { plan.budget } else { higher }, &plan.manifest)
     })?;
     if !options.only_scoring {
         relabelled.notice(progress.matches_left()).inspect(|notice| tracing::warn!("{notice}"));
-        opening::announce(plan, &progress, worker.is_none());
+        opening::announce(plan, &progress, settings.is_cluster()?, hosted.is_some());
     }
+    hosted.iter().try_for_each(|hosted| (hosted.begun)())?;
 
     let caller = match &worker {
         Some(worker) => worker.caller.clone(),
         None => Caller::start(me, services.clone(), stop).await,
     };
-    let descriptor = describe(plan, me, sweep.id)?;
+    let mut descriptor = describe(plan, me, sweep.id)?;
+    descriptor.has_budget |= hosted.is_some_and(|hosted| hosted.budgeted);
     let session = Session {
         plan,
         archive: &archive,
@@ -177,6 +187,8 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
         descriptor: &descriptor,
         services: &services,
         worker: worker.as_ref(),
+        cluster: settings.is_cluster()?,
+        allowance: hosted.map(|hosted| &hosted.allowance),
     };
     session.clear_leftovers(settings).await?;
     let (ending, opening, closing) = session.drive(rows, progress, caller, interrupted).await?;
@@ -188,7 +200,9 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
         true => (sweep.state, earlier.as_ref()),
         false => (verdict.state, verdict.problem.as_ref()),
     };
-    books::write(&archive, || archive.end_run(sweep.id, state, problem)).await?;
+    if hosted.is_none() {
+        books::write(&archive, || archive.end_run(sweep.id, state, problem)).await?;
+    }
     if state == evalmill_archive::State::Finished {
         // If the store is away, the replies stay until they expire or the sweep is run again.
         let _ = services.store.release_all_replies(sweep.id).await;
@@ -233,6 +247,8 @@ struct Session<'a> {
     descriptor: &'a RunDescriptor,
     services: &'a Services,
     worker: Option<&'a Arc<Worker>>,
+    cluster: bool,
+    allowance: Option<&'a evalmill_server::Allowance>,
 }
 
 impl Session<'_> {
@@ -244,8 +260,9 @@ impl Session<'_> {
         caller: Arc<Caller>,
         interrupted: CancellationToken,
     ) -> Result<(Ending, Balance, Balance)> {
-        let &Self { plan, archive, sweep, descriptor, services, worker } = self;
+        let &Self { plan, archive, sweep, descriptor, services, worker, cluster, allowance } = self;
         let mut keeper = Bookkeeper::start(archive, &*services.store, descriptor, plan.budget).await?;
+        keeper.allowance = allowance;
         let opening = keeper.update(false).await?;
         let ((events, inbox), (outbox, outgoing)) = (mpsc::channel(2), mpsc::unbounded_channel());
         let closing = CancellationToken::new();
@@ -263,7 +280,7 @@ impl Session<'_> {
         let driver = driver::Driver {
             run_loop: RunLoop::new(plan, descriptor, progress, opening.clone(), Instant::now()),
             calls: assess::Calls { plan, descriptor, caller, store: services.store.clone(), draw },
-            cluster: worker.is_none(),
+            cluster,
             closing: closing.clone(),
             noted: Default::default(),
             archive,
@@ -297,7 +314,7 @@ impl Session<'_> {
     /// What a run that was killed left behind, in either mode.
     async fn clear_leftovers(&self, settings: &Settings) -> Result<()> {
         let (sweep, mut queues) = (self.sweep.id, self.archive.queues(self.sweep.id)?);
-        if self.worker.is_some() {
+        if !self.cluster {
             if !queues.is_empty() {
                 tracing::warn!(
                     "its last run on a cluster was cut off: charges still in Redis are booked when it next runs there"
@@ -331,7 +348,10 @@ impl Session<'_> {
         }
         // If the store is away, the descriptor's lifetime runs out instead.
         let _ = self.services.store.leave(self.descriptor.run).await;
-        if self.delete_queues(&self.archive.queues(self.sweep.id)?).await {
+        if !self.cluster {
+            let queues: Vec<_> = self.descriptor.queues().into_iter().map(|queue| queue.name).collect();
+            self.delete_queues(&queues).await;
+        } else if self.delete_queues(&self.archive.queues(self.sweep.id)?).await {
             books::write(self.archive, || self.archive.set_queues(self.sweep.id, &[])).await?;
         }
         Ok(())

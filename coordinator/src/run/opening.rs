@@ -59,7 +59,7 @@ pub fn notices(archive: &Archive, sweep: &Sweep, plan: &Plan, edits: &Edits) -> 
     Ok(notices)
 }
 
-pub fn announce(plan: &Plan, progress: &super::progress::Progress, cluster: bool) {
+pub fn announce(plan: &Plan, progress: &super::progress::Progress, cluster: bool, hosted: bool) {
     let cells = counted(plan.cells.len() as u64, "cell");
     let planned = counted(plan.cells.iter().map(|cell| cell.info.planned()).sum(), "instance");
     let budget = plan.budget.map_or("no budget".into(), |budget| format!("a budget of {budget}"));
@@ -70,8 +70,11 @@ pub fn announce(plan: &Plan, progress: &super::progress::Progress, cluster: bool
         }
         None => ", judgments as adaptive pairing needs them".into(),
     };
-    let place =
-        if cluster { "on the cluster" } else { "embedded, so rate limits hold for this process alone" };
+    let place = match (cluster, hosted) {
+        (true, _) => "on the cluster",
+        (false, true) => "on the server",
+        (false, false) => "embedded, so rate limits hold for this process alone",
+    };
     tracing::info!(
         "sweep `{}`: {cells}, {} of {planned} to run{matches}, {budget}, {place}",
         plan.name,

@@ -25,6 +25,7 @@ pub enum Ending {
 }
 
 pub struct Verdict {
+    pub ending: Ending,
     pub state: State,
     /// Before failed instances are taken into account.
     pub exit: Exit,
@@ -78,6 +79,6 @@ impl Verdict {
                 }
             }
         };
-        Self { state, exit, problem }
+        Self { ending, state, exit, problem }
     }
 }

@@ -102,7 +102,7 @@ pub fn files_of(sweep: &Path) -> Result<BTreeSet<PathBuf>, Problem> {
                     .map(|entry| entry.path())
                     .collect())
             }
-            Kind::Code => Ok(vec![whole]),
+            Kind::Code if whole.is_file() => crate::python_files(&whole),
             _ => evalmill_benchmarks::files_at(folder, &path),
         };
         let found = found.map_err(|problem| problem.at(place))?.into_iter().filter(|file| file.is_file());

@@ -52,6 +52,7 @@ pub struct Overrides {
     pub prompt_versions: BTreeMap<String, PromptVersion>,
     /// The commits that each stored sweep's data sets on the Hub stood for, by its name.
     #[arg(skip)]
+    #[serde(skip)]
     pub hub_commits: BTreeMap<String, BTreeMap<String, String>>,
 }
 

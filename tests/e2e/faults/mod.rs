@@ -7,7 +7,7 @@ mod housekeeping;
 mod kills;
 mod mixed;
 mod providers;
-mod relay;
+pub mod relay;
 mod services;
 mod stops;
 mod terminal;

@@ -9,6 +9,7 @@ use evalmill_base::batch::Batch;
 use evalmill_base::ids::{Epoch, MemberId, SweepId};
 use evalmill_base::ledger::Statement;
 use evalmill_base::money::Usd;
+use evalmill_server::{Allowance, Limit};
 use evalmill_shared::member::RunDescriptor;
 use evalmill_shared::service::{Unavailable, retry_until_available, warn_now_and_then};
 use evalmill_shared::store::{STATEMENT_CHARGES, Store};
@@ -30,6 +31,8 @@ pub struct Balance {
     pub settled: bool,
     pub batches: Vec<Batch>,
     pub batches_ended: u64,
+    /// The most that the sweep can expect to spend in all, where a monthly budget covers it.
+    pub ceiling: Option<Usd>,
 }
 
 pub struct Bookkeeper<'a> {
@@ -41,6 +44,8 @@ pub struct Bookkeeper<'a> {
     epoch: Epoch,
     booked: Option<(Epoch, u64)>,
     batches: Backups<'a, ArchivedBatches<'a>>,
+    /// On a team's server, this grants the ledger its limit.
+    pub allowance: Option<&'a Allowance>,
 }
 
 impl<'a> Bookkeeper<'a> {
@@ -60,6 +65,7 @@ impl<'a> Bookkeeper<'a> {
             budget,
             epoch,
             booked: None,
+            allowance: None,
             batches: Backups::new(
                 ArchivedBatches { archive, sweep },
                 BatchRecords { store, sweep },
@@ -107,15 +113,28 @@ impl<'a> Bookkeeper<'a> {
                 continue;
             }
             self.batches.follow(self.epoch, batches).await?;
-            if !closing && !statement.open {
+            let balance = self.balance(&statement, closing)?;
+            let (limit, has_changed) = self.limit(&balance, closing);
+            if !closing && limit.ready && (!statement.open || has_changed) {
                 let elsewhere = self.archive.committed_elsewhere(sweep, self.epoch)?;
-                retry_until_available(|| {
-                    store.open_ledger(sweep, self.epoch, self.budget.map(|budget| budget - elsewhere))
-                })
-                .await;
+                let allowance = limit.ledger.map(|limit| limit - elsewhere);
+                retry_until_available(|| store.open_ledger(sweep, self.epoch, allowance)).await;
             }
-            return self.balance(&statement, closing);
+            return Ok(Balance { ceiling: limit.expected, ..balance });
         }
+    }
+
+    /// Returns how far the ledger may go, and whether it has yet to be told.
+    fn limit(&self, balance: &Balance, closing: bool) -> (Limit, bool) {
+        let Some(allowance) = self.allowance else {
+            return (Limit { ready: true, ledger: self.budget, expected: None }, false);
+        };
+        let (before, committed) = (allowance.limit(), balance.spent + balance.unconfirmed);
+        let limit = allowance.review(self.archive, self.sweep, committed, balance.reserved, closing).unwrap_or_else(|error| {
+            warn_now_and_then(&Unavailable { service: "the archive", reason: format!("{error:#}") });
+            before
+        });
+        (limit, limit.ledger != before.ledger)
     }
 
     /// Removes the sweep's working keys, once nothing of it is left in the store but its replies.
@@ -144,6 +163,7 @@ impl<'a> Bookkeeper<'a> {
             settled: closing && !statement.has_leases,
             batches: self.batches.pending.values().cloned().collect(),
             batches_ended: self.batches.ended,
+            ceiling: None,
         })
     }
 }

@@ -216,6 +216,7 @@ impl<'a> RunLoop<'a> {
                 if !self.balance.settled {
                     self.last_activity = Some(self.now);
                 }
+                self.progress.dispatcher.limit_to(balance.ceiling);
                 self.balance = balance;
                 if self.is_open() {
                     self.wake_the_parked();

@@ -1,0 +1,46 @@
+//! Runs a sweep inside a team's server, which holds its lock, shares its services and records how it ends.
+
+use anyhow::Result;
+use evalmill_archive::Archive;
+use evalmill_base::ids::SweepId;
+use evalmill_base::money::Usd;
+use evalmill_server::{HostedRun, RunEnd};
+use evalmill_shared::store::Store;
+use evalmill_sweep::Plan;
+use evalmill_worker::Services;
+
+use super::Options;
+use super::verdict::Ending;
+use crate::exit::Exit;
+use crate::settings::Settings;
+
+pub struct Hosted {
+    pub run: HostedRun,
+    pub services: Services,
+}
+
+pub async fn run_hosted(plan: &Plan, run: HostedRun, services: &Services, settings: &Settings) -> Result<RunEnd> {
+    let (fresh, retry_failed) = (run.fresh, run.retry_failed);
+    let hosted = Some(Hosted { run, services: services.clone() });
+    let (_, verdict) = super::run(plan, &Options { fresh, retry_failed, hosted, ..Options::default() }, settings).await?;
+    Ok(match (verdict.ending, verdict.problem) {
+        (Ending::Interrupted, _) => RunEnd::Stopped,
+        (Ending::Budget { needed }, _) => RunEnd::NoRoom(needed),
+        (_, Some(problem)) if verdict.exit == Exit::BadInput => RunEnd::Refused(problem),
+        (_, Some(problem)) => RunEnd::Paused(problem),
+        (_, None) => RunEnd::Finished,
+    })
+}
+
+/// Closes the ledger of a sweep that nobody runs, books its charges, and returns what is still reserved in it.
+pub async fn book_leftovers(archive: &Archive, store: &dyn Store, sweep: SweepId) -> Result<Usd> {
+    store.close_ledger(sweep).await?;
+    let mut booked = None;
+    while let Some(statement) = store.statement(sweep, booked).await? {
+        if statement.charges.is_empty() {
+            return Ok(statement.reserved);
+        }
+        booked = Some((statement.epoch, archive.atomically(|| archive.book(sweep, &statement))?));
+    }
+    Ok(Usd::ZERO)
+}
