@@ -10,7 +10,7 @@ x-evalmill: &evalmill
   security_opt: ["no-new-privileges:true"]
 
 x-member: &member
-  environment:
+  environment: &services
     EVALMILL_AMQP_URL: amqp://evalmill:${RABBITMQ_PASSWORD:?set it in deploy/.env}@rabbitmq:5672/%2f
     EVALMILL_REDIS_URL: redis://:${REDIS_PASSWORD:?set it in deploy/.env}@redis:6379
   depends_on:
@@ -19,10 +19,10 @@ x-member: &member
   # Calls in flight are paid for, so they get time to land.
   stop_grace_period: 2m
 
-x-sweeps: &sweeps
+x-providers: &providers
   type: bind
-  source: ${SWEEP_DIR:-./sweeps}
-  target: /sweeps
+  source: ${PROVIDERS_FILE:-./providers.toml}
+  target: /providers.toml
   read_only: true
 
 x-often: &often
@@ -67,10 +67,10 @@ services:
 
   worker:
     <<: [*evalmill, *member]
-    command: [worker, --providers, "/sweeps/${SWEEP_FILE:-rehearsal.toml}", --listen, "0.0.0.0:8741"]
+    command: [worker, --providers, /providers.toml, --listen, "0.0.0.0:8741"]
     # Providers' keys reach the workers and nothing else.
     env_file: [{ path: keys.env, required: false }]
-    volumes: [*sweeps]
+    volumes: [*providers]
     deploy:
       replicas: ${WORKERS:-2}
     healthcheck:
@@ -80,18 +80,15 @@ services:
 
   coordinator:
     <<: [*evalmill, *member]
-    command: [run, "/sweeps/${SWEEP_FILE:-rehearsal.toml}"]
-    volumes: [*sweeps, "state:/state", "data:/data"]
-    # It ends with its sweep, and a paused sweep waits for a person.
-    restart: "no"
-
-  web:
-    <<: *evalmill
-    command: [serve, --listen, "0.0.0.0:8740"]
+    command:
+      - coordinator
+      - --providers=/providers.toml
+      - --listen=0.0.0.0:8740
+      - --monthly-budget=${MONTHLY_BUDGET:?set it in deploy/.env}
     environment:
-      EVALMILL_TOKEN: ${EVALMILL_TOKEN:?set it in deploy/.env}
-    # Not read-only: SQLite's readers keep an index beside the archive.
-    volumes: ["state:/state"]
+      <<: *services
+      EVALMILL_NOTIFY: ${EVALMILL_NOTIFY:-}
+    volumes: [*providers, "${SWEEP_DIR:-./sweeps}:/sweeps:ro", "state:/state", "data:/data"]
     ports: ["127.0.0.1:8740:8740"]
     healthcheck:
       <<: *often

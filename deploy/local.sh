@@ -4,12 +4,14 @@ set -euo pipefail
 
 usage() {
   cat <<'TEXT'
-usage: deploy/local.sh [--dir DIR] [--workers N] [--port PORT] [SWEEP.toml [RUN FLAG...]]
-  --dir DIR     for the services' data, passwords and logs (default: .evalmill/local)
-  --workers N   default: 2
-  --port PORT   of the web page (default: 8740); Prometheus takes the next one
-With a sweep file, the workers read its [providers] tables and the sweep is run. Results go to
-EVALMILL_STATE_DIR (default: .evalmill). EVALMILL names the program, if it is not on PATH.
+usage: deploy/local.sh [FLAG...] [SWEEP.toml [RUN FLAG...]]
+  --providers FILE      the providers and prices of the server and its workers (default: SWEEP.toml)
+  --monthly-budget USD  for all submitted sweeps together (default: none)
+  --dir DIR             for the services' data, passwords and logs (default: .evalmill/local)
+  --workers N           default: 2
+  --port PORT           of the server (default: 8740); Prometheus takes the next one
+A sweep file is run beside the server with `evalmill run`. Results go to EVALMILL_STATE_DIR
+(default: .evalmill). EVALMILL names the program, if it is not on PATH.
 TEXT
 }
 
@@ -20,12 +22,16 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 services=$root/tests/services.sh
 PATH=$PATH:$("$services" path):$root/target/release
 evalmill=${EVALMILL:-evalmill}
-dir=.evalmill/local workers=2 port=8740
+dir=.evalmill/local workers=2 port=8740 providers='' monthly_budget=''
 
 while [[ ${1:-} == -* ]]; do
   case $1 in
     -h | --help) usage; exit ;;
-    --dir | --workers | --port) (($# > 1)) || fail "$1 needs a value"; declare "${1#--}=$2"; shift 2 ;;
+    --dir | --workers | --port | --providers | --monthly-budget)
+      (($# > 1)) || fail "$1 needs a value"
+      name=${1#--}
+      declare "${name//-/_}=$2"
+      shift 2 ;;
     *) usage >&2; exit 2 ;;
   esac
 done
@@ -34,6 +40,8 @@ if [[ ! $port =~ ^[1-9][0-9]{0,4}$ ]] || ((port > 65534)); then
   fail "--port is $port; give a number from 1 to 65534"
 fi
 (($# == 0)) || [[ -f $1 ]] || fail "there is no sweep file $1"
+providers=${providers:-${1:-}}
+[[ -z $providers || -f $providers ]] || fail "there is no providers file $providers"
 command -v "$evalmill" >/dev/null || fail "cannot find $evalmill; run \`cargo build --release\`, or set EVALMILL"
 for tool in prometheus redis-server; do
   command -v "$tool" >/dev/null || fail "$tool is not installed; see docs/deploy.md for what is needed"
@@ -54,7 +62,7 @@ echo $$ >"$dir/local.pid"
 
 run_pid='' pids=()
 
-# The sweep stops first and the services last, so that calls in flight are stored.
+# The sweeps stop first and the services last, so that calls in flight are stored.
 stop_all() {
   trap '' INT TERM HUP
   local pid
@@ -108,13 +116,20 @@ start_services() {
   mkdir -p "${EVALMILL_STATE_DIR:=.evalmill}"
   EVALMILL_STATE_DIR=$(cd "$EVALMILL_STATE_DIR" && pwd)
   export EVALMILL_STATE_DIR
-  (
-    umask 077
-    for name in EVALMILL_AMQP_URL EVALMILL_REDIS_URL EVALMILL_STATE_DIR; do
-      printf 'export %s=%q\n' "$name" "${!name}"
-    done >"$dir/env"
-  )
 }
+
+# The token is an administrator's. It is made anew only when the state folder no longer knows it.
+write_env() (
+  umask 077
+  if [[ ! -s $dir/token || $("$evalmill" token list --json) != *'"user": "local"'* ]]; then
+    "$evalmill" token add local --admin >"$dir/token" 2>/dev/null
+  fi
+  export EVALMILL_SERVER=http://127.0.0.1:$port EVALMILL_TOKEN
+  EVALMILL_TOKEN=$(<"$dir/token")
+  for name in EVALMILL_AMQP_URL EVALMILL_REDIS_URL EVALMILL_STATE_DIR EVALMILL_SERVER EVALMILL_TOKEN; do
+    printf 'export %s=%q\n' "$name" "${!name}"
+  done >"$dir/env"
+)
 
 start_prometheus() {
   cp "$root/deploy/alerts.yml" "$dir/"
@@ -131,18 +146,22 @@ YAML
 
 say "starting RabbitMQ and Redis in $dir"
 start_services
+write_env
 targets=''
 for number in $(seq "$workers"); do
-  start "worker-$number" 'listening on' "$evalmill" worker --listen 127.0.0.1:0 ${1:+--providers "$1"}
+  start "worker-$number" 'listening on' "$evalmill" worker --listen 127.0.0.1:0 ${providers:+--providers "$providers"}
   targets+=\"$(sed -n 's|.*listening on http://||p' "$dir/worker-$number.log")\",
 done
-start web 'listening on' "$evalmill" serve --listen "127.0.0.1:$port"
+start coordinator 'listening on' "$evalmill" coordinator --listen "127.0.0.1:$port" \
+  ${providers:+--providers "$providers"} ${monthly_budget:+--monthly-budget "$monthly_budget"}
+# It stops before the workers, which land its sweeps' calls.
+pids=("${pids[-1]}" "${pids[@]:0:${#pids[@]}-1}")
 start_prometheus "$targets"
 
 cat <<TEXT
-page        http://127.0.0.1:$port
+page        http://127.0.0.1:$port (sign in with the token in $(printf %q "$dir/token"))
 prometheus  http://127.0.0.1:$((port + 1))
-to join it  . $(printf %q "$dir/env")
+to submit   . $(printf %q "$dir/env") && evalmill submit SWEEP.toml
 TEXT
 
 if (($#)); then

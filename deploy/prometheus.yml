@@ -6,10 +6,10 @@ global:
 rule_files: [alerts.yml]
 
 scrape_configs:
-  # Spend, accuracy and progress, from the archive.
+  # Spend, accuracy and progress of every sweep, from the server.
   - job_name: evalmill
     static_configs:
-      - targets: ["web:8740"]
+      - targets: ["coordinator:8740"]
 
   # Compose's DNS gives one address for each replica.
   - job_name: evalmill-workers

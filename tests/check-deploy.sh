@@ -15,7 +15,7 @@ check_prometheus() {
 }
 
 check_compose() {
-  local compose=(docker compose) secret secrets=(RABBITMQ_PASSWORD REDIS_PASSWORD GRAFANA_PASSWORD EVALMILL_TOKEN)
+  local compose=(docker compose) secret secrets=(RABBITMQ_PASSWORD REDIS_PASSWORD GRAFANA_PASSWORD)
   if ! docker compose version >/dev/null 2>&1; then
     compose=("$tools/compose/bin/docker-compose")
     [[ -x ${compose[0]} ]] ||

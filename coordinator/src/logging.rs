@@ -52,7 +52,9 @@ impl Write for AboveDisplay {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         let mut shown = printable(&String::from_utf8_lossy(line));
         match evalmill_server::sweep_log::keep(&shown) {
-            Some(sweep) if shown.starts_with(WARNING) => shown.insert_str(WARNING.len(), &format!("sweep `{sweep}`: ")),
+            Some(sweep) if shown.starts_with(WARNING) => {
+                shown.insert_str(WARNING.len(), &format!("sweep `{sweep}`: "))
+            }
             // A server's own log would drown in its sweeps' progress.
             Some(_) => return Ok(line.len()),
             None => {}

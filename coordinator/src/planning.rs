@@ -37,7 +37,9 @@ pub async fn read_submitted_plan(
 ) -> Result<Plan> {
     let (prefix, mut prompt_versions) = (format!("{user}/"), BTreeMap::new());
     for sweep in Archive::create(&settings.state_dir)?.sweeps()? {
-        prompt_versions.extend(sweep.name.strip_prefix(&prefix).map(|name| (name.into(), sweep.manifest.prompt_version)));
+        prompt_versions.extend(
+            sweep.name.strip_prefix(&prefix).map(|name| (name.into(), sweep.manifest.prompt_version)),
+        );
     }
     let overrides = Overrides { prompt_versions, ..overrides.clone() };
     let mut plan = Plan::read_under(Some(rules), path, &overrides, &settings.data_source()).await?;

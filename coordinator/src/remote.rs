@@ -54,7 +54,11 @@ async fn run_there(client: &Client, arguments: Vec<String>, output: Option<Strin
     };
     let (errors, code) = client.command(arguments, &mut write).await?;
     stdout.flush()?;
-    let _ = write!(std::io::stderr(), "{}", printable(&errors.replace(OUTPUT, output.as_deref().unwrap_or(OUTPUT))));
+    let _ = write!(
+        std::io::stderr(),
+        "{}",
+        printable(&errors.replace(OUTPUT, output.as_deref().unwrap_or(OUTPUT)))
+    );
     Ok(code)
 }
 
@@ -69,7 +73,8 @@ fn create(name: &str, output: Option<&str>) -> Result<File> {
         }
         _ => bail!("the server sent a file that was not asked for"),
     };
-    let unwritable = |error| Problem::new(format!("cannot write {}: {error}", path.display()), "check the path");
+    let unwritable =
+        |error| Problem::new(format!("cannot write {}: {error}", path.display()), "check the path");
     Ok(File::create(&path).map_err(unwritable)?)
 }
 
@@ -84,7 +89,9 @@ fn for_the_server(mut arguments: impl Iterator<Item = String>) -> (Vec<String>, 
     while let Some(argument) = arguments.next() {
         let (flag, value) = match (argument.strip_prefix("--"), argument.strip_prefix("-o")) {
             (Some(flag), _) => flag.split_once('=').map_or((flag, None), |(flag, value)| (flag, Some(value))),
-            (_, Some(value)) => ("output", Some(value.trim_start_matches('=')).filter(|value| !value.is_empty())),
+            (_, Some(value)) => {
+                ("output", Some(value.trim_start_matches('=')).filter(|value| !value.is_empty()))
+            }
             _ => ("-", None),
         };
         if flag == "output" || PLACE_FLAGS.contains(&flag) {
@@ -127,7 +134,11 @@ impl Following {
         Ok(Exit::Finished)
     }
 
-    async fn summarise(&self, client: &Client, SweepReply { sweep, standing, .. }: SweepReply) -> Result<Exit> {
+    async fn summarise(
+        &self,
+        client: &Client,
+        SweepReply { sweep, standing, .. }: SweepReply,
+    ) -> Result<Exit> {
         let Standing { state, reason, hint, exit_code } = standing;
         let code = exit_code.unwrap_or(Exit::Unexpected as u8);
         let problem = reason.zip(hint).map(|(reason, hint)| Problem::new(reason, hint));
@@ -143,7 +154,10 @@ impl Following {
         }
         if let Some(problem) = problem {
             let state = if state == State::Failed { "failed" } else { "paused" };
-            tracing::info!("sweep `{sweep}` {state}: {problem}\n hint: its results are saved; {}", problem.remedy);
+            tracing::info!(
+                "sweep `{sweep}` {state}: {problem}\n hint: its results are saved; {}",
+                problem.remedy
+            );
         }
         Ok(exit_with(code))
     }
@@ -177,6 +191,9 @@ mod tests {
     fn only_the_places_are_left_out_of_a_forwarded_command() {
         let typed = "--server http://a show --state=b march --run 1 --redis c -o e -- --state d";
         let (kept, output) = super::for_the_server(typed.split(' ').map(String::from));
-        assert_eq!((&*kept.join(" "), output.as_deref()), ("show march --run 1 --output=evalmill-output -- --state d", Some("e")));
+        assert_eq!(
+            (&*kept.join(" "), output.as_deref()),
+            ("show march --run 1 --output=evalmill-output -- --state d", Some("e"))
+        );
     }
 }

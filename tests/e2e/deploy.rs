@@ -7,7 +7,7 @@ use evalmill_base::money::Usd;
 use serde_json::{Value, json};
 
 use crate::harness::{Desk, Process, Provider, Server, repository, total, wait_until};
-use crate::monitoring::{query, wait_for_value};
+use crate::monitoring::{queries_of, query, wait_for_value};
 use crate::web::browser::Browser;
 
 /// The first of two free ports, below those that the kernel and tests/services.sh hand out.
@@ -45,12 +45,16 @@ fn a_sweep_on_the_local_stack_is_followed_on_the_page_and_in_prometheus() {
     let top = "strategies = ['cot', 'arca']\nbudget_usd = 50";
     desk.write("sweep.toml", provider.sweep(top, "max_in_flight = 1", "", desk.sums(4)));
     let port = free_ports();
-    let mut stack = Stack(script(&desk, &["--port", &port.to_string(), "sweep.toml"]));
+    let mut stack =
+        Stack(script(&desk, &["--port", &port.to_string(), "--monthly-budget", "9", "sweep.toml"]));
     let [page, prometheus] = [port, port + 1].map(|port| format!("http://127.0.0.1:{port}"));
     let mut browser = Browser::start();
 
     provider.wait_for_calls(1);
     browser.open(&format!("{page}/sweeps/sweep"));
+    let token = std::fs::read_to_string(desk.path(".evalmill/local/token")).unwrap();
+    browser.fill("[name=token]", token.trim());
+    browser.follow("main button");
     browser.wait_for("document.querySelector('#live h2').textContent.endsWith('on 2 workers')");
     provider.set(json!({ "latency_ms": 0 }));
     script(&desk, &["--port", &free_ports().to_string()]).wait().exited(2).said("a stack already runs");
@@ -73,12 +77,34 @@ fn a_sweep_on_the_local_stack_is_followed_on_the_page_and_in_prometheus() {
     }
     wait_until("the page and both workers are scraped", || query(&prometheus, "up") == [1.0; 3]);
 
+    let user = Desk::new().with("EVALMILL_SERVER", &page).with("EVALMILL_TOKEN", &token);
+    user.write("submitted.toml", format!("models = ['lab/m']\nstrategies = ['direct']\n{}", user.sums(3)));
+    let submitted = user.evalmill(&["submit", "submitted.toml", "--wait", "--json"]).exited(0).json();
+    wait_for_value(
+        &prometheus,
+        "sum(evalmill_spend_usd_total{sweep='local/submitted'})",
+        &submitted["spent_usd"],
+    );
+    let month = &user.evalmill(&["status", "--json"]).exited(0).json()["monthly"]["month"];
+    let filled =
+        |query: &str| query.replace("$month", month.as_str().unwrap()).replace("$simulated", "false");
+    for (title, expression) in queries_of("team.json", &filled) {
+        match &*title {
+            "Spent in the month" | "The month by user" | "Spend by month" => {
+                wait_for_value(&prometheus, &expression, &submitted["spent_usd"])
+            }
+            // This stack gives no user a budget.
+            "Users' budgets used" => assert!(query(&prometheus, &expression).is_empty()),
+            _ => assert!(!query(&prometheus, &expression).is_empty(), "{title}"),
+        }
+    }
+
     let joining = std::fs::read_to_string(desk.path(".evalmill/local/env")).unwrap();
     let service_ports =
         joining.lines().filter_map(|line| line.rsplit_once("127.0.0.1:")?.1.split('/').next()?.parse().ok());
     let ports: Vec<u16> = service_ports.chain([port, port + 1]).collect();
     let listening = || ports.iter().filter(|&&port| TcpStream::connect(("127.0.0.1", port)).is_ok()).count();
-    assert_eq!(listening(), 4);
+    assert_eq!(listening(), ports.len());
     stack.0.signal("TERM");
     wait_until("the stack stops", || !stack.0.is_running());
     assert_eq!(listening(), 0);

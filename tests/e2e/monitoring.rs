@@ -92,23 +92,26 @@ fn dashboard_queries() -> Vec<(String, String)> {
         .iter()
         .fold(query.to_owned(), |query, (variable, value)| query.replace(variable, value))
     };
-    let mut queries = Vec::new();
-    for file in std::fs::read_dir(repository().join("grafana/dashboards")).unwrap() {
-        let dashboard: Value = serde_json::from_slice(&std::fs::read(file.unwrap().path()).unwrap()).unwrap();
-        for panel in dashboard["panels"].as_array().unwrap() {
-            for target in panel["targets"].as_array().unwrap() {
-                queries.push((
-                    panel["title"].as_str().unwrap().into(),
-                    filled(target["expr"].as_str().unwrap()),
-                ));
-            }
+    let files = std::fs::read_dir(repository().join("grafana/dashboards")).unwrap();
+    let names = files.map(|file| file.unwrap().file_name().into_string().unwrap());
+    // That one needs a server, and is tested with the local stack.
+    names.filter(|name| name != "team.json").flat_map(|name| queries_of(&name, &filled)).collect()
+}
+
+/// The queries of one dashboard's panels and variables, by title, with its variables `filled` in.
+pub fn queries_of(file: &str, filled: &dyn Fn(&str) -> String) -> Vec<(String, String)> {
+    let text = std::fs::read(repository().join("grafana/dashboards").join(file)).unwrap();
+    let (dashboard, mut queries) = (serde_json::from_slice::<Value>(&text).unwrap(), Vec::new());
+    for panel in dashboard["panels"].as_array().unwrap() {
+        for target in panel["targets"].as_array().unwrap() {
+            queries.push((panel["title"].as_str().unwrap().into(), filled(target["expr"].as_str().unwrap())));
         }
-        for variable in &dashboard["templating"]["list"].as_array().unwrap()[1..] {
-            let asked = variable["query"].as_str().unwrap().strip_prefix("label_values(").unwrap();
-            let (series, label) = asked.strip_suffix(')').unwrap().rsplit_once(", ").unwrap();
-            let labelled = format!("{series} unless on ({label}) count({series})");
-            queries.push((label.into(), filled(&labelled)));
-        }
+    }
+    for variable in &dashboard["templating"]["list"].as_array().unwrap()[1..] {
+        let asked = variable["query"].as_str().unwrap().strip_prefix("label_values(").unwrap();
+        let (series, label) = asked.strip_suffix(')').unwrap().rsplit_once(", ").unwrap();
+        let labelled = format!("{series} unless on ({label}) count({series})");
+        queries.push((label.into(), filled(&labelled)));
     }
     queries
 }

@@ -50,7 +50,12 @@ fn user_budget(text: &str) -> Result<(Option<String>, Usd), String> {
 pub async fn run(args: Args, settings: &Settings) -> Result<Exit> {
     let cluster = settings.is_cluster()?;
     let file = args.providers.as_deref().map(ServerFile::read).transpose()?.unwrap_or_default();
-    let notify = args.notify.as_ref().or(settings.notify.as_ref()).map(|url| evalmill_server::webhook(url)).transpose()?;
+    let notify = args
+        .notify
+        .as_ref()
+        .or(settings.notify.as_ref())
+        .map(|url| evalmill_server::webhook(url))
+        .transpose()?;
     let mut budgets = MonthlyBudgets { team: args.monthly_budget, ..MonthlyBudgets::default() };
     for (user, amount) in args.user_budget {
         match user {
@@ -75,7 +80,9 @@ pub async fn run(args: Args, settings: &Settings) -> Result<Exit> {
         }
         worker = Some(Worker::start(id, services.clone(), Arc::new(keyring), None).await);
     }
-    let _following = worker.clone().map(|worker| AbortOnDropHandle::new(tokio::spawn(async move { worker.follow_runs().await })));
+    let _following = worker
+        .clone()
+        .map(|worker| AbortOnDropHandle::new(tokio::spawn(async move { worker.follow_runs().await })));
     let state_dir = std::path::absolute(&settings.state_dir)?;
     let mut settings = settings.clone();
     settings.state_dir.clone_from(&state_dir);

@@ -69,7 +69,13 @@ fn unconfirmed(name: &str, results: &str) -> Problem {
 }
 
 /// Deletes a sweep whose lock is held, and cancels its batches. `user` is the server's user who asked for it.
-pub async fn delete(archive: &Archive, sweep: &Sweep, providers: Option<PathBuf>, settings: &Settings, user: Option<&str>) -> anyhow::Result<()> {
+pub async fn delete(
+    archive: &Archive,
+    sweep: &Sweep,
+    providers: Option<PathBuf>,
+    settings: &Settings,
+    user: Option<&str>,
+) -> anyhow::Result<()> {
     let own_file = archive.origin(sweep.id)?.map(|origin| origin.file);
     let file = providers.or(own_file).unwrap_or_else(|| format!("{}.toml", sweep.name).into());
     for batch in uncollected(&ArchivedBatches { archive, sweep: sweep.id }, true)? {
@@ -100,7 +106,12 @@ pub async fn delete(archive: &Archive, sweep: &Sweep, providers: Option<PathBuf>
     archive.delete_results(sweep.id)?;
     archive.atomically(|| {
         if owner_of(&sweep.name).is_some() {
-            archive.record(Action { user, action: "delete", sweep: Some(&sweep.name), ..Action::default() })?;
+            archive.record(Action {
+                user,
+                action: "delete",
+                sweep: Some(&sweep.name),
+                ..Action::default()
+            })?;
         }
         archive.delete_sweep(sweep.id)
     })

@@ -23,9 +23,9 @@ pub mod serve;
 pub mod show;
 pub mod simulate;
 pub mod status;
-pub mod trend;
 pub mod submit;
 pub mod token;
+pub mod trend;
 pub mod worker;
 
 /// Prints a command's result. A reader that has gone is no error, so that it does not change the exit code.

@@ -9,7 +9,8 @@ use evalmill_report::shown;
 const MONTHS_SHOWN: usize = 3;
 
 pub fn described(report: &MonthlyReport) -> String {
-    let marked = |name: &str, simulated: bool| format!("{name}{}", if simulated { " (simulated)" } else { "" });
+    let marked =
+        |name: &str, simulated: bool| format!("{name}{}", if simulated { " (simulated)" } else { "" });
     let money = |calls_unpriced: u64, spent: Usd, unconfirmed: Usd| {
         let unconfirmed = if unconfirmed == Usd::ZERO { String::new() } else { unconfirmed.to_string() };
         [shown::money((calls_unpriced == 0).then_some(spent)), unconfirmed]
@@ -17,9 +18,14 @@ pub fn described(report: &MonthlyReport) -> String {
     let total = |total: &MonthlyTotal| {
         let whose = marked(total.user.as_deref().unwrap_or("the team"), total.simulated);
         let budget = total.budget.map(|budget| budget.to_string()).unwrap_or_default();
-        [whose].into_iter().chain(money(total.calls_unpriced, total.spent, total.unconfirmed)).chain([budget]).collect()
+        [whose]
+            .into_iter()
+            .chain(money(total.calls_unpriced, total.spent, total.unconfirmed))
+            .chain([budget])
+            .collect()
     };
-    let (month, amounts) = (report.month.to_string(), [("spent", Align::Right), ("unconfirmed", Align::Right)]);
+    let (month, amounts) =
+        (report.month.to_string(), [("spent", Align::Right), ("unconfirmed", Align::Right)]);
     let columns = [&[(&*month, Align::Left)][..], &amounts, &[("monthly budget", Align::Right)]].concat();
     let mut shown = format!("\n{}", table(&columns, &report.totals.iter().map(total).collect::<Vec<_>>()));
 

@@ -14,7 +14,9 @@ pub struct Args {
 pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     if let Some(client) = crate::remote::client(settings)? {
         let name = client.pause(&args.name).await?.sweep;
-        tracing::info!("sweep `{name}` will pause once its calls in flight have landed; `evalmill resume {name}` goes on");
+        tracing::info!(
+            "sweep `{name}` will pause once its calls in flight have landed; `evalmill resume {name}` goes on"
+        );
         return Ok(Exit::Finished);
     }
     let (archive, sweep) = Archive::open_sweep(&settings.state_dir, &args.name)?;

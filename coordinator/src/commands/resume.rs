@@ -29,6 +29,7 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
         let cause = "`resume` is for a sweep on a server, and EVALMILL_SERVER (`--server`) is not set";
         Problem::new(cause, "on this machine, `evalmill run SWEEP.toml` resumes a sweep where it stopped")
     })?;
-    let reply = client.resume(&args.name, Resume { budget: args.budget, retry_failed: args.retry_failed }).await?;
+    let reply =
+        client.resume(&args.name, Resume { budget: args.budget, retry_failed: args.retry_failed }).await?;
     args.following.report(&client, reply, json!({})).await
 }

@@ -109,10 +109,14 @@ pub async fn run(args: Args, settings: &Settings) -> Result<Exit> {
         }
         Mode::Embedded => None,
     };
-    let monthly = archive.as_ref().map(Archive::monthly_report).transpose()?.filter(|report| !report.is_empty());
+    let monthly =
+        archive.as_ref().map(Archive::monthly_report).transpose()?.filter(|report| !report.is_empty());
     let status = Status { sweeps, workers, monthly };
-    let shown =
-        if args.json { serde_json::to_string_pretty(&status)? + "\n" } else { described(&status, args.name.is_none(), settings) };
+    let shown = if args.json {
+        serde_json::to_string_pretty(&status)? + "\n"
+    } else {
+        described(&status, args.name.is_none(), settings)
+    };
     std::io::stdout().write_all(shown.as_bytes())?;
     Ok(Exit::Finished)
 }

@@ -31,7 +31,8 @@ pub struct Args {
 
 pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     let client = remote::client(settings)?.ok_or_else(|| {
-        let remedy = "set EVALMILL_SERVER (`--server`) and EVALMILL_TOKEN, or use `evalmill run` on this machine";
+        let remedy =
+            "set EVALMILL_SERVER (`--server`) and EVALMILL_TOKEN, or use `evalmill run` on this machine";
         Problem::new("no server is set to submit to", remedy)
     })?;
     let Args { sweep, following, overrides, retry_failed, fresh } = args;
@@ -40,5 +41,7 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     let (reply, uploaded) = client.submit(&submit, folder).await?;
     let files = counted(submit.bundle.files.len() as u64, "file");
     tracing::info!("uploaded {} of {files} ({} bytes)", uploaded.files, grouped(uploaded.bytes));
-    following.report(&client, reply, json!({ "uploaded_files": uploaded.files, "uploaded_bytes": uploaded.bytes })).await
+    following
+        .report(&client, reply, json!({ "uploaded_files": uploaded.files, "uploaded_bytes": uploaded.bytes }))
+        .await
 }

@@ -50,9 +50,14 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
             tracing::info!("this is {user}'s EVALMILL_TOKEN for the server of {}", folder.display());
         }
         Action::List { json } => {
-            let tokens = Archive::open(folder)?.map(|archive| archive.tokens()).transpose()?.unwrap_or_default();
+            let tokens =
+                Archive::open(folder)?.map(|archive| archive.tokens()).transpose()?.unwrap_or_default();
             match json {
-                true => writeln!(out, "{:#}", json!({ "tokens": tokens.iter().map(described).collect::<Vec<_>>() }))?,
+                true => writeln!(
+                    out,
+                    "{:#}",
+                    json!({ "tokens": tokens.iter().map(described).collect::<Vec<_>>() })
+                )?,
                 false if tokens.is_empty() => writeln!(out, "No tokens in {}.", folder.display())?,
                 false => {
                     let columns = ["user", "id", "role", "made"].map(|name| (name, Align::Left));

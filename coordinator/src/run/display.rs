@@ -35,10 +35,11 @@ impl<'a> Display<'a> {
         let name = |PlannedCell { info, .. }: &PlannedCell| {
             [info.model_name(), &info.strategy_name(), &info.benchmark].map(one_line)
         };
-        let canvas = (std::io::stderr().is_terminal() && !evalmill_server::sweep_log::is_captured()).then(|| {
-            let style = ProgressStyle::with_template("{msg}").expect("a valid template");
-            DISPLAY.add(ProgressBar::no_length().with_style(style))
-        });
+        let canvas =
+            (std::io::stderr().is_terminal() && !evalmill_server::sweep_log::is_captured()).then(|| {
+                let style = ProgressStyle::with_template("{msg}").expect("a valid template");
+                DISPLAY.add(ProgressBar::no_length().with_style(style))
+            });
         Self { plan, names: plan.cells.iter().map(name).collect(), canvas, last_line: Instant::now() }
     }
 

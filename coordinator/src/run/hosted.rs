@@ -19,10 +19,16 @@ pub struct Hosted {
     pub services: Services,
 }
 
-pub async fn run_hosted(plan: &Plan, run: HostedRun, services: &Services, settings: &Settings) -> Result<RunEnd> {
+pub async fn run_hosted(
+    plan: &Plan,
+    run: HostedRun,
+    services: &Services,
+    settings: &Settings,
+) -> Result<RunEnd> {
     let (fresh, retry_failed) = (run.fresh, run.retry_failed);
     let hosted = Some(Hosted { run, services: services.clone() });
-    let (_, verdict) = super::run(plan, &Options { fresh, retry_failed, hosted, ..Options::default() }, settings).await?;
+    let (_, verdict) =
+        super::run(plan, &Options { fresh, retry_failed, hosted, ..Options::default() }, settings).await?;
     Ok(match (verdict.ending, verdict.problem) {
         (Ending::Interrupted, _) => RunEnd::Stopped,
         (Ending::Budget { needed }, _) => RunEnd::NoRoom(needed),

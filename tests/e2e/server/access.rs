@@ -35,8 +35,13 @@ fn a_token_is_stored_hashed_and_ends_at_once_when_revoked() {
     let listed = team.operator.evalmill(&["token", "list", "--json"]).exited(0);
     assert_eq!(listed.json()["tokens"].as_array().unwrap().len(), 2);
     for file in std::fs::read_dir(team.operator.path(".evalmill")).unwrap() {
-        let stored = String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap_or_default()).into_owned();
-        assert!(![&ann.token, &cookie].iter().any(|secret| (stored.clone() + &listed.stdout).contains(&secret[20..])));
+        let stored =
+            String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap_or_default()).into_owned();
+        assert!(
+            ![&ann.token, &cookie]
+                .iter()
+                .any(|secret| (stored.clone() + &listed.stdout).contains(&secret[20..]))
+        );
     }
 
     team.operator.evalmill(&["token", "revoke", &ann.token]).exited(0);
@@ -55,19 +60,33 @@ fn every_documented_route_is_served_and_needs_a_token() {
     let team = Team::start(&[]);
     let ann = team.user("ann");
     let (cookie, _) = sign_in(&team, &ann);
-    let openapi: Value = serde_json::from_str(&get(&format!("{}/api/v1/openapi.json", team.url)).body).unwrap();
-    for (path, item) in openapi["paths"].as_object().unwrap().iter().filter(|(path, _)| !path.ends_with(".json")) {
-        for method in item.as_object().unwrap().keys().filter(|key| *key != "parameters").map(|key| key.to_uppercase()) {
+    let openapi: Value =
+        serde_json::from_str(&get(&format!("{}/api/v1/openapi.json", team.url)).body).unwrap();
+    for (path, item) in
+        openapi["paths"].as_object().unwrap().iter().filter(|(path, _)| !path.ends_with(".json"))
+    {
+        for method in
+            item.as_object().unwrap().keys().filter(|key| *key != "parameters").map(|key| key.to_uppercase())
+        {
             let path = path.replace(['{', '}'], "");
             let url = format!("{}{path}", team.url);
-            assert_eq!(send(|client| client.request(method.parse().unwrap(), url).header("cookie", &cookie)).status, 401, "{path}");
+            assert_eq!(
+                send(|client| client.request(method.parse().unwrap(), url).header("cookie", &cookie)).status,
+                401,
+                "{path}"
+            );
             let (status, reply) = ann.api(&method, path.trim_start_matches("/api/v1/"), &[], "");
-            assert!(status != 405 && status < 500 && !reply.to_string().contains("no such route"), "{method} {path}: {reply}");
+            assert!(
+                status != 405 && status < 500 && !reply.to_string().contains("no such route"),
+                "{method} {path}: {reply}"
+            );
         }
     }
 
     ann.write_sweep(1, "", 1).submit(&["--wait"], 0);
-    let keys = |object: &Value| object.as_object().unwrap().keys().cloned().collect::<std::collections::BTreeSet<_>>();
+    let keys = |object: &Value| {
+        object.as_object().unwrap().keys().cloned().collect::<std::collections::BTreeSet<_>>()
+    };
     let [me, spend, activity] = ["me", "spend", "activity"].map(|path| ann.api("GET", path, &[], "").1);
     for (name, body) in [
         ("Me", &me),
@@ -78,7 +97,12 @@ fn every_documented_route_is_served_and_needs_a_token() {
     ] {
         assert_eq!(keys(&openapi["components"]["schemas"][name]["properties"]), keys(body), "{name}");
     }
-    let (status, _) = ann.api("POST", "commands", &[], json!({ "arguments": ["token", "add", "eve", "--admin"] }).to_string());
+    let (status, _) = ann.api(
+        "POST",
+        "commands",
+        &[],
+        json!({ "arguments": ["token", "add", "eve", "--admin"] }).to_string(),
+    );
     assert_eq!(status, 422);
 }
 
@@ -90,7 +114,8 @@ fn a_form_works_only_from_the_owners_own_page_and_until_the_session_ends() {
     gate.wait_until_holding(1);
     let ((cookie, secret), (bobs_cookie, bobs_secret)) = (sign_in(&team, &ann), sign_in(&team, &bob));
     let pause = |headers: &[(&str, &str)], secret: &str| {
-        visit(&team, "/actions/pause", headers, Some(&format!("sweep=ann%2Fsweep&form_token={secret}"))).status
+        visit(&team, "/actions/pause", headers, Some(&format!("sweep=ann%2Fsweep&form_token={secret}")))
+            .status
     };
     assert_eq!(pause(&[], &secret), 401);
     assert_eq!(pause(&[("cookie", &cookie)], ""), 403);
@@ -102,7 +127,10 @@ fn a_form_works_only_from_the_owners_own_page_and_until_the_session_ends() {
     assert_eq!(pause(&[("cookie", &cookie), ("sec-fetch-site", "same-origin")], &secret), 303);
 
     let page = |cookie: &str| visit(&team, "/sweeps/ann%2Fsweep", &[("cookie", cookie)], None);
-    assert!(page(&cookie).body.contains("class=\"controls\"") && !page(&bobs_cookie).body.contains("class=\"controls\""));
+    assert!(
+        page(&cookie).body.contains("class=\"controls\"")
+            && !page(&bobs_cookie).body.contains("class=\"controls\"")
+    );
     let typed = visit(&team, "/sweeps/ann/sweep/instances?page=1", &[("cookie", &cookie)], None);
     assert_eq!(typed.headers["location"], "/sweeps/ann%2Fsweep/instances?page=1");
     visit(&team, "/actions/sign-out", &[("cookie", &cookie)], Some(&format!("form_token={secret}")));

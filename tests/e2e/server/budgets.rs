@@ -32,14 +32,27 @@ fn the_teams_budget_holds_across_sweeps_a_kill_and_a_deletion() {
     assert!((CAP - ONE_CALL..=CAP).contains(&committed), "{committed}");
     let notices = webhook.wait_for(5);
     let budget: Vec<_> = notices.iter().filter(|notice| notice.starts_with("budget")).collect();
-    assert!(budget.len() == 2 && budget[0].contains("| 80% of the team's") && budget[1].contains("| 100% of the team's"), "{notices:?}");
+    assert!(
+        budget.len() == 2
+            && budget[0].contains("| 80% of the team's")
+            && budget[1].contains("| 100% of the team's"),
+        "{notices:?}"
+    );
 
     let [ann, bob, _] = &users;
     ann.desk.evalmill(&["delete", "sweep", "--yes"]).exited(0);
-    ann.write_sweep(9, "", 5).desk.evalmill(&["submit", "sweep.toml", "--wait"]).exited(3).said("monthly budget");
+    ann.write_sweep(9, "", 5)
+        .desk
+        .evalmill(&["submit", "sweep.toml", "--wait"])
+        .exited(3)
+        .said("monthly budget");
     assert_eq!(team.assert_bill_is_covered(), committed);
     let shown = bob.desk.evalmill(&["status"]).exited(0).stdout;
-    assert!(shown.contains("monthly budget") && shown.lines().any(|line| line.contains("ann") && line.contains("lab/m")), "{shown}");
+    assert!(
+        shown.contains("monthly budget")
+            && shown.lines().any(|line| line.contains("ann") && line.contains("lab/m")),
+        "{shown}"
+    );
 
     team.restart_with(&["--monthly-budget", "1"]);
     ann.desk.evalmill(&["resume", "sweep", "--wait"]).exited(0);
@@ -49,7 +62,11 @@ fn the_teams_budget_holds_across_sweeps_a_kill_and_a_deletion() {
 fn a_users_budget_stops_that_user_alone() {
     let team = Team::start(&["--user-budget", "5", "--user-budget", "ann=0.02"]);
     let (ann, bob) = (team.user("ann"), team.user("bob"));
-    ann.write_sweep(1, "", 200).desk.evalmill(&["submit", "sweep.toml", "--wait"]).exited(3).said("ann's monthly budget of $0.02");
+    ann.write_sweep(1, "", 200)
+        .desk
+        .evalmill(&["submit", "sweep.toml", "--wait"])
+        .exited(3)
+        .said("ann's monthly budget of $0.02");
     bob.write_sweep(2, "", 100).submit(&["--wait"], 0);
     let (_, spend) = bob.api("GET", "spend", &[], "");
     let [_, of_ann, of_bob] = &spend["totals"].as_array().unwrap()[..] else { panic!("{spend}") };
@@ -65,9 +82,15 @@ fn a_sweeps_own_budget_gives_notice_and_can_be_raised() {
     let ann = team.user("ann");
     let paused = ann.write_sweep(1, "budget_usd = 0.03", 150).submit(&["--wait"], 3);
     assert!(nanos(&paused["spent_usd"]) <= 30_000_000);
-    let raised = ann.desk.evalmill(&["resume", "sweep", "--budget", "2", "--wait", "--json"]).exited(0).json();
+    let raised =
+        ann.desk.evalmill(&["resume", "sweep", "--budget", "2", "--wait", "--json"]).exited(0).json();
     team.provider.assert_billed_exactly(&raised);
-    let starts = ["budget | ann/sweep | 80% of the $0.03", "budget | ann/sweep | 100% of the $0.03", "paused | ann/sweep", "finished | ann/sweep"];
+    let starts = [
+        "budget | ann/sweep | 80% of the $0.03",
+        "budget | ann/sweep | 100% of the $0.03",
+        "paused | ann/sweep",
+        "finished | ann/sweep",
+    ];
     let notices = webhook.wait_for(4);
     assert!(notices.iter().zip(starts).all(|(notice, start)| notice.starts_with(start)), "{notices:?}");
 }
@@ -79,7 +102,8 @@ fn a_call_that_is_dearer_than_a_share_waits_its_turn_and_is_made() {
     team.provider.set(json!({ "latency_ms": 100 }));
     for (user, seed) in users.iter().zip(1..) {
         // Each call reserves over half of the month.
-        let top = format!("seed = {seed}\nstrategies = ['cot']\nmodels = [{{ id = 'lab/m', max_tokens = 60000 }}]");
+        let top =
+            format!("seed = {seed}\nstrategies = ['cot']\nmodels = [{{ id = 'lab/m', max_tokens = 60000 }}]");
         user.desk.write("sweep.toml", format!("{top}\n{}", user.desk.sums(8)));
         user.submit(&[], 0);
     }

@@ -28,8 +28,11 @@ fn errors_are_those_of_plan_with_the_users_own_file_and_line() {
         (format!("strategies = [{{ name = 'cot', prompts = 'nowhere' }}]\n{rows}"), ""),
         (format!("run = 2\n{rows}"), ""),
     ] {
-        ann.desk.write("work/march.toml", format!("models = ['sim/small']\n{sweep}")).write("work/data/rows.jsonl", questions);
-        let [planned, submitted] = ["plan", "submit"].map(|command| ann.desk.evalmill(&[command, "work/march.toml"]).exited(2).stderr);
+        ann.desk
+            .write("work/march.toml", format!("models = ['sim/small']\n{sweep}"))
+            .write("work/data/rows.jsonl", questions);
+        let [planned, submitted] = ["plan", "submit"]
+            .map(|command| ann.desk.evalmill(&[command, "work/march.toml"]).exited(2).stderr);
         assert!(planned.contains("work/march.toml:"), "{planned}");
         assert_eq!(submitted, planned);
     }
@@ -44,9 +47,18 @@ fn the_server_itself_refuses_an_address_a_key_a_price_or_a_path_outside() {
     let (lab, benchmark) = ("models = ['lab/m']\n", team.operator.sums(2));
     let questions = std::fs::read_to_string(&outside).unwrap();
     for (sweep, says) in [
-        (format!("{lab}{}{benchmark}", team.provider.table("lab", "openai")), "sweep.toml:4: `base_url` names an address"),
-        (format!("{lab}[providers.lab]\napi_key_env = 'HOME'\n{benchmark}"), "sweep.toml:3: `api_key_env` names a key"),
-        (format!("[[models]]\nid = 'lab/m'\n{}\n{benchmark}", Provider::PRICE), "sweep.toml:3: `price` sets a price"),
+        (
+            format!("{lab}{}{benchmark}", team.provider.table("lab", "openai")),
+            "sweep.toml:4: `base_url` names an address",
+        ),
+        (
+            format!("{lab}[providers.lab]\napi_key_env = 'HOME'\n{benchmark}"),
+            "sweep.toml:3: `api_key_env` names a key",
+        ),
+        (
+            format!("[[models]]\nid = 'lab/m'\n{}\n{benchmark}", Provider::PRICE),
+            "sweep.toml:3: `price` sets a price",
+        ),
         (format!("{lab}{}", benchmark.replace("sums.jsonl", &outside)), "a path outside"),
         (format!("{lab}{}", benchmark.replace("sums.jsonl", "../../../sums.jsonl")), "a path outside"),
         (format!("models = ['lab/other']\n{benchmark}"), "`lab/other` has no price"),
@@ -56,7 +68,12 @@ fn the_server_itself_refuses_an_address_a_key_a_price_or_a_path_outside() {
         let bundle = uploaded(&ann, &[("sweep.toml", &sweep), ("sums.jsonl", &questions)]);
         let (status, reply) = ann.api("POST", "sweeps", &[], json!({ "bundle": bundle }).to_string());
         assert!(status == 422 && reply["error"].as_str().unwrap().contains(says), "{says}: {reply}");
-        ann.desk.write("sweep.toml", sweep).write("sums.jsonl", &questions).evalmill(&["submit", "sweep.toml"]).exited(2).said(says);
+        ann.desk
+            .write("sweep.toml", sweep)
+            .write("sums.jsonl", &questions)
+            .evalmill(&["submit", "sweep.toml"])
+            .exited(2)
+            .said(says);
     }
     let bundle = uploaded(&ann, &[("sweep.toml", lab), ("../../planted", "text")]);
     assert_eq!(ann.api("POST", "sweeps", &[], json!({ "bundle": bundle }).to_string()).0, 422);
@@ -68,7 +85,10 @@ fn the_server_itself_refuses_an_address_a_key_a_price_or_a_path_outside() {
 fn only_the_files_that_a_sweep_names_are_sent_and_within_the_limits() {
     let team = Team::start(&[]);
     let ann = team.user("ann");
-    let sweep = format!("models = ['lab/m']\nstrategies = [{{ name = 'cot', prompts = './mine' }}]\n{}", ann.desk.sums(2));
+    let sweep = format!(
+        "models = ['lab/m']\nstrategies = [{{ name = 'cot', prompts = './mine' }}]\n{}",
+        ann.desk.sums(2)
+    );
     ann.desk.write("sweep.toml", sweep).write("notes.txt", "private").write("mine/.cot.jinja.swp", "private");
     ann.desk.write("mine/cot.jinja", "Work it out, my way.\n{{ question }}");
     assert_eq!(ann.submit(&[], 0)["uploaded_files"], 3);
@@ -76,9 +96,18 @@ fn only_the_files_that_a_sweep_names_are_sent_and_within_the_limits() {
     assert!(ann.desk.rows(&["--traces"])[0].to_string().contains("Work it out, my way."));
 
     std::fs::File::create(ann.desk.path("sums.jsonl")).unwrap().set_len((256 << 20) + 1).unwrap();
-    ann.desk.evalmill(&["submit", "sweep.toml"]).exited(2).said("sums.jsonl: the file is above a server's limit of 256 MiB");
-    let files: serde_json::Map<_, _> = (0..1_001).map(|n| (format!("{n}.toml"), json!("0".repeat(64)))).collect();
-    let (status, reply) = ann.api("POST", "sweeps", &[], json!({ "bundle": { "sweep": "0.toml", "files": files } }).to_string());
+    ann.desk
+        .evalmill(&["submit", "sweep.toml"])
+        .exited(2)
+        .said("sums.jsonl: the file is above a server's limit of 256 MiB");
+    let files: serde_json::Map<_, _> =
+        (0..1_001).map(|n| (format!("{n}.toml"), json!("0".repeat(64)))).collect();
+    let (status, reply) = ann.api(
+        "POST",
+        "sweeps",
+        &[],
+        json!({ "bundle": { "sweep": "0.toml", "files": files } }).to_string(),
+    );
     assert_eq!((status, reply["error"].as_str().unwrap().contains("limit of 1,000")), (422, true));
 }
 
@@ -89,8 +118,11 @@ fn a_request_that_is_sent_again_starts_nothing_twice() {
     let read = |name| std::fs::read_to_string(ann.write_sweep(1, "", 3).desk.path(name)).unwrap();
     let bundle = uploaded(&ann, &[("sweep.toml", &read("sweep.toml")), ("sums.jsonl", &read("sums.jsonl"))]);
     let request = json!({ "bundle": bundle, "fresh": true }).to_string();
-    let change = || ann.api("POST", "sweeps", &[("Idempotency-Key", "first")], request.clone()).1["change"].clone();
-    let mut changes = std::thread::scope(|scope| [(); 4].map(|()| scope.spawn(change)).map(|thread| thread.join().unwrap().to_string()));
+    let change =
+        || ann.api("POST", "sweeps", &[("Idempotency-Key", "first")], request.clone()).1["change"].clone();
+    let mut changes = std::thread::scope(|scope| {
+        [(); 4].map(|()| scope.spawn(change)).map(|thread| thread.join().unwrap().to_string())
+    });
     changes.sort();
     assert_eq!(changes.join(" ").replace('"', ""), "started unchanged unchanged unchanged");
     ann.wait_for_end();
@@ -107,9 +139,19 @@ fn python_is_sent_with_its_modules_and_runs_in_the_sandbox_whatever_the_server_i
     let ann = team.user("ann");
     let scorer = "import evalmill\nfrom helper import sees\n\n@evalmill.scorer\n\
                   def blind(output: str, row: dict) -> bool:\n    return not sees()\n";
-    let helper = format!("import os\n\ndef sees() -> bool:\n    return os.path.exists({:?})\n", team.operator.path("providers.toml"));
-    let sweep = format!("models = ['lab/m']\nstrategies = ['cot']\n{}", ann.desk.sums(2).replace("'number'", "'code/ideas.py:blind'"));
-    ann.desk.write("sweep.toml", sweep).write("code/ideas.py", scorer).write("code/helper.py", helper).write("code/unused.py", "");
+    let helper = format!(
+        "import os\n\ndef sees() -> bool:\n    return os.path.exists({:?})\n",
+        team.operator.path("providers.toml")
+    );
+    let sweep = format!(
+        "models = ['lab/m']\nstrategies = ['cot']\n{}",
+        ann.desk.sums(2).replace("'number'", "'code/ideas.py:blind'")
+    );
+    ann.desk
+        .write("sweep.toml", sweep)
+        .write("code/ideas.py", scorer)
+        .write("code/helper.py", helper)
+        .write("code/unused.py", "");
     assert_eq!(ann.submit(&[], 0)["uploaded_files"], 4);
     assert_eq!(ann.submit(&["--wait"], 0)["cells"][0]["accuracy"], 1.0);
 }

@@ -108,7 +108,10 @@ impl User {
     /// Writes `sweep.toml` for `lab/m`. Sweeps with different seeds share no call.
     pub fn write_sweep(&self, seed: u32, top: &str, items: usize) -> &Self {
         let model = "models = [{ id = 'lab/m', max_tokens = 256 }]";
-        self.desk.write("sweep.toml", format!("seed = {seed}\nstrategies = ['cot']\n{model}\n{top}\n{}", self.desk.sums(items)));
+        self.desk.write(
+            "sweep.toml",
+            format!("seed = {seed}\nstrategies = ['cot']\n{model}\n{top}\n{}", self.desk.sums(items)),
+        );
         self
     }
 
@@ -133,10 +136,17 @@ impl User {
     }
 
     /// Returns the status, and the body or null.
-    pub fn api(&self, method: &str, path: &str, headers: &[(&str, &str)], body: impl Into<reqwest::Body>) -> (u16, Value) {
+    pub fn api(
+        &self,
+        method: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: impl Into<reqwest::Body>,
+    ) -> (u16, Value) {
         let Answer { status, body, .. } = send(|client| {
             let request = client.request(method.parse().unwrap(), format!("{}/api/v1/{path}", self.url));
-            let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+            let request =
+                headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
             request.bearer_auth(&self.token).body(body)
         });
         (status, serde_json::from_str(&body).unwrap_or_default())
@@ -146,7 +156,12 @@ impl User {
     pub fn activity(&self) -> Vec<String> {
         let (_, activity) = self.api("GET", "activity", &[], "");
         let line = |change: &Value| {
-            Some(format!("{} {} {}", change["user"].as_str()?, change["action"].as_str()?, change["sweep"].as_str()?))
+            Some(format!(
+                "{} {} {}",
+                change["user"].as_str()?,
+                change["action"].as_str()?,
+                change["sweep"].as_str()?
+            ))
         };
         activity.as_array().unwrap().iter().rev().filter_map(line).collect()
     }

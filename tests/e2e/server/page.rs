@@ -29,7 +29,9 @@ fn an_owner_pauses_resumes_raises_a_budget_and_retries_failures() {
     browser.follow("#set-budget button");
     assert_eq!(ann.wait_for_end()["exit_code"], 4);
     team.provider.set(json!({ "server_error_rate": 0.0 }));
-    browser.wait_for("!!document.querySelector('.badge.finished') && !!document.querySelector('#retry-failures')");
+    browser.wait_for(
+        "!!document.querySelector('.badge.finished') && !!document.querySelector('#retry-failures')",
+    );
     browser.follow("#retry-failures button");
     assert_eq!(ann.wait_for_end()["exit_code"], 0);
     assert_eq!(ann.status("sweep")["budget_usd"], 1.5);
@@ -38,7 +40,10 @@ fn an_owner_pauses_resumes_raises_a_budget_and_retries_failures() {
     let spent = evalmill_base::money::Usd::from_nanos(team.provider.ledger().nano_usd as i64).to_string();
     assert_eq!(browser.texts("tbody td")[..4], ["ann", "lab/m", "100", &spent]);
     browser.follow(".team [href='/activity']");
-    assert_eq!(browser.texts("tbody td:nth-child(3)")[..5], ["resume", "resume", "resume", "pause", "submit"]);
+    assert_eq!(
+        browser.texts("tbody td:nth-child(3)")[..5],
+        ["resume", "resume", "resume", "pause", "submit"]
+    );
     browser.follow(".team button");
     assert_eq!(browser.text("h1"), "Sign in");
 }

@@ -50,7 +50,10 @@ fn two_sweeps_survive_two_kills_on_a_cluster() {
 fn a_stopped_server_lands_its_calls_and_resumes_only_what_was_running() {
     let (mut team, gate) = gated(Desk::new(), &[]);
     let (ann, bob) = (team.user("ann"), team.user("bob"));
-    team.operator.evalmill(&["coordinator", "--listen", "127.0.0.1:0"]).exited(2).said("has the state folder");
+    team.operator
+        .evalmill(&["coordinator", "--listen", "127.0.0.1:0"])
+        .exited(2)
+        .said("has the state folder");
     ann.write_sweep(1, "", 40).submit(&[], 0);
     bob.write_sweep(2, "", 40).submit(&[], 0);
     gate.wait_until_holding(1);
@@ -63,7 +66,10 @@ fn a_stopped_server_lands_its_calls_and_resumes_only_what_was_running() {
 
     gate.open();
     team.restart();
-    assert_eq!((ann.wait_for_end()["state"].as_str(), bob.status("sweep")["state"].as_str()), (Some("finished"), Some("paused")));
+    assert_eq!(
+        (ann.wait_for_end()["state"].as_str(), bob.status("sweep")["state"].as_str()),
+        (Some("finished"), Some("paused"))
+    );
     let ledger = team.provider.ledger();
     assert_eq!((team.assert_bill_is_covered(), ledger.billed_again), (ledger.nano_usd, 0));
 }

@@ -28,7 +28,10 @@ fn two_users_files_of_one_name_are_two_sweeps_that_both_can_read() {
     assert_eq!((&summary["sweep"], total(&summary, "planned")), (&json!("bob/sweep"), 4));
     assert_eq!(ann.wait_for_end()["state"], "finished");
     team.assert_bill_is_covered();
-    assert_eq!((ann.status("sweep")["done"].as_u64(), ann.status("bob/sweep")["done"].as_u64()), (Some(6), Some(4)));
+    assert_eq!(
+        (ann.status("sweep")["done"].as_u64(), ann.status("bob/sweep")["done"].as_u64()),
+        (Some(6), Some(4))
+    );
 
     let (cell, item) = (summary["cells"][0]["id"].as_str().unwrap(), bob.desk.rows(&[])[0]["item"].clone());
     for command in [
@@ -38,7 +41,8 @@ fn two_users_files_of_one_name_are_two_sweeps_that_both_can_read() {
         &["show", "bob/sweep", cell, item.as_str().unwrap(), "--brief"],
         &["status"],
     ] {
-        let (remote, local) = (ann.desk.evalmill(command).exited(0), team.operator.evalmill(command).exited(0));
+        let (remote, local) =
+            (ann.desk.evalmill(command).exited(0), team.operator.evalmill(command).exited(0));
         assert!(!remote.stdout.is_empty() && remote.stdout == local.stdout, "{command:?}");
     }
     for desk in [&ann.desk, &team.operator] {
@@ -46,7 +50,10 @@ fn two_users_files_of_one_name_are_two_sweeps_that_both_can_read() {
         desk.evalmill(&["export", "bob/sweep", "--format", "inspect"]).exited(0);
         assert_eq!(std::fs::read_dir(desk.path("logs")).unwrap().count(), 1);
     }
-    assert_eq!(std::fs::read(ann.desk.path("rows.parquet")).unwrap(), std::fs::read(team.operator.path("rows.parquet")).unwrap());
+    assert_eq!(
+        std::fs::read(ann.desk.path("rows.parquet")).unwrap(),
+        std::fs::read(team.operator.path("rows.parquet")).unwrap()
+    );
     let trend = ann.desk.evalmill(&["trend", "sw*", "--json"]).exited(0).stdout;
     assert!(trend.contains("ann/sweep") && !trend.contains("bob/sweep"), "{trend}");
     let unknown = ann.desk.evalmill(&["report", "march"]).exited(2).said("ann/sweep");
@@ -76,7 +83,8 @@ fn only_the_owner_or_an_administrator_pauses_resumes_or_deletes() {
     let (ann, bob, root) = (team.user("ann"), team.user("bob"), team.administrator("root"));
     ann.write_sweep(1, "", 40).submit(&[], 0);
     gate.wait_until_holding(1);
-    for command in [&["pause", "ann/sweep"][..], &["resume", "ann/sweep"], &["delete", "ann/sweep", "--yes"]] {
+    for command in [&["pause", "ann/sweep"][..], &["resume", "ann/sweep"], &["delete", "ann/sweep", "--yes"]]
+    {
         bob.desk.evalmill(command).exited(2).said("only its owner or an administrator");
     }
     ann.desk.evalmill(&["delete", "sweep", "--yes"]).exited(2).said("pause it first");
@@ -89,7 +97,8 @@ fn only_the_owner_or_an_administrator_pauses_resumes_or_deletes() {
     ann.desk.evalmill(&["pause", "sweep"]).exited(2).said("is not running");
 
     gate.open();
-    team.provider.assert_billed_exactly(&ann.desk.evalmill(&["resume", "sweep", "--wait", "--json"]).exited(0).json());
+    team.provider
+        .assert_billed_exactly(&ann.desk.evalmill(&["resume", "sweep", "--wait", "--json"]).exited(0).json());
     ann.desk.evalmill(&["delete", "sweep"]).exited(2).said("--yes");
     ann.desk.evalmill(&["delete", "sweep", "--yes"]).exited(0);
     ann.desk.evalmill(&["resume", "sweep"]).exited(2).said("no sweep `ann/sweep`");
@@ -127,7 +136,10 @@ fn a_sweep_that_cannot_go_on_fails_alone_and_its_notice_outlives_an_outage_and_a
     ann.desk.evalmill(&["resume", "sweep"]).exited(0);
     let notices = webhook.wait_for(2);
     assert!(notices[0].starts_with("failed | ann/sweep | Sweep ann/sweep failed: lab/m"), "{notices:?}");
-    assert!(notices[1].starts_with("finished | ann/sweep | Sweep ann/sweep finished. It has 3 results"), "{notices:?}");
+    assert!(
+        notices[1].starts_with("finished | ann/sweep | Sweep ann/sweep finished. It has 3 results"),
+        "{notices:?}"
+    );
 }
 
 #[test]

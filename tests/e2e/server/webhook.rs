@@ -24,7 +24,8 @@ struct Shared {
 
 impl Webhook {
     pub fn start() -> Self {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let shared = Arc::new(Shared { status: 200.into(), refused: 0.into(), accepted: Mutex::default() });
         let own = shared.clone();
         let receive = async move |Json(notice): Json<Value>| {
@@ -47,14 +48,18 @@ impl Webhook {
     }
 
     pub fn wait_for_refusals(&self, count: usize) {
-        wait_until(&format!("{count} notices are refused"), || self.shared.refused.load(Ordering::SeqCst) >= count);
+        wait_until(&format!("{count} notices are refused"), || {
+            self.shared.refused.load(Ordering::SeqCst) >= count
+        });
     }
 
     /// Waits for this many notices, and returns each as its event, its sweep and its text.
     pub fn wait_for(&self, count: usize) -> Vec<String> {
         let accepted = || self.shared.accepted.lock().unwrap().clone();
         wait_until(&format!("{count} notices arrive"), || accepted().len() >= count);
-        let line = |notice: &Value| ["event", "sweep", "text"].map(|field| notice[field].as_str().unwrap()).join(" | ");
+        let line = |notice: &Value| {
+            ["event", "sweep", "text"].map(|field| notice[field].as_str().unwrap()).join(" | ")
+        };
         accepted().iter().map(line).collect()
     }
 }

@@ -130,10 +130,12 @@ impl<'a> Bookkeeper<'a> {
             return (Limit { ready: true, ledger: self.budget, expected: None }, false);
         };
         let (before, committed) = (allowance.limit(), balance.spent + balance.unconfirmed);
-        let limit = allowance.review(self.archive, self.sweep, committed, balance.reserved, closing).unwrap_or_else(|error| {
-            warn_now_and_then(&Unavailable { service: "the archive", reason: format!("{error:#}") });
-            before
-        });
+        let limit = allowance
+            .review(self.archive, self.sweep, committed, balance.reserved, closing)
+            .unwrap_or_else(|error| {
+                warn_now_and_then(&Unavailable { service: "the archive", reason: format!("{error:#}") });
+                before
+            });
         (limit, limit.ledger != before.ledger)
     }
 
