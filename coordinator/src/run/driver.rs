@@ -22,6 +22,7 @@ use super::display::Display;
 use super::in_flight::Place;
 use super::judging::{self, Judged, Judging};
 use super::links::Outgoing;
+use super::reuse::ReuseWatch;
 use super::run_loop::{Action, Event, RunLoop};
 
 const TICK: Duration = Duration::from_millis(250);
@@ -41,6 +42,7 @@ pub struct Driver<'a> {
     /// Closes the ledger, and tells the workers.
     pub closing: CancellationToken,
     pub noted: Noted,
+    pub reuse: ReuseWatch,
 }
 
 /// What has been recorded about models and cells, so that it is written only once.
@@ -148,7 +150,11 @@ impl<'a> Driver<'a> {
                     score(Assessed::reported(plan, place, self.rows[place.cell], report, Vec::new()));
                 }
                 Action::Score(place, report, records) => {
-                    score(Assessed::reported(plan, place, self.rows[place.cell], report, records));
+                    let reused_from = self.reuse.oldest_reused(&records);
+                    let mut assessed =
+                        Assessed::reported(plan, place, self.rows[place.cell], report, records);
+                    assessed.result.reused_from = reused_from;
+                    score(assessed);
                 }
                 Action::ScoreStored(id, place) => {
                     score(Assessed::stored(self.archive, plan, id, place, self.rows[place.cell])?);

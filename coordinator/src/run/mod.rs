@@ -15,6 +15,7 @@ mod opening;
 mod progress;
 mod python;
 pub mod resume;
+mod reuse;
 mod run_loop;
 mod verdict;
 
@@ -283,6 +284,7 @@ impl Session<'_> {
             cluster,
             closing: closing.clone(),
             noted: Default::default(),
+            reuse: reuse::ReuseWatch::new(sweep),
             archive,
             rows,
             outbox,
