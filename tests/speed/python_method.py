@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from figures import Figure
-from processes import POLL_SECONDS, Process, cpu_seconds, peak_mb, require
+from processes import POLL_SECONDS, Process, peak_mb, require
 from rig import TARGET, Rig, Simulator, Sweep, Table
 
-PACKAGES = ("inspect-ai==0.3.285", "openai")
+PACKAGES = ("inspect-ai==0.3.298", "openai")
 SMALL, LARGE = 200, 2_000
 # Inspect needs far more CPU for each call, so fewer show its cost as clearly.
 PEER_SHARE = 0.25
@@ -154,14 +154,19 @@ def watch(process: Process) -> TreeUsage:
     while process.is_running():
         for pid in process.pid, *descendants(process.pid):
             try:
-                seen[pid] = TreeUsage(cpu_seconds(pid), peak_mb(pid))
+                seen[pid] = TreeUsage(own_cpu_seconds(pid), peak_mb(pid))
             except (OSError, IndexError):
                 pass
         time.sleep(POLL_SECONDS)
-    own = TreeUsage(cpu_seconds(process.pid), seen.pop(process.pid).peak_mb)
+    own = TreeUsage(own_cpu_seconds(process.pid), seen.pop(process.pid).peak_mb)
     process.finish()
     parts = [own, *seen.values()]
     return TreeUsage(sum(p.cpu_seconds for p in parts), sum(p.peak_mb for p in parts))
+
+
+def own_cpu_seconds(pid: int) -> float:
+    after_name = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return sum(map(int, after_name[11:13])) / os.sysconf("SC_CLK_TCK")
 
 
 def descendants(pid: int) -> Iterator[int]:

@@ -2,8 +2,8 @@
 """Measures evalmill's speed against the simulator, on Linux. Use a quiet machine.
 
 EVALMILL_BIN names a binary to use in place of a release build, and EVALMILL_PEER_VENV
-a virtual environment with lm-evaluation-harness. The exit code is 1 if a scenario
-could not be measured; a missed target is only reported.
+and EVALMILL_INSPECT_VENV virtual environments with lm-evaluation-harness and Inspect.
+The exit code is 1 if a scenario could not be measured; a missed target is only reported.
 """
 
 import argparse
@@ -28,6 +28,7 @@ import in_flight
 import latency
 import million
 import peer
+import python_method
 import rate_limit
 import ratings
 import waiting
@@ -37,6 +38,7 @@ from rig import ROOT, TARGET, Rig
 
 SCENARIOS: dict[str, Callable[[Rig], Iterator[Figure]]] = {
     "peer": peer.measure,
+    "python": python_method.measure,
     "cluster": cluster.measure,
     "in-flight": in_flight.measure,
     "latency": latency.measure,

@@ -19,8 +19,9 @@ pub fn run_ending(summary: &Summary) -> String {
     let (mut document, width) = (Document::headline(summary, Room::Terminal), width());
     for table in &mut document.tables {
         table.notes.extend(scores::advice(summary));
-        let commonest = summary.failures.first();
-        table.notes.extend(commonest.map(|failure| format!("The commonest error: {}", failure.error)));
+        // A traceback follows its first line.
+        let commonest = summary.failures.first().and_then(|failure| failure.error.lines().next());
+        table.notes.extend(commonest.map(|error| format!("The commonest error: {error}")));
     }
     let mut shown =
         table_within(&document, width) + "\n" + &wrapped(&money::spend_in_brief(summary), "", width);

@@ -59,6 +59,15 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
         Err(problem) => findings.push(("mode", Fault(problem))),
         Ok(Mode::Embedded) => {
             findings.push(("mode", Fine("embedded: no RabbitMQ or Redis is set, or needed".into())));
+            if let Some(plan) =
+                plan.as_ref().filter(|plan| plan.lanes.iter().any(|lane| lane.python().is_some()))
+            {
+                let loaded = crate::run::check_python(plan).await;
+                findings.push((
+                    "Python",
+                    loaded.map_or_else(Fault, |()| Fine("the sweep's files load here".into())),
+                ));
+            }
             for &name in providers.keys() {
                 let added =
                     Keyring::default().add(name, plan.as_ref().and_then(|plan| plan.tables.get(name)));

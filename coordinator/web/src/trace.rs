@@ -111,6 +111,7 @@ impl Instance {
         let single = [
             Some(&trace.solution.text),
             Some(&result.target),
+            Some(&trace.notes.printed),
             result.answer.as_ref(),
             result.error.as_ref(),
             failed,
@@ -160,6 +161,7 @@ impl Instance {
             several_runs => cell.info.runs > 1,
             messages => outline::messages(trace).into_iter().map(message).collect::<Value>(),
             solution => unless_empty(&trace.solution.text),
+            printed => unless_empty(&trace.notes.printed),
             phases => trace.notes.phases.iter().take(MOST_PHASES).enumerate().map(phase).collect::<Value>(),
             sections => sections.iter().map(section).collect::<Value>(),
             pager => pager.values(|page| self.link("trace", ("page", page))),

@@ -129,5 +129,6 @@ fn a_missing_package_stops_the_run_before_any_call() {
     let missing = "ideas.py:2: ModuleNotFoundError: No module named 'not_installed'";
     desk.evalmill(&["plan", "sweep.toml"]).exited(0).said(missing);
     desk.evalmill(&["run", "sweep.toml"]).exited(2).said(missing).said("EVALMILL_PYTHON");
+    assert!(desk.evalmill(&["doctor", "sweep.toml"]).exited(2).stdout.contains(missing));
     assert!(provider.requests().is_empty());
 }
