@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use super::trial::{RUN, Trial, on_shared_broker};
+use super::trial::{RUN, Trial, on_shared_broker, redis};
 use crate::harness::{Desk, Process, wait_until};
 
 /// Starts a program in the desk's folder and environment, with the path of evalmill in `$EVALMILL`.
@@ -63,8 +63,13 @@ fn a_suspended_run_wakes_without_blaming_its_workers() {
     let run = trial.run_until_held(1);
     run.signal("STOP");
     workers[0].wait_for_log("is no longer running");
-    // The run then finds the worker alive, and not serving it.
+    wait_until("its status says so", || {
+        redis(&cluster, &["HVALS", "evalmill:2:workers"]).contains(r#""lanes":[]"#)
+    });
+    // The moment before the worker notices the run again is made to last.
     workers[0].signal("STOP");
+    let worker = redis(&cluster, &["HKEYS", "evalmill:2:workers"]);
+    redis(&cluster, &["HSET", "evalmill:2:alive", &worker, "99999999999999"]);
     run.signal("CONT");
     run.wait_for_log("for the workers to take it up");
     workers[0].signal("CONT");
