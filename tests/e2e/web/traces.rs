@@ -89,7 +89,7 @@ fn recorded_replies_from_the_shared_data_are_shown_as_they_came(mut browser: Bro
     let rows = file.unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Value>>();
     let text = |row: &Value| row["expect"]["text"].as_str().unwrap_or_default().trim().to_owned();
     let has_markup = |row: &Value| {
-        row["stream"] == false && text(row).len() < 8_000 && text(row).contains(['<', '`', '\\'])
+        row["stream"] == false && text(row).len() < 8_000 && text(row).contains(['<', '`', '*', '\n'])
     };
     let recorded: Vec<_> = rows.into_iter().filter(has_markup).take(8).collect();
     let bodies: Vec<Value> =
