@@ -2,6 +2,7 @@
 
 mod harness;
 
+mod arenas;
 mod bad_input;
 mod batches;
 mod benchmarks;

@@ -140,11 +140,17 @@ fn start_prometheus(desk: &Desk, books: &[&str], workers: &[String]) -> (Process
 #[test]
 #[ignore = "needs RabbitMQ, Redis and Prometheus"]
 fn every_panel_has_data_on_a_running_cluster_and_counts_a_sweep_once() {
-    let (cluster, provider) = (Cluster::start(), Provider::start(json!({ "latency_ms": 30 })));
+    let (cluster, provider) =
+        (Cluster::start(), Provider::start(json!({ "latency_ms": 30, "judge": "coin" })));
     let site = Site::at(Desk::new().on(&cluster));
     let (desk, listen, listening) = (&site.desk, ["--listen", "127.0.0.1:0"], "listening on http://");
     let top = "strategies = ['cot', 'arca']\nbudget_usd = 900";
-    desk.write("sweep.toml", provider.sweep(top, "max_in_flight = 8", "", desk.sums(2000)));
+    let arena =
+        "[[benchmarks]]\nname = 'open'\npath = 'sums.jsonl'\nlimit = 10\nscorer = 'arena'\njudge = 'lab/m'";
+    desk.write(
+        "sweep.toml",
+        provider.sweep(top, "max_in_flight = 8", "", &format!("{}{arena}", desk.sums(2000))),
+    );
     let workers = desk.workers(2, &listen);
     let worker_addresses: Vec<_> = workers.iter().map(|worker| worker.wait_for_log(listening)).collect();
     let run = desk.spawn(&[&["run", "sweep.toml", "--json"][..], &listen].concat());
