@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -99,3 +100,33 @@ def test_an_interruption_lets_the_calls_in_flight_land(whole_group: bool) -> Non
         assert "KeyboardInterrupt" in notebook.stderr.read()
     summary = evalmill.report("s")
     assert (summary["state"], summary["unconfirmed_usd"]) == ("interrupted", 0)
+
+
+def test_the_same_calls_go_to_a_server(
+    folder: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    if os.environ.get("EVALMILL_PYTHON_SANDBOX") == "off":
+        pytest.skip("a server runs Python only in the sandbox")
+    program = [sys.executable, "-m", "evalmill", "--state=served"]
+    (folder / "providers.toml").touch()
+    token = subprocess.check_output([*program, "token", "add", "ann"], text=True)
+    serve = ["coordinator", "--providers=providers.toml", "--listen=127.0.0.1:0"]
+    with subprocess.Popen(
+        [*program, *serve], stderr=subprocess.PIPE, text=True
+    ) as server:
+        try:
+            assert server.stderr
+            greeting = next(line for line in server.stderr if "listening on" in line)
+            address = re.findall(r"127\.0\.0\.1:\d+", greeting)[0]
+            monkeypatch.setenv("EVALMILL_SERVER", f"http://{address}")
+            monkeypatch.setenv("EVALMILL_TOKEN", token.strip())
+            summary = evalmill.run("sweep.toml", limit=2)
+            assert (summary["sweep"], summary["state"]) == (
+                "ann/debate-sim",
+                "finished",
+            )
+            assert evalmill.report("debate")["cells"] == summary["cells"]
+            assert evalmill.results(summary["sweep"])["scores.f1"].count() == 6
+        finally:
+            server.kill()
+    assert not (folder / ".evalmill").exists()
