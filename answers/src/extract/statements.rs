@@ -133,7 +133,10 @@ fn json<'a>(before: &str, after: &'a str) -> Found<'a> {
     before_name(before).strip_suffix(['"', '\''])?;
     let value = after.strip_prefix(['"', '\''])?.trim_start().strip_prefix(':')?.trim_start();
     let content = match value.chars().next()? {
-        quote @ ('"' | '\'') => unescaped(&value[1..], quote).into(),
+        quote @ ('"' | '\'') => {
+            let text = unescaped(&value[1..], quote);
+            after_any(&text, &["the answer is "]).map_or_else(|| text.clone(), String::from).into()
+        }
         '[' => value.split('}').next()?.rsplit_once(']').map(|(list, _)| &value[..=list.len()])?.into(),
         '{' => return None,
         _ => first_line(value).split('}').next()?.split(", \"").next()?.split(",\"").next()?.into(),

@@ -228,6 +228,8 @@ impl<'a> Translator<'a> {
                 let may_be_variable = *self.format == AnswerFormat::Math && !is_used;
                 (english, (is_used && !is_short) || (joins_answers(place) && !may_be_variable))
             }
+            // No such phrase is English too.
+            Role::Word(english @ ("is correct" | "is wrong")) => (english, true),
             Role::Word(english) => (english, is_used),
             Role::FinalAnswer | Role::Answer | Role::Choose => return None,
         };

@@ -47,7 +47,7 @@ fn a_stated_number_beats_a_later_one_in_every_language() {
          따라서 정답은 32개입니다. 상자 4개에 8개씩 있습니다. => 32
          A resposta é R$ 32, pois são 4 caixas de 8. => 32
          ОТВЕТ — 32, так как в 4 коробках по 8. => 32
-         Jibu ni 32, kwa sababu kuna masanduku 4 ya 8. => 32
+         Jibu ni shilingi 32, kwa sababu kuna masanduku 4 ya 8. => 32
          సమాధానం 32, ఎందుకంటే 4 పెట్టెలలో 8 ఉన్నాయి. => 32
          ดังนั้นคำตอบคือ ๓๒ บาท เพราะมี ๔ กล่อง กล่องละ ๘ => 32
          所以最终答案应该是**32**个，一共4箱，每箱8个。 => 32
@@ -88,6 +88,8 @@ fn an_option_is_read_in_every_language() {
          সঠিক উত্তর: C => C
          సరైన సమాధానం C. => C
          Antwort: C⏎Antwort A ist falsch. => C
+         Antwort C ist richtig. => C
+         正解はCではありません。 => -
          选择A会导致矛盾。 => -",
     );
     check(&choice(["北京和上海", "北京", "上海", "3万人"]), "答案是北京和上海。 => A\n答案：3万人 => D");
@@ -99,7 +101,8 @@ fn two_options_never_pass_for_one() {
         "、", "，", "和", "或", "或者", "と", "か", "・", "와 ", " 또는 ", " или ", " и ", " أو ", " و",
         " y ", " o ",
     ];
-    for joint in joints.into_iter().chain([" oder ", " und ", " ou ", " e ", " au ", " หรือ ", " বা ", "／"])
+    for joint in
+        joints.into_iter().chain([" oder ", " und ", " ou ", " e ", " au ", " หรือ ", " বা ", "／", "；"])
     {
         check(&animals(), &format!("The final answer is A{joint}D => A or D\n答案：A{joint}D => A or D"));
     }
@@ -248,6 +251,8 @@ fn a_sentence_in_a_json_string_ends_with_the_string() {
         &of(AnswerFormat::Math),
         r#"{⏎  "Final Answer": "The final answer is 17"⏎} => 17
            {"Step": "The final answer is 2\\sqrt{3}", "Check": "done"} => 2\sqrt{3}
+           {"answer": "The answer is 17"} => 17
+           {"Result": "The final answer is point P(2, 3)"} => P(2, 3)
            "Steps": [⏎  "So the answer is \\(\\frac{1}{2}\\)",⏎  "Done"] => \frac{1}{2}"#,
     );
 }

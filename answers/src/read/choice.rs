@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{ALTERNATIVES, Fit, QUALIFIERS, REASONS, Reading, hedge, number};
 use crate::markup::{plain, plain_line, unquoted};
 use crate::prose::{
-    after_any, before_any, first_sentence, has_content, head, is_any, opens_with, skip, split_word,
+    before_any, first_sentence, has_content, head, is_any, opens_with, skip, split_word,
     strip_prefix_ignoring_case, word_starts, words,
 };
 
@@ -31,6 +31,10 @@ pub fn read(text: &str, options: &[String]) -> Option<Reading> {
             (index, None) => Some(Reading::new(letter(index?), Fit::Within)),
         };
     };
+    // Japanese and Korean deny an answer after they name it.
+    if opens_with(skip(rest, &[")", "*"]), &["is wrong"]) {
+        return None;
+    }
     let (mut named, after_first) = (vec![letter(first).to_string()], rest);
     while let Some((other, later)) = options.alternative(rest) {
         named.push(letter(other).into());
@@ -189,7 +193,9 @@ impl Options {
         let joint = skip(rest, &[")", "*", "\"", "'", ";"]);
         let joint =
             joint.strip_prefix('(').filter(|inside| opens_with(inside, ALTERNATIVES)).unwrap_or(joint);
-        after_any(joint, ALTERNATIVES)?;
+        let is_listed = rest.trim_start().starts_with(';')
+            && self.by_letter(joint).is_some_and(|(_, later)| !has_content(later));
+        (is_listed || opens_with(joint, ALTERNATIVES)).then_some(())?;
         let (index, later) =
             self.opening(skip(skip(joint, ALTERNATIVES), &["correct is", "it could be", "*"]))?;
         (!is_dismissed(later)).then_some((index, later))

@@ -8,7 +8,7 @@ use crate::prose::{
 };
 
 pub fn read(text: &str, enclosed: bool) -> Option<Reading> {
-    let start = if enclosed { text.trim() } else { skip(text, QUALIFIERS) };
+    let start = if enclosed { text.trim() } else { skip(skip(text, QUALIFIERS), &["the point", "point"]) };
     if let Some((answer, rest)) = formulas(start) {
         return Some(Reading::opening(answer, first_sentence(rest.split('\n').next()?)));
     }

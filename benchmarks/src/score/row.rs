@@ -1,6 +1,6 @@
 //! A reply from elsewhere, with its gold as the benchmark publishes it.
 
-use evalmill_answers::{AnswerFormat, Question, math};
+use evalmill_answers::{AnswerFormat, Language, Pattern, Question, math};
 
 use super::describe::{options_in, puzzle_in};
 use super::{Score, Scorer, Verdict, check_target, describe, score};
@@ -8,7 +8,7 @@ use evalmill_base::suggest::nearest;
 
 const BENCHMARKS: [&str; 9] = ["gsm8k", "aqua", "bbeh", "game24", "sudoku", "aime", "bbh", "t4d", "math"];
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Row<'a> {
     /// A built-in benchmark, or a scorer for the user's own questions.
     pub benchmark: &'a str,
@@ -17,6 +17,8 @@ pub struct Row<'a> {
     pub target: &'a str,
     pub output: &'a str,
     pub cut_off: bool,
+    pub language: Option<Language>,
+    pub extract: Option<&'a Pattern>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -29,7 +31,7 @@ pub struct BadRow {
 impl Row<'_> {
     pub fn score(&self) -> Result<Score, BadRow> {
         let name = self.benchmark.trim().to_lowercase();
-        let language = self.task.filter(|_| name == "mgsm").and_then(|task| task.parse().ok());
+        let language = self.language.or_else(|| self.task.filter(|_| name == "mgsm")?.parse().ok());
         let name = match name.as_str() {
             "mmlu-pro" | "mmlu_pro" | "gpqa" => "choice".into(),
             "mgsm" => "number".into(),
@@ -42,6 +44,7 @@ impl Row<'_> {
             cause,
             remedy: "correct `target`, or name a benchmark or scorer that fits it".into(),
         })?;
+        let question = Question { extract: self.extract.cloned(), ..question };
         Ok(score(scorer, &question, gold, self.output, self.cut_off))
     }
 

@@ -8,7 +8,7 @@ mod shared_data;
 use evalmill_benchmarks::score::{Row, Score, Verdict};
 
 fn scored(benchmark: &str, input: &str, target: &str, output: &str) -> Score {
-    Row { benchmark, task: None, input, target, output, cut_off: false }.score().unwrap()
+    Row { benchmark, input, target, output, ..Row::default() }.score().unwrap()
 }
 
 #[track_caller]

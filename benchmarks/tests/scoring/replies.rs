@@ -111,7 +111,7 @@ fn puzzles() {
 #[test]
 fn a_reply_that_was_cut_off_counts_only_if_it_states_its_answer() {
     let verdict = |output| {
-        Row { benchmark: "aime", task: None, input: "", target: "096", output, cut_off: true }
+        Row { benchmark: "aime", target: "096", output, cut_off: true, ..Row::default() }
             .score()
             .unwrap()
             .verdict

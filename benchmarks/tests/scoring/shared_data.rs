@@ -19,7 +19,7 @@ fn disagreements(file: &str) -> (usize, Vec<usize>) {
             input: text("input"),
             target: text("target"),
             output: text("output"),
-            cut_off: false,
+            ..Row::default()
         };
         fields["correct"] != (row.score().unwrap().verdict == Verdict::Correct)
     };

@@ -149,7 +149,10 @@ async fn score_line(
         let (correct, (answer, rule)) = (scored.scores.correct() == Some(true), scored.answer.unzip());
         return Ok(Some(Ok(Scored { correct, answer, rule: rule.unwrap_or("none"), scores: Some(scores) })));
     }
+    let extract = setting(&fields, "extract")?;
     let row = Row {
+        language: setting(&fields, "language")?,
+        extract: extract.as_ref(),
         benchmark: &required("benchmark")?,
         task,
         input: &text(&fields, "input")?.unwrap_or_default(),
@@ -165,6 +168,16 @@ async fn score_line(
     };
     let score = row.score_any(&golds).map_err(|bad| Problem::new(bad.cause, bad.remedy))?;
     Ok(Some(Ok(score.into())))
+}
+
+/// Reads a field that holds one of a benchmark's settings.
+fn setting<T: std::str::FromStr<Err: ToString>>(
+    fields: &Map<String, Value>,
+    key: &str,
+) -> Result<Option<T>, Problem> {
+    let parsed =
+        fields.get(key).and_then(Value::as_str).filter(|text| !text.is_empty()).map(str::parse).transpose();
+    parsed.map_err(|error: T::Err| Problem::new(error.to_string(), format!("correct the row's `{key}`")))
 }
 
 fn text<'a>(fields: &'a Map<String, Value>, key: &str) -> Result<Option<Cow<'a, str>>, Problem> {
