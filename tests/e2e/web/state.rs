@@ -88,22 +88,25 @@ fn a_stop_or_a_failure_comes_with_its_cause_and_remedy(mut browser: Browser) {
     browser.open(&format!("{}/sweeps/sweep", site.url));
     assert_eq!(browser.texts(".notice, .high, .warn"), [""; 0]);
 
-    let refusing =
-        Scripted::start(|_, _| Scripted::error(400, "This prompt exceeds the maximum context length"));
-    desk.write("doomed.toml", refusing.sweep("strategies = ['cot']", "", "", desk.sums(2)));
-    desk.evalmill(&["run", "doomed.toml"]).exited(4);
+    let mut doomed = Written::start(&site.state(), "doomed", 1, "");
+    (0..2).for_each(|cell| doomed.put_with(cell, 0, evalmill_archive::Outcome::Failed, |_, _| ()));
+    doomed.finish();
     for path in ["/", "/sweeps/doomed"] {
         browser.open(&format!("{}{path}", site.url));
-        let notice = browser.text(".notice");
-        assert!(
-            notice.starts_with("2 of 2 instances failed") && notice.contains("context length"),
-            "{notice}"
-        );
+        assert!(browser.text(".notice").starts_with("2 of 2 instances failed: HTTP 400"), "{path}");
         assert_eq!(browser.on(".badge", "className.includes('finished')"), false);
     }
+
+    let picky = Scripted::start(|request, _| match Scripted::sum_in(request) {
+        (2, _) => Scripted::error(400, "This prompt exceeds the maximum context length"),
+        (_, sum) => Scripted::answer(sum),
+    });
+    desk.write("picky.toml", picky.sweep("strategies = ['cot']", "", "", desk.sums(4)));
+    desk.evalmill(&["run", "picky.toml"]).exited(4);
+    browser.open(&format!("{}/sweeps/picky", site.url));
     browser.follow(".misses .failed");
     browser.follow("tbody a");
-    assert!(browser.text("#failed-call").contains("What is "));
+    assert!(browser.text("#failed-call").contains("What is 2 + 9?"));
 
     provider.set(json!({ "latency_ms": 500 }));
     let locked = Scripted::start(|_, _| Scripted::error(401, "Incorrect API key provided"));
