@@ -28,10 +28,20 @@ HOSTS = {
     "vertex_ai": "vertex",
 } | {
     name: name
-    for name in (
-        "anthropic azure cerebras dashscope deepseek gemini groq mistral openai "
-        "openrouter perplexity xai"
-    ).split(" ")
+    for name in [
+        "anthropic",
+        "azure",
+        "cerebras",
+        "dashscope",
+        "deepseek",
+        "gemini",
+        "groq",
+        "mistral",
+        "openai",
+        "openrouter",
+        "perplexity",
+        "xai",
+    ]
 }
 READ_FIELDS = re.compile(
     r"((input|output)_cost_per_token|cache_(read|creation)_input_token_cost)"

@@ -65,10 +65,19 @@ pub fn record(
     let (Scored { status, scores, answer }, error) =
         scored.and_then(within_bounds).map_or_else(failed, |scored| (scored, None));
     let (answer, rule) = answer.unzip();
+    let error = error.or_else(|| refusal_in(trace).filter(|_| status == Status::Refused));
     (result.status, result.scores, result.error) = (status, scores, error);
     (result.answer, result.rule) = (answer, Some(rule.unwrap_or("none").into()));
     result.grading_cost = calls.iter().filter_map(|call| call.cost).sum();
     trace.grading = calls;
+}
+
+/// Words the category of the last refusal in a trace, if the provider gave one.
+fn refusal_in(trace: &Trace) -> Option<String> {
+    trace.calls.iter().rev().find_map(|call| match &call.content {
+        Content::Model { reply, .. } => Some(format!("refused as `{}`", reply.refusal_category.as_ref()?)),
+        Content::Program { .. } => None,
+    })
 }
 
 /// The statistics rely on every score lying within its bounds.

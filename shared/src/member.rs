@@ -13,6 +13,7 @@ use crate::service::Unavailable;
 use crate::store::Members;
 use evalmill_base::ids::{Fingerprint, MemberId, SweepId};
 use evalmill_base::job::{Block, LaneId, decode};
+use evalmill_base::money::Usd;
 use evalmill_base::provider::Model;
 use evalmill_base::python::PythonFile;
 
@@ -37,6 +38,9 @@ pub struct RunDescriptor {
     /// The settings of the simulator that a worker starts for this sweep's `sim/` models.
     pub simulator: Option<Value>,
     pub has_budget: bool,
+    /// What each model's calls have cost above its price in the sweep's earlier runs, on average.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub surcharges: BTreeMap<String, Usd>,
     /// The sweep is stopping: calls that are on the wire land, and those that wait are given up.
     pub closing: bool,
 }

@@ -1,5 +1,6 @@
 //! Whose failure an error is, when its words are not known, and what it does to the books.
 
+use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
@@ -40,8 +41,8 @@ fn a_wrong_model_stops_within_two_rounds_in_the_provider_s_own_words() {
         let (desk, provider) =
             (Desk::new(), Scripted::start(move |_, _| Scripted::error(status, "Modell unbekannt")));
         desk.write("sweep.toml", provider.sweep(COT, "max_in_flight = 8", "", desk.sums(200)));
-        let summary = desk.evalmill(&RUN).exited(2).said("Modell unbekannt").json();
-        assert!(total(&summary, "failed") == 0 && provider.requests().len() <= 16, "{status}");
+        desk.evalmill(&RUN).exited(2).said("Modell unbekannt");
+        assert!(desk.rows(&[]).is_empty() && provider.requests().len() <= 16, "{status}");
     }
 }
 
@@ -97,6 +98,8 @@ fn a_cost_that_the_host_states_is_what_is_spent_and_then_reserved() {
     );
     let summary = desk.write("sweep.toml", sweep).run(&[], 3);
     assert_eq!((nanos(&summary["spent_usd"]), billed.load(Ordering::SeqCst)), (1_000_000_000, 10));
+    // A resumed sweep knows of the fee before its first call.
+    assert_eq!(nanos(&desk.run(&[], 3)["spent_usd"]), 1_000_000_000);
 }
 
 #[test]
@@ -156,4 +159,36 @@ fn a_worker_with_a_wrong_key_withdraws_by_name_and_only_the_last_one_pauses() {
     wrong[0].0.wait_for_log("withdraws from lab/m");
     assert_eq!(total(&summary, "failed"), 0);
     provider.assert_billed_exactly(&summary);
+}
+
+#[test]
+fn a_refusal_s_category_shows_in_the_report() {
+    let (desk, provider) = (Desk::new(), Provider::start(json!({ "latency_ms": 0, "refusal_rate": 1.0 })));
+    let sweep =
+        format!("{COT}\n{}[[models]]\nid = 'lab/m'\n{}", provider.table("lab", "gemini"), desk.sums(3));
+    let summary = desk.write("sweep.toml", sweep).run(&[], 0);
+    assert_eq!(summary["refusals"], json!([{ "error": "refused as `safety`", "instances": 3 }]));
+    assert!(desk.evalmill(&["report", "sweep", "--format", "markdown"]).exited(0).stdout.contains("safety"));
+}
+
+#[test]
+#[ignore = "needs a sandbox"]
+fn a_program_that_lacked_a_package_runs_again_once_it_is_installed() {
+    let provider = Scripted::start(|request, _| {
+        let program = format!("```python\nimport lately\nans = {}\n```", Scripted::sum_in(request).1);
+        Scripted::reply(program, "stop")
+    });
+    let desk = Desk::new();
+    let venv = desk.path("venv");
+    assert!(
+        Command::new("python3").args(["-m", "venv", "--without-pip"]).arg(&venv).status().unwrap().success()
+    );
+    let desk = desk.with("EVALMILL_PYTHON", venv.join("bin/python").to_str().unwrap());
+    desk.write("sweep.toml", provider.sweep("strategies = ['pot']", "", "", desk.sums(2)));
+    assert_eq!(total(&desk.run(&[], 4), "failed"), 2);
+
+    let library = std::fs::read_dir(venv.join("lib")).unwrap().next().unwrap().unwrap().path();
+    std::fs::write(library.join("site-packages/lately.py"), "").unwrap();
+    assert_eq!(total(&desk.run(&["--retry-failed"], 0), "correct"), 2);
+    assert_eq!(provider.requests().len(), 2);
 }

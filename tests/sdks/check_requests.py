@@ -49,7 +49,9 @@ def fields_of(kind: Any) -> tuple[dict[str, Any], set[str]]:
 
 def misfit(value: object, kind: Any, path: str) -> str | None:
     """Say where a value departs from a type. An unknown field is a misfit."""
-    kind = getattr(kind, "__value__", kind)
+    if alias := getattr(kind, "__value__", None):
+        given = typing.get_args(kind)
+        kind = alias[given] if given else alias
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin in (typing.Union, types.UnionType):
         reasons = [misfit(value, choice, path) for choice in arguments]
@@ -63,14 +65,18 @@ def misfit(value: object, kind: Any, path: str) -> str | None:
         fields, required = fields_of(kind)
         if odd := (value.keys() - fields.keys()) | (required - value.keys()):
             return f"{path}: unknown or missing {sorted(odd)}"
-        reasons = [misfit(it, fields[key], f"{path}.{key}") for key, it in value.items()]
+        reasons = [
+            misfit(it, fields[key], f"{path}.{key}") for key, it in value.items()
+        ]
         return next(filter(None, reasons), None)
     return None if type(value) is kind else f"{path} is no such type"
 
 
 @functools.cache
 def converse_shape() -> Any:
-    service = load("botocore.session:get_session")().get_service_model("bedrock-runtime")
+    service = load("botocore.session:get_session")().get_service_model(
+        "bedrock-runtime"
+    )
     return service.operation_model("Converse").input_shape
 
 

@@ -19,7 +19,7 @@ use crate::Endpoint;
 use crate::billing::{bill_of, listed_cost};
 use crate::health::{Attempts, Evidence, Health, Next};
 use crate::lease_client::{JobOutcome, LeaseClient};
-use crate::limiter::{Gate, Passage, Permit, TokenAsk};
+use crate::limiter::{CallOutcome, Gate, Permit, TokenAsk};
 use crate::metrics::ModelMetrics;
 use crate::provider::{Attempt, CallError, ErrorKind};
 
@@ -41,7 +41,7 @@ pub struct Executor {
 
 /// A call to make. A control call has no job, and its reply is not stored.
 #[derive(Clone, Copy)]
-struct Order<'a> {
+struct PlannedCall<'a> {
     key: CallKey,
     account: &'a Account,
     prompt: &'a Prompt,
@@ -60,11 +60,16 @@ impl Executor {
     /// Makes a call, and stores and announces its reply. If it fails, finds out whose fault that is.
     pub async fn call(&self, job: &CallJob, prompt: Prompt) -> JobOutcome {
         let account = LeaseClient::account(job, Some(&self.model));
-        let order =
-            Order { key: job.key, account: &account, prompt: &prompt, model: &self.model, job: Some(job) };
+        let call = PlannedCall {
+            key: job.key,
+            account: &account,
+            prompt: &prompt,
+            model: &self.model,
+            job: Some(job),
+        };
         let (mut attempts, mut is_second_chance) = (Attempts::default(), false);
         loop {
-            let (request, error) = match self.send_with_retries(&order, &mut attempts).await {
+            let (request, error) = match self.send_with_retries(&call, &mut attempts).await {
                 Sent::Done(outcome) => return outcome,
                 Sent::InDoubt(request, error) => (request, error),
             };
@@ -97,28 +102,27 @@ impl Executor {
         let prompt =
             Prompt { user, temperature: like.temperature, top_p: like.top_p, draw, ..Prompt::default() };
         let model = Model { service: Service::Live, ..self.model.clone() };
-        let order = Order { key, account, prompt: &prompt, model: &model, job: None };
-        match self.send_with_retries(&order, &mut Attempts { is_control: true, ..Attempts::default() }).await
-        {
+        let call = PlannedCall { key, account, prompt: &prompt, model: &model, job: None };
+        match self.send_with_retries(&call, &mut Attempts { is_control: true, ..Attempts::default() }).await {
             Sent::Done(JobOutcome::Stored) => Ok(()),
             Sent::Done(outcome) => Err(outcome),
             Sent::InDoubt(_, error) => Err(Parking::Blocked(self.health.block_for(&error)).into()),
         }
     }
 
-    async fn send_with_retries(&self, order: &Order<'_>, attempts: &mut Attempts) -> Sent {
+    async fn send_with_retries(&self, call: &PlannedCall<'_>, attempts: &mut Attempts) -> Sent {
         let (health, _active) = (&self.health, self.health.active());
         loop {
-            let (request, error) = match self.attempt(order).await {
+            let (request, error) = match self.attempt(call).await {
                 Sent::InDoubt(request, error) => (request, error),
                 done => return done,
             };
-            match health.after(&error, order.prompt, attempts) {
+            match health.after(&error, call.prompt, attempts) {
                 Next::Retry { cause, after } => {
                     self.metrics.retried(cause);
                     if !after.is_zero() {
                         let reason = format!("retrying after: {error}");
-                        let _shown = health.note_wait(order.key, reason, attempts.retries, Some(after));
+                        let _shown = health.note_wait(call.key, reason, attempts.retries, Some(after));
                         tokio::select! {
                             () = sleep(after) => {}
                             () = health.blocked() => {}
@@ -138,8 +142,8 @@ impl Executor {
     }
 
     /// Sends one request, and books it. Each has a lease of its own, since each may be billed.
-    async fn attempt(&self, order: &Order<'_>) -> Sent {
-        let (Self { lease_client, health, .. }, Order { prompt, model, job, .. }) = (self, *order);
+    async fn attempt(&self, call: &PlannedCall<'_>) -> Sent {
+        let (Self { lease_client, health, .. }, PlannedCall { prompt, model, job, .. }) = (self, *call);
         let (lease, epoch, permit) = loop {
             if job.is_some()
                 && let Err(block) = health.admit().await
@@ -153,7 +157,7 @@ impl Executor {
             let place = if at_once { None } else { lease_client.place_ahead().await };
             let surcharge = self.surcharge();
             let lease =
-                lease_client.lease(order.key, order.account.clone(), prompt.worst_case(model) + surcharge);
+                lease_client.lease(call.key, call.account.clone(), prompt.worst_case(model) + surcharge);
             let epoch = match lease_client.claim(&lease, at_once).await {
                 Ok(epoch) => epoch,
                 Err(outcome) => return Sent::Done(outcome),
@@ -177,7 +181,7 @@ impl Executor {
 
         let (request, sent_at) = (health.number_a_request(), Timestamp::now());
         let Attempt { result, hints } = self.send(model, prompt).await;
-        let paced = permit.finish(passage(&result), hints);
+        let paced = permit.finish(call_outcome(&result), hints);
         let bill = bill_of(&result, model, sent_at);
         if let (Bill::Paid { amount, usage }, Some(_)) = (bill, &model.price) {
             self.surcharge
@@ -251,11 +255,11 @@ fn failed(error: &CallError, attempts: &Attempts) -> JobOutcome {
     JobOutcome::Halted(Halt::Failed(failure_reason(error, attempts.retries)))
 }
 
-fn passage(result: &Result<Completion, CallError>) -> Passage {
+fn call_outcome(result: &Result<Completion, CallError>) -> CallOutcome {
     match result {
-        Ok(reply) => Passage::Answered(reply.usage),
-        Err(error) if error.is_throttling() => Passage::Throttled { retry_after: error.retry_after },
-        Err(_) => Passage::Failed,
+        Ok(reply) => CallOutcome::Answered(reply.usage),
+        Err(error) if error.is_throttling() => CallOutcome::Throttled { retry_after: error.retry_after },
+        Err(_) => CallOutcome::Failed,
     }
 }
 

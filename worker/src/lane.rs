@@ -28,7 +28,7 @@ use crate::python::PythonRunner;
 use crate::sandbox::Sandbox;
 use crate::withdrawal::Withdrawal;
 
-pub enum Maker {
+pub enum JobRunner {
     Model(Arc<Executor>, Arc<Batcher>),
     Programs(Arc<Sandbox>),
     Python(Box<PythonRunner>),
@@ -40,7 +40,7 @@ const SCORER_SLOTS: u16 = 16;
 pub struct LaneServer {
     pub queue: Arc<dyn Queue>,
     pub lease_client: Arc<LeaseClient>,
-    pub maker: Maker,
+    pub job_runner: JobRunner,
     pub instances: Arc<Instances>,
     pub slots: u16,
     /// The run is gone, or this worker is leaving. Instances are dropped, to be replayed; calls on the wire land.
@@ -57,7 +57,7 @@ impl LaneServer {
     pub fn start(self: &Arc<Self>) {
         let LeaseClient { descriptor, lane, .. } = &*self.lease_client;
         self.tasks.spawn(self.clone().serve_calls(descriptor.calls(*lane)));
-        if !matches!(self.maker, Maker::Programs(_)) {
+        if !matches!(self.job_runner, JobRunner::Programs(_)) {
             self.tasks.spawn(self.clone().consume(
                 descriptor.instances(*lane),
                 self.slots,
@@ -67,7 +67,7 @@ impl LaneServer {
     }
 
     fn executor(&self) -> Option<&Executor> {
-        if let Maker::Model(executor, _) = &self.maker { Some(executor) } else { None }
+        if let JobRunner::Model(executor, _) = &self.job_runner { Some(executor) } else { None }
     }
 
     /// Consumes the queue of calls, except while this worker has withdrawn from the model.
@@ -87,8 +87,8 @@ impl LaneServer {
     }
 
     fn python(&self) -> Option<&PythonRunner> {
-        match &self.maker {
-            Maker::Python(runner) => Some(runner),
+        match &self.job_runner {
+            JobRunner::Python(runner) => Some(runner),
             _ => None,
         }
     }
@@ -96,12 +96,12 @@ impl LaneServer {
     /// Describes this lane for the worker's heartbeat.
     pub fn load(&self) -> LaneLoad {
         let withdrawn = self.executor().and_then(|executor| executor.health.block());
-        let (mut waits, stuck) = match &self.maker {
-            Maker::Model(executor, batcher) => (
+        let (mut waits, stuck) = match &self.job_runner {
+            JobRunner::Model(executor, batcher) => (
                 [executor.waits(), batcher.waits()].concat(),
                 batcher.stalled().filter(|_| self.withdrawal.is_last()),
             ),
-            Maker::Programs(_) | Maker::Python(_) => (Vec::new(), None),
+            JobRunner::Programs(_) | JobRunner::Python(_) => (Vec::new(), None),
         };
         if let Some(block) = withdrawn.as_ref().filter(|_| !self.withdrawal.is_last()) {
             waits.push(Wait::plain(
@@ -156,15 +156,15 @@ impl LaneServer {
         let lane = self.clone();
         self.tasks.spawn(async move {
             let _counted = Counted::new(&lane.calls);
-            let made = match (&lane.maker, job.work.clone()) {
-                (Maker::Model(executor, batcher), Work::Model(prompt)) => match executor.model.service {
+            let made = match (&lane.job_runner, job.work.clone()) {
+                (JobRunner::Model(executor, batcher), Work::Model(prompt)) => match executor.model.service {
                     Service::Live => executor.call(&job, prompt).await,
                     Service::Batch => batcher.add(&job, prompt).await,
                 },
-                (Maker::Programs(sandbox), Work::Program(source)) => {
+                (JobRunner::Programs(sandbox), Work::Program(source)) => {
                     run_program(&lane.lease_client, sandbox, &job, source).await
                 }
-                (Maker::Python(runner), Work::Python(step)) => {
+                (JobRunner::Python(runner), Work::Python(step)) => {
                     let session = runner.session(FunctionKind::Scorer);
                     let Some(outcome) = lane.ended.run_until_cancelled(session.step(&step)).await else {
                         return;

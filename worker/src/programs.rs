@@ -1,13 +1,14 @@
 //! Runs one program as a job.
 
-use evalmill_base::job::{Block, BlockKind, CallJob, Content, Parking, Record};
+use evalmill_base::job::{Block, BlockKind, CallJob, Content, Halt, Parking, Record};
 use evalmill_base::ledger::Bill;
 use evalmill_base::money::{Service, Usd};
 
 use crate::lease_client::{JobOutcome, LeaseClient};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, machine_failure};
 
-/// Runs a program and stores its outcome like a reply, so that a replay sees the same one.
+/// Runs a program and stores its outcome like a reply, so that a replay sees the same one. A failure that
+/// depends on the machine fails the instance and is not stored, so that `--retry-failed` runs the program again.
 pub async fn run_program(
     lease_client: &LeaseClient,
     sandbox: &Sandbox,
@@ -21,6 +22,12 @@ pub async fn run_program(
     };
     let parking = match lease_client.closing.run_until_cancelled(sandbox.run(&source)).await {
         Some(Ok(outcome)) => {
+            if let Some(reason) = machine_failure(&source, &outcome) {
+                lease_client.release(&lease, epoch).await;
+                return JobOutcome::Halted(Halt::Failed(format!(
+                    "a program could not run on its worker: {reason}"
+                )));
+            }
             let content = Content::Program { source, outcome };
             let record = Record {
                 content,

@@ -26,7 +26,7 @@ use crate::batches::{Batcher, WatchedTags};
 use crate::executor::Executor;
 use crate::health::Health;
 use crate::instance::Instances;
-use crate::lane::{LaneServer, Maker};
+use crate::lane::{JobRunner, LaneServer};
 use crate::lease_client::LeaseClient;
 use crate::limiter::Limiter;
 use crate::metrics::Metrics;
@@ -177,7 +177,7 @@ impl Worker {
             let store = self.services.store.clone();
             let lease_client =
                 Arc::new(LeaseClient::new(self.id, descriptor.clone(), id, store, serving.closing.clone()));
-            let Some((maker, slots)) = self.maker(&lease_client, id, lane).await else { continue };
+            let Some((job_runner, slots)) = self.job_runner(&lease_client, id, lane).await else { continue };
             let server = Arc::new(LaneServer {
                 queue: self.services.queue.clone(),
                 instances: instances.clone(),
@@ -187,7 +187,7 @@ impl Worker {
                 calls: 0.into(),
                 withdrawal: Default::default(),
                 lease_client,
-                maker,
+                job_runner,
                 slots,
             });
             server.start();
@@ -210,7 +210,12 @@ impl Worker {
         let _ = self.services.store.leave(self.id).await;
     }
 
-    async fn maker(&self, lease_client: &Arc<LeaseClient>, id: LaneId, lane: &Lane) -> Option<(Maker, u16)> {
+    async fn job_runner(
+        &self,
+        lease_client: &Arc<LeaseClient>,
+        id: LaneId,
+        lane: &Lane,
+    ) -> Option<(JobRunner, u16)> {
         let missing =
             |problem: &evalmill_base::problem::Problem| tracing::warn!("{problem}; {}", problem.remedy);
         if let Lane::Python(file) = lane {
@@ -220,11 +225,14 @@ impl Worker {
                 Launcher::detect(machine).await.inspect_err(missing).ok()?,
                 file.clone(),
             );
-            return Some((Maker::Python(Box::new(runner)), self.slots.unwrap_or(PYTHON_SLOTS)));
+            return Some((JobRunner::Python(Box::new(runner)), self.slots.unwrap_or(PYTHON_SLOTS)));
         }
         let Lane::Model(model) = lane else {
             let detect = async || Sandbox::detect().await.inspect_err(missing).ok().map(Arc::new);
-            return Some((Maker::Programs(self.sandbox.get_or_init(detect).await.clone()?), PROGRAM_SLOTS));
+            return Some((
+                JobRunner::Programs(self.sandbox.get_or_init(detect).await.clone()?),
+                PROGRAM_SLOTS,
+            ));
         };
         let endpoint = self.providers.endpoint(&lease_client.descriptor, model).await?;
         let slots = slots(self.slots, model.limits.tightest(model.provider_limits).tightest(endpoint.limits));
@@ -234,7 +242,12 @@ impl Worker {
             gate: self.limiter.gate(model, endpoint.limits),
             health: Health::new(id, Model::clone(model)),
             metrics: self.metrics.of(&model.id()),
-            surcharge: 0.into(),
+            surcharge: lease_client
+                .descriptor
+                .surcharges
+                .get(&model.id())
+                .map_or(0, |usd| usd.nanos())
+                .into(),
             endpoint,
         });
         // A live lane watches batches too: the sweep may have left some before its file was edited.
@@ -244,7 +257,7 @@ impl Worker {
             Service::Live => slots,
             Service::Batch => self.slots.unwrap_or(DEFAULT_SLOTS),
         };
-        Some((Maker::Model(executor, batcher), slots))
+        Some((JobRunner::Model(executor, batcher), slots))
     }
 
     async fn keep_beating(self: Arc<Self>) {

@@ -158,12 +158,21 @@ impl Archive {
 
     /// Lists a sweep's three commonest errors, the commonest first.
     pub fn commonest_failures(&self, sweep: SweepId) -> Result<Vec<Failure>> {
+        self.commonest_errors(sweep, "failed", 3)
+    }
+
+    /// Lists the categories that providers gave for a sweep's refusals, the commonest first.
+    pub fn commonest_refusals(&self, sweep: SweepId) -> Result<Vec<Failure>> {
+        self.commonest_errors(sweep, "refused", 10)
+    }
+
+    fn commonest_errors(&self, sweep: SweepId, outcome: &str, most: u32) -> Result<Vec<Failure>> {
         let mut query = self.connection.prepare_cached(
             "SELECT error, count(*) FROM results WHERE cell IN (SELECT row FROM cells WHERE sweep = ? AND ordinal IS NOT NULL) \
-             AND position IS NOT NULL AND outcome = 'failed' AND error IS NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 3",
+             AND position IS NOT NULL AND outcome = ? AND error IS NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT ?",
         )?;
         let read = |row: &Row<'_>| Ok(Failure { error: row.get(0)?, instances: row.get(1)? });
-        Ok(query.query_map([sweep], read)?.collect::<Result<_, _>>()?)
+        Ok(query.query_map(rusqlite::params![sweep, outcome, most], read)?.collect::<Result<_, _>>()?)
     }
 
     fn results_where(&self, condition: &str, values: impl rusqlite::Params) -> Result<Found> {

@@ -50,6 +50,8 @@ pub struct Summary {
     pub spared: u64,
     pub savings: Option<Savings>,
     pub failures: Vec<Failure>,
+    /// The categories that providers gave for their refusals.
+    pub refusals: Vec<Failure>,
     pub cells: Vec<CellSummary>,
     pub arenas: Vec<ArenaSummary>,
     /// Under `stop_when = "best"`, the cells that no other has been shown to beat.
@@ -382,6 +384,10 @@ impl Summary {
             calls_unconfirmed: books.iter().map(|line| line.calls_unconfirmed).sum(),
             spared: cells.iter().map(|cell| cell.spared).sum(),
             savings: priced.then_some(savings),
+            refusals: match cells.iter().any(|cell| cell.outcomes.refused > 0) {
+                true => archive.commonest_refusals(sweep.id)?,
+                false => Vec::new(),
+            },
             failures: match cells.iter().any(|cell| cell.outcomes.failed > 0) {
                 true => archive.commonest_failures(sweep.id)?,
                 false => Vec::new(),

@@ -27,9 +27,12 @@ use anyhow::Result;
 pub use books::{ArchivedBatches, pending_batches};
 use books::{Balance, Bookkeeper};
 pub use dispatch::BATCH_LOOKAHEAD;
+use evalmill_archive::Spend;
 use evalmill_base::call::Draw;
 use evalmill_base::ids::{MemberId, SweepId};
+use evalmill_base::money::{Service, Usage, Usd};
 use evalmill_base::problem::Problem;
+use evalmill_base::provider::Model;
 use evalmill_shared::member::{Lane, RunDescriptor};
 use evalmill_shared::service::retry_until_available;
 use evalmill_shared::store::{Ledger, SqliteStore};
@@ -179,7 +182,7 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
         Some(worker) => worker.caller.clone(),
         None => Caller::start(me, services.clone(), stop).await,
     };
-    let mut descriptor = describe(plan, me, sweep.id)?;
+    let mut descriptor = describe(plan, me, sweep.id, &archive.spend(sweep.id)?)?;
     descriptor.has_budget |= hosted.is_some_and(|hosted| hosted.budgeted);
     let session = Session {
         plan,
@@ -215,7 +218,8 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
 }
 
 /// Tells the workers what they need to know of a run.
-fn describe(plan: &Plan, run: MemberId, sweep: SweepId) -> Result<RunDescriptor> {
+fn describe(plan: &Plan, run: MemberId, sweep: SweepId, spend: &[Spend]) -> Result<RunDescriptor> {
+    let models = plan.lanes.iter().filter_map(Lane::model);
     Ok(RunDescriptor {
         run,
         sweep,
@@ -223,8 +227,27 @@ fn describe(plan: &Plan, run: MemberId, sweep: SweepId) -> Result<RunDescriptor>
         lanes: plan.lanes.clone(),
         simulator: plan.simulation.as_ref().map(serde_json::to_value).transpose()?,
         has_budget: plan.budget.is_some(),
+        surcharges: models.filter_map(|model| Some((model.id(), surcharge(model, spend)?))).collect(),
         closing: false,
     })
+}
+
+/// Works out how much more than its price the average call to a model has cost, if it has cost more.
+fn surcharge(model: &Model, spend: &[Spend]) -> Option<Usd> {
+    let (price, id) = (model.price.as_ref()?, model.id());
+    let lines = spend.iter().filter(|line| line.account.model == id && line.calls_paid > 0);
+    let excess = lines.map(|line| {
+        let mean = |tokens: u64| tokens.div_ceil(line.calls_paid);
+        let usage = Usage {
+            fresh_input: mean(line.usage.fresh_input),
+            cache_read: mean(line.usage.cache_read),
+            cache_write: mean(line.usage.cache_write),
+            output: mean(line.usage.output),
+            reasoning: 0,
+        };
+        line.spent.times(1.0 / line.calls_paid as f64) - price.billed(&usage, Service::Live)
+    });
+    excess.max().filter(|excess| *excess > Usd::ZERO)
 }
 
 /// Gathers the keys that the worker inside `run` needs.

@@ -237,7 +237,7 @@ impl<'a> Driver<'a> {
     /// Submits a batch, or ends it and gives `None` if it is no longer wanted.
     async fn send(&self, batch: &Batch, rows: &[BatchRow]) -> Option<Result<String, CallError>> {
         let Executor { model, endpoint, .. } = self.executor;
-        // The model may no longer use batches, or their maker may have died before the leases were handed over.
+        // The model may no longer use batches, or their worker may have died before the leases were handed over.
         if rows.is_empty()
             || model.service != Service::Batch
             || !self.batcher.records().hand_over_leases(rows, false).await

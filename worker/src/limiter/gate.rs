@@ -10,7 +10,7 @@ use evalmill_shared::service::{Unavailable, warn_now_and_then};
 use evalmill_shared::wakeups::Watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::line::{Line, Needs, RETRY_INTERVAL, Scoped, Slots, State};
+use super::model_queue::{ModelQueue, Needs, RETRY_INTERVAL, Scoped, Slots, State};
 use super::permit::{Counted, Permit};
 use super::rate::{self, Rate, Unit};
 use super::{TokenAsk, Waiting, ramp};
@@ -23,14 +23,14 @@ const STALE_AFTER: Duration = Duration::from_secs(5);
 
 /// One sweep's way to one model.
 pub struct Gate {
-    line: Arc<Line>,
+    queue: Arc<ModelQueue>,
     limits: Scoped<Limits>,
-    /// Only the first call at each gate queues for the head of the line, so gates take turns.
+    /// Only the first call at each gate waits for the head of the queue, so gates take turns.
     first: tokio::sync::Mutex<()>,
     waiting: Arc<AtomicUsize>,
 }
 
-/// What keeps the head of a line waiting.
+/// What keeps the head of a queue waiting.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) enum Obstacle {
     #[default]
@@ -41,7 +41,7 @@ pub(super) enum Obstacle {
     InFlight(u32),
 }
 
-/// How far the head of the line has come.
+/// How far the head of the queue has come.
 #[derive(Default)]
 struct Progress {
     slots: Option<Slots>,
@@ -61,35 +61,35 @@ enum Step {
 }
 
 impl Gate {
-    pub(super) fn new(line: Arc<Line>, provider: Limits, model: Limits) -> Self {
-        Self { line, limits: [provider, model], first: Default::default(), waiting: Arc::default() }
+    pub(super) fn new(queue: Arc<ModelQueue>, provider: Limits, model: Limits) -> Self {
+        Self { queue, limits: [provider, model], first: Default::default(), waiting: Arc::default() }
     }
 
     /// No limit is set or learnt, so [`Gate::enter`] waits for a moment at most, while the ramp widens.
     pub fn is_open(&self) -> bool {
-        self.is_open_in(&self.line.state(), Instant::now())
+        self.is_open_in(&self.queue.state(), Instant::now())
     }
 
-    /// Waits for the call's turn. Dropping the future gives up the place in line, and costs nothing.
+    /// Waits for the call's turn. Dropping the future gives up the place in the queue, and costs nothing.
     pub async fn enter(&self, ask: TokenAsk) -> Permit {
         let _queued = {
-            let (mut state, now) = (self.line.state(), Instant::now());
-            // An open gate has no order to keep. Joining a line that the ramp left would keep it alive for ever
+            let (mut state, now) = (self.queue.state(), Instant::now());
+            // An open gate has no order to keep. Joining a queue that the ramp left would keep it alive for ever
             // on a busy worker, which moves it by one call at a time.
             let is_current = state.reading_age(now) < STALE_AFTER;
             if is_current && self.is_open_in(&state, now) && state.ramp.has_room(now) {
                 return self.admit(&mut state, ask, &mut Progress::default(), now);
             }
             state.in_line += 1;
-            Queued { line: &self.line, _counted: Counted::new(&self.waiting) }
+            Queued { queue: &self.queue, _counted: Counted::new(&self.waiting) }
         };
         let _first = self.first.lock().await;
-        let _head = self.line.head.lock().await;
+        let _head = self.queue.head.lock().await;
         let mut progress = Progress::default();
         loop {
             let outcome = match self.next_step(ask, &mut progress) {
                 Step::Go(permit) => return permit,
-                Step::Synchronise => self.line.synchronise().await,
+                Step::Synchronise => self.queue.synchronise().await,
                 Step::Ask(needs, tokens) => self.ask(needs, tokens, &mut progress).await,
                 Step::Sleep(until) => {
                     sleep_until(until).await;
@@ -98,13 +98,13 @@ impl Gate {
                 Step::Widen => {
                     let began = Instant::now();
                     sleep(ramp::STEP).await;
-                    self.line.state().ramp.widen(began.elapsed(), Instant::now());
+                    self.queue.state().ramp.widen(began.elapsed(), Instant::now());
                     continue;
                 }
             };
             if let Err(error) = outcome {
                 warn_now_and_then(&error);
-                self.line.state().obstacle = Obstacle::Store;
+                self.queue.state().obstacle = Obstacle::Store;
                 sleep(RETRY_INTERVAL).await;
             }
         }
@@ -112,7 +112,7 @@ impl Gate {
 
     pub fn waiting(&self) -> Option<Waiting> {
         let calls = Some(self.waiting.load(Relaxed)).filter(|calls| *calls > 0)?;
-        let (state, now) = (self.line.state(), Instant::now());
+        let (state, now) = (self.queue.state(), Instant::now());
         let (reason, until) = match state.obstacle {
             _ if state.in_line == 0 => ("the delay that came with a 429".into(), None),
             Obstacle::Ramp => ("the rate of calls to ramp up".into(), None),
@@ -137,7 +137,7 @@ impl Gate {
     }
 
     fn next_step(&self, ask: TokenAsk, progress: &mut Progress) -> Step {
-        let (mut state, now) = (self.line.state(), Instant::now());
+        let (mut state, now) = (self.queue.state(), Instant::now());
         if std::mem::replace(&mut state.booked_under, self.limits) != self.limits {
             state.booked = None;
         }
@@ -191,7 +191,7 @@ impl Gate {
             state.obstacle = Obstacle::Rate(*rate);
         }
         let charge = |(scope, rate): &(usize, Rate)| MeterCharge {
-            meter: format!("{}:{}", rate.unit.name(), self.line.names[*scope]),
+            meter: format!("{}:{}", rate.unit.name(), self.queue.names[*scope]),
             cost: cost(rate),
         };
         (Needs { charges: rates.iter().map(charge).collect(), slots_within }, instalment)
@@ -199,19 +199,19 @@ impl Gate {
 
     async fn ask(&self, needs: Needs, instalment: f64, progress: &mut Progress) -> Result<(), Unavailable> {
         if needs.slots_within != [None; 2] {
-            progress.free_slots.get_or_insert_with(|| self.line.watch_slots());
+            progress.free_slots.get_or_insert_with(|| self.queue.watch_slots());
         }
-        let Some((wait, slots)) = self.line.ask(needs).await? else {
+        let Some((wait, slots)) = self.queue.ask(needs).await? else {
             if let Some(free_slots) = &mut progress.free_slots {
                 tokio::select! {
                     () = free_slots.changed() => {}
-                    () = self.line.slot_freed.notified() => {}
+                    () = self.queue.slot_freed.notified() => {}
                 }
             }
             return Ok(());
         };
         (progress.slots, progress.has_turn) = (Some(slots), true);
-        let mut state = self.line.state();
+        let mut state = self.queue.state();
         state.tokens.owe(-instalment);
         state.booked = state.booked.max(Some(Instant::now() + wait));
         Ok(())
@@ -220,9 +220,9 @@ impl Gate {
     fn admit(&self, state: &mut State, ask: TokenAsk, progress: &mut Progress, now: Instant) -> Permit {
         state.unreported.sent += 1;
         state.ramp.start();
-        self.line.report(state);
+        self.queue.report(state);
         Permit {
-            line: self.line.clone(),
+            queue: self.queue.clone(),
             waiting: self.waiting.clone(),
             number: state.refusals.number_a_call(),
             sent_at: now,
@@ -234,17 +234,17 @@ impl Gate {
 }
 
 struct Queued<'a> {
-    line: &'a Arc<Line>,
+    queue: &'a Arc<ModelQueue>,
     _counted: Counted,
 }
 
 impl Drop for Queued<'_> {
     fn drop(&mut self) {
-        let mut state = self.line.state();
+        let mut state = self.queue.state();
         state.in_line -= 1;
         // The last to leave may have given up during a request, with a slot granted that nobody will use.
         if state.in_line == 0 {
-            self.line.report(&mut state);
+            self.queue.report(&mut state);
         }
     }
 }

@@ -1,11 +1,11 @@
 //! Paces calls to the limits that were set or learnt.
 //!
-//! Each sweep has a [`Gate`] to a model. The gates to one model take turns at the head of its line, and only the
+//! Each sweep has a [`Gate`] to a model. The gates to one model take turns at the head of its queue, and only the
 //! head talks to the fleet's store.
 
 mod gate;
 mod learned;
-mod line;
+mod model_queue;
 mod pace;
 mod permit;
 mod ramp;
@@ -25,28 +25,28 @@ use evalmill_base::provider::{Limits, Model};
 use evalmill_shared::limits::LimitStore;
 
 pub use self::gate::Gate;
-use self::line::Line;
+use self::model_queue::ModelQueue;
 pub use self::permit::Permit;
 
 pub struct Limiter {
     store: Arc<dyn LimitStore>,
-    lines: Mutex<HashMap<String, Arc<Line>>>,
+    queues: Mutex<HashMap<String, Arc<ModelQueue>>>,
 }
 
 impl Limiter {
     pub fn new(store: Arc<dyn LimitStore>) -> Self {
-        Self { store, lines: Mutex::default() }
+        Self { store, queues: Mutex::default() }
     }
 
     /// Ask once for each sweep and model, and keep it: gates take turns, which is what keeps sweeps fair.
     pub fn gate(&self, model: &Model, workers_own: Limits) -> Arc<Gate> {
         let provider = model.settings.fingerprint.to_string();
         let name = format!("{provider}/{}", model.settings.name);
-        let line = lock(&self.lines)
+        let queue = lock(&self.queues)
             .entry(name.clone())
-            .or_insert_with(|| Arc::new(Line::new(self.store.clone(), provider, name)))
+            .or_insert_with(|| Arc::new(ModelQueue::new(self.store.clone(), provider, name)))
             .clone();
-        Arc::new(Gate::new(line, model.provider_limits.tightest(workers_own), model.limits))
+        Arc::new(Gate::new(queue, model.provider_limits.tightest(workers_own), model.limits))
     }
 }
 
@@ -59,7 +59,7 @@ pub struct TokenAsk {
 
 /// How a call went, as far as limits are concerned.
 #[derive(Clone, Copy, Debug)]
-pub enum Passage {
+pub enum CallOutcome {
     Answered(Option<Usage>),
     Throttled { retry_after: Option<Duration> },
     Failed,

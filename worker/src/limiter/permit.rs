@@ -8,8 +8,8 @@ use evalmill_base::provider::Limits;
 use evalmill_shared::limits::RateHints;
 use tokio::time::{Instant, sleep};
 
-use super::line::{Line, Slots};
-use super::{Passage, TokenAsk};
+use super::model_queue::{ModelQueue, Slots};
+use super::{CallOutcome, TokenAsk};
 
 /// A wait up to this long is kept by the refused call alone. A longer one stops all calls.
 const BRIEF_WAIT: Duration = Duration::from_secs(2);
@@ -19,7 +19,7 @@ const SHORTEST_WAIT: Duration = Duration::from_millis(20);
 /// Leave to make one request. Dropping it frees its place.
 #[must_use]
 pub struct Permit {
-    pub(super) line: Arc<Line>,
+    pub(super) queue: Arc<ModelQueue>,
     pub(super) waiting: Arc<AtomicUsize>,
     pub(super) number: u64,
     pub(super) sent_at: Instant,
@@ -30,7 +30,7 @@ pub struct Permit {
 
 impl Permit {
     /// Returns at once, except that a throttled call sits out a delay of up to 2 s here. It then enters again.
-    pub async fn finish(self, outcome: Passage, hints: RateHints) {
+    pub async fn finish(self, outcome: CallOutcome, hints: RateHints) {
         if let Some(delay) = self.note(outcome, hints) {
             let _counted = Counted::new(&self.waiting);
             drop(self);
@@ -38,8 +38,8 @@ impl Permit {
         }
     }
 
-    fn note(&self, outcome: Passage, hints: RateHints) -> Option<Duration> {
-        let (mut state, now) = (self.line.state(), Instant::now());
+    fn note(&self, outcome: CallOutcome, hints: RateHints) -> Option<Duration> {
+        let (mut state, now) = (self.queue.state(), Instant::now());
         let at = state.store_time(now);
         let headers = Limits {
             requests_per_minute: hints.requests_per_minute.filter(|limit| *limit > 0),
@@ -51,14 +51,14 @@ impl Permit {
         let mut wait = hints.exhausted_for.map(|wait| wait.saturating_sub(now - self.sent_at));
         let mut own_delay = None;
         match outcome {
-            Passage::Answered(usage) => {
+            CallOutcome::Answered(usage) => {
                 state.ramp.replied_in(now - self.sent_at);
                 if let Some(usage) = usage.filter(|usage| usage.total() > 0) {
                     state.tokens.learn(self.ask, usage);
                     state.tokens.owe(self.charged.map_or(0.0, |charged| usage.total() as f64 - charged));
                 }
             }
-            Passage::Throttled { retry_after } => {
+            CallOutcome::Throttled { retry_after } => {
                 wait = retry_after.or(wait);
                 own_delay =
                     Some(wait.unwrap_or(UNSTATED_WAIT).max(SHORTEST_WAIT)).filter(|wait| *wait <= BRIEF_WAIT);
@@ -67,12 +67,12 @@ impl Permit {
                 state.observed.refused = true;
                 state.unreported.refused += 1;
             }
-            Passage::Failed => {}
+            CallOutcome::Failed => {}
         }
-        let concerns_all = state.observed.hit_limit && matches!(outcome, Passage::Throttled { .. });
+        let concerns_all = state.observed.hit_limit && matches!(outcome, CallOutcome::Throttled { .. });
         state.observed.wait = state.observed.wait.max(wait.filter(|wait| concerns_all || *wait > BRIEF_WAIT));
         if state.observed != Default::default() {
-            self.line.report(&mut state);
+            self.queue.report(&mut state);
         }
         own_delay
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use evalmill_base::provider::Limits;
 
 use super::learned::LearnedLimits;
-use super::line::Scoped;
+use super::model_queue::Scoped;
 
 /// Requests do not reach a provider exactly as spaced, and tokens are only estimated.
 const SHARE_OF_REQUESTS: f64 = 0.99;

@@ -14,7 +14,7 @@ const REPLIES_REMEMBERED: f64 = 64.0;
 const REFUND_SHARE: f64 = 0.005;
 
 #[derive(Default)]
-pub(super) struct TokenBook {
+pub(super) struct TokenEstimator {
     replies: f64,
     typical_bytes: f64,
     typical_input: f64,
@@ -23,7 +23,7 @@ pub(super) struct TokenBook {
     owed: f64,
 }
 
-impl TokenBook {
+impl TokenEstimator {
     pub(super) fn estimate(&self, ask: TokenAsk) -> f64 {
         let (bytes, cap) = (ask.input_bytes as f64, f64::from(ask.output_cap));
         if self.replies == 0.0 {

@@ -15,7 +15,7 @@ use super::{Billing, CallError, ErrorKind, headers};
 
 /// What reading a response needs to know of its request.
 #[derive(Clone, Copy)]
-pub(super) struct Asked {
+pub(super) struct RequestContext {
     pub wire: WireFormat,
     pub dialect: &'static Dialect,
     /// It had a temperature or a top-p.
@@ -137,7 +137,7 @@ impl Failure {
     }
 
     /// Sorts it by what it says. It may have been billed only if it is a gateway's word that the reply was lost.
-    pub fn sort(&self, asked: Asked) -> CallError {
+    pub fn sort(&self, asked: RequestContext) -> CallError {
         let status = self.status.or(self.inner_status).or_else(|| self.implied_status()).unwrap_or(500);
         let kind = self.kind(status, asked);
         let may_have_reached_the_model =
@@ -147,7 +147,7 @@ impl Failure {
         CallError { kind, reason: self.reason(), retry_after: self.retry_after, billing }
     }
 
-    fn kind(&self, status: u16, asked: Asked) -> ErrorKind {
+    fn kind(&self, status: u16, asked: RequestContext) -> ErrorKind {
         let message = self.message.to_lowercase();
         let names = |fields: &[&str]| {
             let text = self.param.as_deref().unwrap_or(&message);

@@ -33,7 +33,7 @@ use url::Url;
 pub use self::batch::BatchReport;
 use self::credentials::Credentials;
 pub use self::error::{Billing, CallError, ErrorKind};
-use self::failure::{Asked, Failure};
+use self::failure::{Failure, RequestContext};
 use self::prefixes::Prefixes;
 use self::reply::Reader;
 use self::wire::Call;
@@ -193,7 +193,7 @@ impl Client {
 }
 
 /// Passes a 2xx on, and sorts any other.
-async fn successful(mut response: Response, asked: Asked) -> Result<Response, CallError> {
+async fn successful(mut response: Response, asked: RequestContext) -> Result<Response, CallError> {
     if response.status().is_success() {
         return Ok(response);
     }

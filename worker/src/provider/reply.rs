@@ -5,7 +5,7 @@ use evalmill_base::money::{Usage, Usd};
 use evalmill_base::provider::WireFormat;
 
 use super::event_stream::Frames;
-use super::failure::{Asked, Failure};
+use super::failure::{Failure, RequestContext};
 use super::sse::Events;
 use super::wire::{Adapter, adapter};
 use super::{Billing, CallError, ErrorKind};
@@ -18,7 +18,7 @@ const THINKING_TAGS: [(&str, &str); 3] =
 
 /// What a body, or the events of a stream so far, have said.
 #[derive(Debug, Default)]
-pub(super) struct Draft {
+pub(super) struct PartialReply {
     pub text: String,
     pub reasoning: String,
     pub finish: Option<Finish>,
@@ -40,7 +40,7 @@ pub(super) struct Draft {
 
 pub(super) struct Reader {
     adapter: &'static dyn Adapter,
-    draft: Draft,
+    draft: PartialReply,
     body: Body,
     /// Why the rest cannot be read.
     fault: Option<String>,
@@ -59,7 +59,7 @@ impl Reader {
             WireFormat::Bedrock => Body::Framed(Frames::default()),
             _ => Body::Streamed(Events::default()),
         };
-        Self { adapter: adapter(wire), draft: Draft::default(), body, fault: None }
+        Self { adapter: adapter(wire), draft: PartialReply::default(), body, fault: None }
     }
 
     pub fn push(&mut self, chunk: &[u8]) {
@@ -95,17 +95,17 @@ impl Reader {
         self.draft.done || self.fault.is_some()
     }
 
-    pub fn finish(mut self, asked: Asked) -> Result<Completion, CallError> {
+    pub fn finish(mut self, asked: RequestContext) -> Result<Completion, CallError> {
         let error = self.fault.take().map(CallError::lost);
         self.conclude(asked, error)
     }
 
     /// Ends a response whose connection broke. A reply that had ended by then is kept, so that it is not paid for twice.
-    pub fn broken(self, asked: Asked, error: CallError) -> Result<Completion, CallError> {
+    pub fn broken(self, asked: RequestContext, error: CallError) -> Result<Completion, CallError> {
         self.conclude(asked, Some(error))
     }
 
-    fn conclude(mut self, asked: Asked, error: Option<CallError>) -> Result<Completion, CallError> {
+    fn conclude(mut self, asked: RequestContext, error: Option<CallError>) -> Result<Completion, CallError> {
         if let Body::Whole(bytes) = &self.body {
             return match error {
                 Some(error) => read_whole(bytes, asked).or(Err(error)),
@@ -132,12 +132,12 @@ impl Reader {
     }
 }
 
-pub(super) fn read_whole(body: &[u8], asked: Asked) -> Result<Completion, CallError> {
+pub(super) fn read_whole(body: &[u8], asked: RequestContext) -> Result<Completion, CallError> {
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii();
     if body.is_empty() {
         return Err(CallError::lost("the reply is blank"));
     }
-    let mut draft = Draft::default();
+    let mut draft = PartialReply::default();
     adapter(asked.wire).read_body(body, &mut draft).map_err(|error| CallError::lost(unreadable(error)))?;
     draft.conclude(asked)
 }
@@ -146,8 +146,8 @@ fn unreadable(error: serde_json::Error) -> String {
     format!("the reply cannot be read: {error}")
 }
 
-impl Draft {
-    fn conclude(mut self, asked: Asked) -> Result<Completion, CallError> {
+impl PartialReply {
+    fn conclude(mut self, asked: RequestContext) -> Result<Completion, CallError> {
         let has_output = self.has_output || !self.text.is_empty() || !self.reasoning.is_empty();
         // A server that counts nothing may fill in zeros.
         let usage = self.usage.filter(|usage| !self.usage_is_partial && (usage.total() > 0 || !has_output));
@@ -183,7 +183,7 @@ impl Draft {
         Ok(Completion { text, reasoning, finish, usage, served_by, unbilled, stated_cost, refusal_category })
     }
 
-    fn fills_the_cap(&self, asked: Asked) -> bool {
+    fn fills_the_cap(&self, asked: RequestContext) -> bool {
         self.usage.is_some_and(|usage| usage.output >= asked.output_cap.into())
     }
 
@@ -219,8 +219,10 @@ impl Draft {
             rest = answer.trim_start();
         }
         while let Some((inside, close)) = opened(rest.trim_start()) {
-            // A whole reply that never closes its tag is kept as it is. A scorer finds no answer in it.
-            let cut_off = (self.finish != Some(Finish::Complete)).then_some((inside, ""));
+            // Reasoning may end early, at the cap or a stop sequence. In a whole reply, a tag that is not on a
+            // line of its own is a stray one and is kept. A scorer finds no answer after it.
+            let ended_early = self.finish != Some(Finish::Complete) || inside.starts_with('\n');
+            let cut_off = ended_early.then_some((inside, ""));
             let Some((thought, answer)) = inside.split_once(close).or(cut_off) else { break };
             if !self.reasoning.is_empty() {
                 self.reasoning.push('\n');

@@ -27,8 +27,11 @@ const MOST_REPORT_BYTES: usize = 64 << 10;
 /// The runner's first words, once every guard is in place.
 const STARTED: &[u8] = b"started\n";
 
-/// bubblewrap exits with 128 plus the signal that ended the program: SIGXCPU, or SIGKILL if that was ignored.
-const OUT_OF_CPU: [i32; 2] = [128 + 24, 128 + 9];
+/// bubblewrap exits with 128 plus the signal that ended the program. This is SIGXCPU.
+const OUT_OF_CPU: i32 = 128 + 24;
+/// SIGKILL comes when the machine is out of memory, or when the program has ignored SIGXCPU.
+const KILLED: i32 = 128 + 9;
+const WAS_KILLED: &str = "the program was killed";
 
 #[derive(Clone, Copy, Debug)]
 struct Bounds {
@@ -148,15 +151,25 @@ impl Bounds {
                 (None, _) => {
                     return Err(io::Error::other(format!("bubblewrap was stopped from outside ({status})")));
                 }
-                (Some(code), _) if OUT_OF_CPU.contains(&code) => {
-                    failed(format!("used more than {} s of CPU", self.cpu.as_secs()))
-                }
+                (Some(OUT_OF_CPU), _) => failed(format!("used more than {} s of CPU", self.cpu.as_secs())),
+                (Some(KILLED), _) => ProgramOutcome::Failed(format!(
+                    "{WAS_KILLED}: the machine ran out of memory, or it used more than {} s of CPU",
+                    self.cpu.as_secs()
+                )),
                 (_, Some(("answer", answer))) => ProgramOutcome::Answer(answer.into()),
                 (_, Some(("failed", reason))) => ProgramOutcome::Failed(reason.into()),
                 (Some(code), _) => failed(format!("ended abruptly, with status {code}")),
             },
         })
     }
+}
+
+/// Gives the reason for a failure that another machine, or this one later, may not repeat. The tests of a
+/// benchmark's code have none, since whatever fails them is a wrong answer.
+pub fn machine_failure<'a>(source: &str, outcome: &'a ProgramOutcome) -> Option<&'a str> {
+    let ProgramOutcome::Failed(reason) = outcome else { return None };
+    let depends_on_machine = reason.starts_with("ModuleNotFoundError") || reason.starts_with(WAS_KILLED);
+    (depends_on_machine && CodeTest::parse(source).is_none()).then_some(reason)
 }
 
 enum Ending {

@@ -18,6 +18,7 @@ pub fn all(summary: &Summary, room: Room) -> Vec<Table> {
     tables.extend([
         scores::results(summary, room),
         working::failures(summary),
+        working::refusals(summary),
         scores::stops(summary),
         scores::runs(summary),
     ]);

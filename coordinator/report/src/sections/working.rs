@@ -11,6 +11,15 @@ use crate::{CellSummary, Summary, shown};
 use evalmill_archive::Outcome;
 use evalmill_base::text::{counted, grouped};
 
+pub fn refusals(summary: &Summary) -> Table {
+    let mut table = Table::new("Why instances were refused");
+    table.columns = vec![("instances".into(), Align::Right), ("category".into(), Align::Left)];
+    for refusal in &summary.refusals {
+        table.push([grouped(refusal.instances.into()), refusal.error.clone()]);
+    }
+    table
+}
+
 pub fn failures(summary: &Summary) -> Table {
     let mut table = Table::new("Why instances failed");
     table.columns = vec![("instances".into(), Align::Right), ("error".into(), Align::Left)];

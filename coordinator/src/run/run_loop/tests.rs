@@ -33,7 +33,7 @@ impl Sweep {
         .unwrap();
         let (overrides, data) = Default::default();
         let plan = Plan::read(&path, &overrides, &data).now_or_never().unwrap().unwrap();
-        let descriptor = crate::run::describe(&plan, MemberId::random(), SweepId::random()).unwrap();
+        let descriptor = crate::run::describe(&plan, MemberId::random(), SweepId::random(), &[]).unwrap();
         Self { plan, descriptor, start: Instant::now() }
     }
 

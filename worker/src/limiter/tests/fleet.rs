@@ -136,12 +136,12 @@ async fn call(gate: &Gate, provider: &Mutex<Provider>, trial: Trial) {
         let verdict = lock(provider).admit(amount as f64);
         let Err(room_in) = verdict else {
             sleep(trial.latency).await;
-            return permit.finish(Passage::Answered(Some(usage)), trial.headers).await;
+            return permit.finish(CallOutcome::Answered(Some(usage)), trial.headers).await;
         };
         lock(provider).refusals += 1;
         sleep(Duration::from_millis(10)).await;
         let retry_after = trial.sends_retry_after.then(|| Duration::from_secs_f64(room_in.ceil()));
-        permit.finish(Passage::Throttled { retry_after }, trial.headers).await;
+        permit.finish(CallOutcome::Throttled { retry_after }, trial.headers).await;
     }
 }
 

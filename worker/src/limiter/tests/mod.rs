@@ -109,7 +109,7 @@ fn assert_near(seconds: f64, expected: f64) {
 }
 
 async fn throttle(permit: Permit, seconds: u32) {
-    permit.finish(Passage::Throttled { retry_after: Some(seconds * SECOND) }, RateHints::default()).await;
+    permit.finish(CallOutcome::Throttled { retry_after: Some(seconds * SECOND) }, RateHints::default()).await;
 }
 
 #[tokio::test(start_paused = true)]
@@ -177,7 +177,7 @@ async fn assert_in_flight_is_bounded_and_shared(gates: [Arc<Gate>; 3], latency: 
         most.fetch_max(now.fetch_add(1, Relaxed) + 1, Relaxed);
         sleep(latency).await;
         now.fetch_sub(1, Relaxed);
-        permit.finish(Passage::Failed, RateHints::default()).await;
+        permit.finish(CallOutcome::Failed, RateHints::default()).await;
     }))
     .await;
     assert_eq!(most.into_inner(), 6);
@@ -292,7 +292,7 @@ async fn absurd_hints_neither_panic_nor_stop_calls_for_ever() {
         tokens_per_minute: Some(0),
         exhausted_for: Some(Duration::MAX),
     };
-    gate.enter(ASK).await.finish(Passage::Throttled { retry_after: Some(Duration::MAX) }, hints).await;
+    gate.enter(ASK).await.finish(CallOutcome::Throttled { retry_after: Some(Duration::MAX) }, hints).await;
     assert_near(seconds_for(&gate, 2).await, 900.0);
 }
 
@@ -300,7 +300,7 @@ async fn absurd_hints_neither_panic_nor_stop_calls_for_ever() {
 async fn limits_in_headers_are_shared_and_expire() {
     let [one, other] = gates(NONE);
     let hints = RateHints { requests_per_minute: Some(120), ..RateHints::default() };
-    one.enter(ASK).await.finish(Passage::Answered(None), hints).await;
+    one.enter(ASK).await.finish(CallOutcome::Answered(None), hints).await;
     sleep(SECOND).await;
     let status = async {
         sleep(SECOND).await;
@@ -337,7 +337,7 @@ async fn an_outage_of_429s_is_probed_gently_and_leaves_no_limit() {
                 break;
             }
             refusals.fetch_add(1, Relaxed);
-            permit.finish(Passage::Throttled { retry_after: None }, RateHints::default()).await;
+            permit.finish(CallOutcome::Throttled { retry_after: None }, RateHints::default()).await;
         }
     }))
     .await;
@@ -349,6 +349,6 @@ async fn an_outage_of_429s_is_probed_gently_and_leaves_no_limit() {
 async fn tokens_beyond_the_estimate_are_paid_for_afterwards() {
     let [gate] = gates(Limits { tokens_per_minute: Some(60_000), ..NONE });
     let usage = Usage { fresh_input: 100, output: 20_000, ..Usage::default() };
-    gate.enter(ASK).await.finish(Passage::Answered(Some(usage)), RateHints::default()).await;
+    gate.enter(ASK).await.finish(CallOutcome::Answered(Some(usage)), RateHints::default()).await;
     assert_near(seconds_for(&gate, 2).await, 21.6);
 }

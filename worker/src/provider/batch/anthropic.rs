@@ -6,7 +6,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{Api, BatchReport, Listed, RowResult, not_run, unbilled};
-use crate::provider::failure::{Asked, Failure};
+use crate::provider::failure::{Failure, RequestContext};
 use crate::provider::reply::read_whole;
 use crate::provider::{CallError, Client};
 
@@ -22,7 +22,7 @@ pub(super) fn creation(mut rows: Vec<u8>) -> Vec<u8> {
     rows
 }
 
-pub(super) async fn poll(client: &Client, id: &str, asked: Asked) -> Result<BatchReport, CallError> {
+pub(super) async fn poll(client: &Client, id: &str, asked: RequestContext) -> Result<BatchReport, CallError> {
     let Some(batch) = client.describe::<Batch>(Api::Anthropic, id, asked).await? else {
         return Ok(BatchReport::Gone);
     };
@@ -37,7 +37,7 @@ pub(super) async fn poll(client: &Client, id: &str, asked: Asked) -> Result<Batc
     Ok(client.download(url, asked, read_row).await?.map_or(BatchReport::Gone, BatchReport::Ended))
 }
 
-fn read_row(line: &[u8], asked: Asked) -> Option<RowResult> {
+fn read_row(line: &[u8], asked: RequestContext) -> Option<RowResult> {
     let Row { custom_id, result } = serde_json::from_slice(line).ok()?;
     let result = match (result.r#type.as_str(), result.message) {
         ("succeeded", Some(message)) => read_whole(message.get().as_bytes(), asked),

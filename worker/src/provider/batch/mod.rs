@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use super::failure::Asked;
+use super::failure::RequestContext;
 use super::reply::MOST_REPLY_BYTES;
 use super::sse::Lines;
 use super::wire::{Call, joined};
@@ -174,7 +174,7 @@ impl Client {
     async fn list<B: Listed>(
         &self,
         api: Api,
-        asked: Asked,
+        asked: RequestContext,
         since: Timestamp,
         is_wanted: impl Fn(&B) -> bool,
     ) -> Result<Vec<String>, CallError> {
@@ -215,11 +215,11 @@ impl Client {
     }
 
     /// Describes a batch's requests. The prompts are not at hand when a batch ends, so this goes by what the model's settings allow.
-    fn asked_of(&self, model: &Model) -> Asked {
+    fn asked_of(&self, model: &Model) -> RequestContext {
         let settings = &model.settings;
         let sampling =
             settings.sampling != Sampling::Refused || settings.temperature.or(settings.top_p).is_some();
-        Asked {
+        RequestContext {
             wire: self.provider.wire_of(model),
             dialect: self.provider.dialect(),
             sampling,
@@ -258,7 +258,7 @@ impl Client {
     async fn fetch<T: DeserializeOwned>(
         &self,
         request: Request,
-        asked: Asked,
+        asked: RequestContext,
         timeout: Duration,
     ) -> Result<T, CallError> {
         let deadline = Deadline::after(timeout);
@@ -266,7 +266,12 @@ impl Client {
     }
 
     /// Starts a GET. Gives `None` if the provider has no such thing.
-    async fn open(&self, url: Url, asked: Asked, deadline: Deadline) -> Result<Option<Response>, CallError> {
+    async fn open(
+        &self,
+        url: Url,
+        asked: RequestContext,
+        deadline: Deadline,
+    ) -> Result<Option<Response>, CallError> {
         let response = self.execute(self.request(asked.wire, Method::GET, url), deadline).await?;
         match response.status() {
             StatusCode::NOT_FOUND | StatusCode::GONE => Ok(None),
@@ -274,7 +279,12 @@ impl Client {
         }
     }
 
-    async fn describe<B: Listed>(&self, api: Api, id: &str, asked: Asked) -> Result<Option<B>, CallError> {
+    async fn describe<B: Listed>(
+        &self,
+        api: Api,
+        id: &str,
+        asked: RequestContext,
+    ) -> Result<Option<B>, CallError> {
         let deadline = Deadline::after(QUERY_TIMEOUT);
         match self.open(self.batch_url(api, &[id]), asked, deadline).await? {
             Some(response) => read_json(response, deadline).await.map(Some),
@@ -286,8 +296,8 @@ impl Client {
     async fn download(
         &self,
         url: Url,
-        asked: Asked,
-        read_row: fn(&[u8], Asked) -> Option<RowResult>,
+        asked: RequestContext,
+        read_row: fn(&[u8], RequestContext) -> Option<RowResult>,
     ) -> Result<Option<Vec<RowResult>>, CallError> {
         let deadline = Deadline::after(TRANSFER_TIMEOUT);
         let Some(mut response) = self.open(url, asked, deadline).await? else { return Ok(None) };

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::{Api, BatchReport, Created, Listed, RowResult, TRANSFER_TIMEOUT, not_run, unbilled};
-use crate::provider::failure::{Asked, Failure};
+use crate::provider::failure::{Failure, RequestContext};
 use crate::provider::reply::read_whole;
 use crate::provider::wire::joined;
 use crate::provider::{CallError, Client, ErrorKind, http};
@@ -26,7 +26,11 @@ pub(super) fn write_row(file: &mut Vec<u8>, wire: WireFormat, id: &str, request:
     file.extend_from_slice(b"}\n");
 }
 
-pub(super) async fn upload(client: &Client, file: Vec<u8>, asked: Asked) -> Result<String, CallError> {
+pub(super) async fn upload(
+    client: &Client,
+    file: Vec<u8>,
+    asked: RequestContext,
+) -> Result<String, CallError> {
     let form =
         Form::new().text("purpose", "batch").part("file", Part::bytes(file).file_name("evalmill.jsonl"));
     let request = http::client(&client.provider)?.post(joined(&client.base_url, ["files"]));
@@ -35,7 +39,7 @@ pub(super) async fn upload(client: &Client, file: Vec<u8>, asked: Asked) -> Resu
         .multipart(form)
         .build()
         .map_err(http::broken)?;
-    let asked = Asked { sampling: false, ..asked };
+    let asked = RequestContext { sampling: false, ..asked };
     Ok(client.fetch::<Created>(request, asked, TRANSFER_TIMEOUT).await?.id)
 }
 
@@ -44,7 +48,7 @@ pub(super) fn creation(wire: WireFormat, file_id: &str, tag: &str) -> Vec<u8> {
     batch.to_string().into()
 }
 
-pub(super) async fn poll(client: &Client, id: &str, asked: Asked) -> Result<BatchReport, CallError> {
+pub(super) async fn poll(client: &Client, id: &str, asked: RequestContext) -> Result<BatchReport, CallError> {
     let Some(batch) = client.describe::<Batch>(Api::OpenAi, id, asked).await? else {
         return Ok(BatchReport::Gone);
     };
@@ -67,7 +71,7 @@ pub(super) async fn poll(client: &Client, id: &str, asked: Asked) -> Result<Batc
     })
 }
 
-fn why_it_failed(error: &Value, asked: Asked) -> CallError {
+fn why_it_failed(error: &Value, asked: RequestContext) -> CallError {
     let failure = Failure::of_json(error);
     let reason = format!("the batch failed: {}", failure.message());
     // Too many tokens are queued: it passes once others have ended, or in parts.
@@ -80,7 +84,7 @@ fn why_it_failed(error: &Value, asked: Asked) -> CallError {
     CallError { reason, ..unbilled(failure.or_standing_for(400).sort(asked)) }
 }
 
-fn read_row(line: &[u8], asked: Asked) -> Option<RowResult> {
+fn read_row(line: &[u8], asked: RequestContext) -> Option<RowResult> {
     let row: Row = serde_json::from_slice(line).ok()?;
     let answered = row.response.map(|it| (it.status_code, it.body.map_or("", RawValue::get).as_bytes()));
     let result = match (answered, row.error["code"].as_str()) {

@@ -197,7 +197,10 @@ fn a_refused_temperature_is_told_apart_only_if_one_was_sent() {
     all_are("SamplingRefused", &cases);
     for (provider, status, body) in cases {
         let failure = Failure::of_response(status, body.to_string().as_bytes());
-        assert_eq!(class(&failure.sort(Asked { sampling: false, ..asked(provider) })), "Misconfigured");
+        assert_eq!(
+            class(&failure.sort(RequestContext { sampling: false, ..asked(provider) })),
+            "Misconfigured"
+        );
     }
 }
 

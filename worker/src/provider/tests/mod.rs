@@ -87,9 +87,9 @@ fn prompt_with_prefix(question: &str) -> Prompt {
     Prompt { shared_bytes: shared.len(), ..prompt(&(shared + question)) }
 }
 
-fn asked(provider: &str) -> Asked {
+fn asked(provider: &str) -> RequestContext {
     let provider = provider_at(provider, NOWHERE);
-    Asked { wire: provider.wire, dialect: provider.dialect(), sampling: true, output_cap: 4_096 }
+    RequestContext { wire: provider.wire, dialect: provider.dialect(), sampling: true, output_cap: 4_096 }
 }
 
 fn read_chunks<'a>(

@@ -12,7 +12,7 @@ use url::Url;
 use super::text::{Text, append};
 use super::{Adapter, Call, if_readable, is_false, joined};
 use crate::provider::failure::Failure;
-use crate::provider::reply::Draft;
+use crate::provider::reply::PartialReply;
 
 const LEAST_THINKING_BUDGET: u32 = 1_024;
 /// The newer version refuses a temperature on every model.
@@ -47,7 +47,7 @@ impl Adapter for Anthropic {
         })
     }
 
-    fn read_body(&self, json: &[u8], draft: &mut Draft) -> serde_json::Result<()> {
+    fn read_body(&self, json: &[u8], draft: &mut PartialReply) -> serde_json::Result<()> {
         let reply: Reply = serde_json::from_slice(json)?;
         let has_content = reply.content.is_some();
         read_message(reply, draft);
@@ -57,7 +57,7 @@ impl Adapter for Anthropic {
         Ok(())
     }
 
-    fn read_event(&self, json: &[u8], draft: &mut Draft) -> serde_json::Result<()> {
+    fn read_event(&self, json: &[u8], draft: &mut PartialReply) -> serde_json::Result<()> {
         let event: Event = match serde_json::from_slice(json) {
             Ok(event) => event,
             // An event of a kind that is new may have any shape.
@@ -178,7 +178,7 @@ struct CacheControl {
     r#type: &'static str,
 }
 
-fn read_message(message: Reply, draft: &mut Draft) {
+fn read_message(message: Reply, draft: &mut PartialReply) {
     draft.served_by = message.model;
     draft.usage = message.usage.and_then(|usage| usage.over(None));
     draft.failure = message.error.as_ref().map(Failure::of_json);
@@ -186,7 +186,7 @@ fn read_message(message: Reply, draft: &mut Draft) {
     read_stop_reason(message.stop_reason, &message.stop_details, draft);
 }
 
-fn read_block(block: Block, draft: &mut Draft) {
+fn read_block(block: Block, draft: &mut PartialReply) {
     match &*block.r#type.unwrap_or_default().text {
         "text" | "text_delta" => append(&mut draft.text, block.text),
         "thinking" | "thinking_delta" | "redacted_thinking" => {
@@ -197,7 +197,7 @@ fn read_block(block: Block, draft: &mut Draft) {
     }
 }
 
-fn read_stop_reason(reason: Option<Text>, details: &Value, draft: &mut Draft) {
+fn read_stop_reason(reason: Option<Text>, details: &Value, draft: &mut PartialReply) {
     let Some(reason) = reason else { return };
     draft.finish = Some(match &*reason.text {
         "max_tokens" | "model_context_window_exceeded" | "pause_turn" => Finish::Truncated,

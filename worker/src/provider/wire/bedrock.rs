@@ -10,7 +10,7 @@ use url::{Url, form_urlencoded};
 use super::text::{Text, append};
 use super::{Adapter, Call, anthropic, if_readable, without_nulls};
 use crate::provider::failure::Failure;
-use crate::provider::reply::Draft;
+use crate::provider::reply::PartialReply;
 
 pub(super) struct Bedrock;
 
@@ -53,7 +53,7 @@ impl Adapter for Bedrock {
         })))
     }
 
-    fn read_body(&self, json: &[u8], draft: &mut Draft) -> serde_json::Result<()> {
+    fn read_body(&self, json: &[u8], draft: &mut PartialReply) -> serde_json::Result<()> {
         let mut reply: Reply = serde_json::from_slice(json)?;
         let blocks = reply.output.take().and_then(|output| output.message?.content);
         blocks.into_iter().flatten().for_each(|block| read_block(block, draft));
@@ -62,7 +62,7 @@ impl Adapter for Bedrock {
         Ok(())
     }
 
-    fn read_event(&self, json: &[u8], draft: &mut Draft) -> serde_json::Result<()> {
+    fn read_event(&self, json: &[u8], draft: &mut PartialReply) -> serde_json::Result<()> {
         let event: Event = serde_json::from_slice(json)?;
         event
             .content_block_delta
@@ -92,12 +92,12 @@ fn reasoning_fields(call: &Call) -> Option<Value> {
     })
 }
 
-fn read_metadata(metadata: Reply, draft: &mut Draft) {
+fn read_metadata(metadata: Reply, draft: &mut PartialReply) {
     draft.usage = metadata.usage.and_then(WireUsage::buckets);
     draft.served_by = metadata.trace["promptRouter"]["invokedModelId"].as_str().map(Into::into);
 }
 
-fn read_block(block: Block, draft: &mut Draft) {
+fn read_block(block: Block, draft: &mut PartialReply) {
     append(&mut draft.text, block.text);
     if let Some(cited) = block.citations_content {
         append(&mut draft.text, cited.content);
@@ -111,7 +111,7 @@ fn read_block(block: Block, draft: &mut Draft) {
     }
 }
 
-fn read_stop_reason(reason: Option<String>, draft: &mut Draft) {
+fn read_stop_reason(reason: Option<String>, draft: &mut PartialReply) {
     match reason.as_deref() {
         None => {}
         Some("max_tokens" | "model_context_window_exceeded") => draft.finish = Some(Finish::Truncated),

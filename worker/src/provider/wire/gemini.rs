@@ -12,7 +12,7 @@ use url::Url;
 use super::text::{Text, append};
 use super::{Adapter, Call, if_readable, joined};
 use crate::provider::failure::Failure;
-use crate::provider::reply::Draft;
+use crate::provider::reply::PartialReply;
 
 pub(super) struct Gemini;
 
@@ -53,7 +53,7 @@ impl Adapter for Gemini {
         })
     }
 
-    fn read_body(&self, json: &[u8], draft: &mut Draft) -> serde_json::Result<()> {
+    fn read_body(&self, json: &[u8], draft: &mut PartialReply) -> serde_json::Result<()> {
         // An error may come as a list of one, and so does a stream that was not sent as events.
         let replies: Vec<Reply> = match json {
             [b'[', ..] => serde_json::from_slice(json)?,
@@ -67,7 +67,7 @@ impl Adapter for Gemini {
         Ok(())
     }
 
-    fn read_event(&self, json: &[u8], draft: &mut Draft) -> serde_json::Result<()> {
+    fn read_event(&self, json: &[u8], draft: &mut PartialReply) -> serde_json::Result<()> {
         let reply: Reply = serde_json::from_slice(json)?;
         let has_usage = reply.usage_metadata.is_some();
         read(reply, draft);
@@ -129,7 +129,7 @@ struct GenerationConfig {
     thinking_config: Option<Value>,
 }
 
-fn read(reply: Reply, draft: &mut Draft) {
+fn read(reply: Reply, draft: &mut PartialReply) {
     draft.served_by = draft.served_by.take().or(reply.model_version);
     draft.usage = reply.usage_metadata.and_then(WireUsage::buckets).or(draft.usage);
     if let Some(error) = reply.error {

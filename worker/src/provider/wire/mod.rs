@@ -21,8 +21,8 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::failure::Asked;
-use super::reply::Draft;
+use super::failure::RequestContext;
+use super::reply::PartialReply;
 
 /// Few texts have more tokens than this gives, and a marker on a prefix that is too short costs nothing.
 const LEAST_BYTES_PER_TOKEN: usize = 2;
@@ -30,8 +30,8 @@ const LEAST_BYTES_PER_TOKEN: usize = 2;
 pub(super) trait Adapter: Sync {
     fn url(&self, base: &Url, call: &Call) -> Url;
     fn encode(&self, call: &Call) -> Vec<u8>;
-    fn read_body(&self, json: &[u8], draft: &mut Draft) -> serde_json::Result<()>;
-    fn read_event(&self, json: &[u8], draft: &mut Draft) -> serde_json::Result<()>;
+    fn read_body(&self, json: &[u8], draft: &mut PartialReply) -> serde_json::Result<()>;
+    fn read_event(&self, json: &[u8], draft: &mut PartialReply) -> serde_json::Result<()>;
 }
 
 pub(super) fn adapter(wire: WireFormat) -> &'static dyn Adapter {
@@ -82,9 +82,9 @@ impl<'a> Call<'a> {
         adapter(self.wire).encode(self)
     }
 
-    pub fn asked(&self) -> Asked {
+    pub fn asked(&self) -> RequestContext {
         let sampling = self.prompt.temperature.or(self.prompt.top_p).is_some();
-        Asked { wire: self.wire, dialect: self.dialect, sampling, output_cap: self.model.max_tokens }
+        RequestContext { wire: self.wire, dialect: self.dialect, sampling, output_cap: self.model.max_tokens }
     }
 
     /// Names the shared prefix, if the model's cache takes markers and would keep it.

@@ -14,7 +14,7 @@ use super::text::{Text, append};
 use super::usage::WireUsage;
 use super::{Adapter, Call, if_readable, is_false, joined};
 use crate::provider::failure::Failure;
-use crate::provider::reply::Draft;
+use crate::provider::reply::PartialReply;
 
 pub(super) struct OpenAi;
 
@@ -56,14 +56,14 @@ impl Adapter for OpenAi {
         })
     }
 
-    fn read_body(&self, json: &[u8], draft: &mut Draft) -> serde_json::Result<()> {
+    fn read_body(&self, json: &[u8], draft: &mut PartialReply) -> serde_json::Result<()> {
         if read(json, draft, false)? {
             draft.finish.get_or_insert(Finish::Complete);
         }
         Ok(())
     }
 
-    fn read_event(&self, json: &[u8], draft: &mut Draft) -> serde_json::Result<()> {
+    fn read_event(&self, json: &[u8], draft: &mut PartialReply) -> serde_json::Result<()> {
         read(json, draft, true).map(drop)
     }
 }
@@ -156,7 +156,7 @@ struct StreamOptions {
 }
 
 /// Reads a whole reply or one chunk of a stream, and says whether it held a message.
-fn read(json: &[u8], draft: &mut Draft, is_chunk: bool) -> serde_json::Result<bool> {
+fn read(json: &[u8], draft: &mut PartialReply, is_chunk: bool) -> serde_json::Result<bool> {
     let reply: Reply = serde_json::from_slice(json)?;
     if draft.served_by.is_none() {
         draft.served_by = reply.model.map(|name| name.text.into_owned()).filter(|name| !name.is_empty());
@@ -180,7 +180,7 @@ fn read(json: &[u8], draft: &mut Draft, is_chunk: bool) -> serde_json::Result<bo
     }
     let has_message = choice.message.is_some();
     // Perplexity's chunks have both: `delta` is the addition, and `message` is all the text so far.
-    let repeats_all = |message: &ReplyMessage, draft: &Draft| {
+    let repeats_all = |message: &ReplyMessage, draft: &PartialReply| {
         message
             .content
             .as_ref()
@@ -219,7 +219,7 @@ fn read(json: &[u8], draft: &mut Draft, is_chunk: bool) -> serde_json::Result<bo
     Ok(has_message)
 }
 
-fn read_message(message: ReplyMessage, draft: &mut Draft) {
+fn read_message(message: ReplyMessage, draft: &mut PartialReply) {
     let said = |text: &Text| !text.text.is_empty();
     // A server that is moving from one field to the other fills both.
     append(&mut draft.reasoning, message.reasoning_content.filter(said).or(message.reasoning));

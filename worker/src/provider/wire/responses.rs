@@ -10,7 +10,7 @@ use super::text::{Text, append};
 use super::usage::WireUsage;
 use super::{Adapter, Call, if_readable, joined, without_nulls};
 use crate::provider::failure::Failure;
-use crate::provider::reply::Draft;
+use crate::provider::reply::PartialReply;
 
 pub(super) struct Responses;
 
@@ -41,12 +41,12 @@ impl Adapter for Responses {
         })))
     }
 
-    fn read_body(&self, json: &[u8], draft: &mut Draft) -> serde_json::Result<()> {
+    fn read_body(&self, json: &[u8], draft: &mut PartialReply) -> serde_json::Result<()> {
         read_response(serde_json::from_slice(json)?, draft);
         Ok(())
     }
 
-    fn read_event(&self, json: &[u8], draft: &mut Draft) -> serde_json::Result<()> {
+    fn read_event(&self, json: &[u8], draft: &mut PartialReply) -> serde_json::Result<()> {
         let Kind { r#type, error } = serde_json::from_slice(json)?;
         // An event of another kind may have any shape.
         let event = || serde_json::from_slice::<Event>(json);
@@ -74,7 +74,7 @@ impl Adapter for Responses {
 }
 
 /// Reads a whole response. The one that ends a stream replaces what the stream has said, unless it has no output.
-fn read_response(response: Response, draft: &mut Draft) {
+fn read_response(response: Response, draft: &mut PartialReply) {
     draft.served_by = response.model;
     draft.usage = response.usage.as_ref().and_then(WireUsage::buckets);
     draft.stated_cost = response.usage.as_ref().and_then(WireUsage::stated_cost);

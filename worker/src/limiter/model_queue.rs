@@ -18,7 +18,7 @@ use super::gate::Obstacle;
 use super::learned::{LearnedLimits, Observations};
 use super::ramp::Ramp;
 use super::refusals::Refusals;
-use super::tokens::TokenBook;
+use super::tokens::TokenEstimator;
 
 /// While calls flow through an open gate, the store hears of them, and is heard, this often.
 const REPORT_INTERVAL: Duration = Duration::from_millis(100);
@@ -27,11 +27,11 @@ pub(super) const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 /// One for the provider as a whole, then one for the model.
 pub(super) type Scoped<T> = [T; 2];
 
-pub(super) struct Line {
+pub(super) struct ModelQueue {
     store: Arc<dyn LimitStore>,
     member: MemberId,
     pub names: Scoped<String>,
-    /// Held by the call at the head of the line.
+    /// Held by the call at the head of the queue.
     pub head: tokio::sync::Mutex<()>,
     pub slot_freed: Notify,
     /// Held during a request, so that requests tell of things in order.
@@ -55,7 +55,7 @@ pub(super) struct State {
     reported_held: Scoped<Option<u32>>,
     pub ramp: Ramp,
     pub refusals: Refusals,
-    pub tokens: TokenBook,
+    pub tokens: TokenEstimator,
     /// A turn that is paid for. It stays here so that a call that gives up leaves it to the next.
     pub booked: Option<Instant>,
     /// The limits under which that turn was booked. A call under other limits does not wait for it.
@@ -116,7 +116,7 @@ pub(super) struct Needs {
 
 /// A call's slots among those in flight.
 pub(super) struct Slots {
-    line: Arc<Line>,
+    queue: Arc<ModelQueue>,
     taken: Scoped<bool>,
 }
 
@@ -125,14 +125,14 @@ impl Drop for Slots {
         if self.taken == [false; 2] {
             return;
         }
-        let mut state = self.line.state();
+        let mut state = self.queue.state();
         (0..2).for_each(|scope| state.held[scope] -= u32::from(self.taken[scope]));
-        self.line.report(&mut state);
-        self.line.slot_freed.notify_one();
+        self.queue.report(&mut state);
+        self.queue.slot_freed.notify_one();
     }
 }
 
-impl Line {
+impl ModelQueue {
     pub fn new(store: Arc<dyn LimitStore>, provider: String, model: String) -> Self {
         Self {
             store,
@@ -171,7 +171,7 @@ impl Line {
         Ok(reading.turn.map(|wait| {
             (0..2).for_each(|scope| state.held[scope] += u32::from(taken[scope]));
             self.report(&mut state);
-            (wait, Slots { line: self.clone(), taken })
+            (wait, Slots { queue: self.clone(), taken })
         }))
     }
 
@@ -265,22 +265,22 @@ impl Line {
 
 /// Observations on their way to the store. They are put back unless they get there.
 struct Reporting<'a> {
-    line: &'a Line,
+    queue: &'a ModelQueue,
     observed: Observations,
 }
 
 impl<'a> Reporting<'a> {
-    fn begin(line: &'a Line) -> Self {
-        let mut state = line.state();
+    fn begin(queue: &'a ModelQueue) -> Self {
+        let mut state = queue.state();
         let observed = std::mem::take(&mut state.observed);
         state.stopping = observed.stops_calls();
-        Self { line, observed }
+        Self { queue, observed }
     }
 }
 
 impl Drop for Reporting<'_> {
     fn drop(&mut self) {
-        let mut state = self.line.state();
+        let mut state = self.queue.state();
         state.stopping = false;
         state.observed.merge(self.observed);
     }
