@@ -71,7 +71,7 @@ fn scorer_metrics(results: &[InstanceResult]) -> Vec<ItemMetric<'_>> {
             metrics.len() - 1
         });
         metrics[index].sum += value;
-        metrics[index].shares.add((value - bounds.0) / (bounds.1 - bounds.0).max(f64::MIN_POSITIVE));
+        metrics[index].shares.add(score.share());
     }
     metrics
 }

@@ -90,7 +90,7 @@ fn row<'a>(name: &'a [String; 3], cell: &PlannedCell, tally: &CellProgress) -> R
         name,
         done: tally.done,
         planned: cell.info.planned(),
-        accuracy: shown::percent((tally.scored > 0).then(|| tally.shares / tally.scored as f64)),
+        accuracy: tally.range.map_or(shown::NONE.into(), |range| shown::score(tally.sum / tally.scored as f64, range)),
         cost: shown::money(cell.info.priced().then_some(tally.cost)),
         remark: remarks.join(", "),
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use evalmill_base::job::LaneId;
 use evalmill_base::money::{Service, Usd};
+use evalmill_base::score::Bounds;
 use pace::{Pace, Work};
 
 use super::Options;
@@ -21,8 +22,9 @@ use evalmill_sweep::{Plan, estimate};
 #[derive(Clone, Copy, Default)]
 pub struct CellProgress {
     pub done: u64,
-    /// The sum of the main scores of the `scored` instances, each as a share of its range.
-    pub shares: f64,
+    /// The sum of the main scores of the `scored` instances, and their range.
+    pub sum: f64,
+    pub range: Option<Bounds>,
     pub scored: u64,
     pub failed: u64,
     pub cost: Usd,
@@ -91,9 +93,11 @@ impl Progress {
 
     pub fn record(&mut self, place: Place, result: &InstanceResult) {
         let (tally, failed) = (&mut self.cells[place.cell], result.status == Status::Failed);
-        // Stopping and the display go by the main score, as a share of its range.
+        // Stopping goes by the main score, as a share of its range.
         let share = result.scores.main().map(|score| score.share());
-        tally.shares += share.unwrap_or(0.0);
+        if let Some(main) = result.scores.main() {
+            (tally.sum, tally.range) = (tally.sum + main.value, Some(main.bounds));
+        }
         tally.scored += u64::from(share.is_some());
         tally.done += 1;
         tally.failed += u64::from(failed);

@@ -116,15 +116,7 @@ fn pairs(
     let (first, last) = if right_or_wrong { (first, last) } else { (0, QUARTERS.len() - 1) };
     let pager = Pager::new(counts[first..=last].iter().sum(), PAGE_SIZE, &wanted.page)?;
     let rows = reader.answer(sweep, format!("pairs {} {} {first} {last} {}", a.id, b.id, pager.skipped()), || {
-        let side = |cell, row| {
-            let result = archive.result(row)?;
-            let score = result
-                .scores
-                .main()
-                .filter(|_| !right_or_wrong)
-                .map(|main| shown::score(main.value, main.bounds));
-            anyhow::Ok(context! { score, ..instances::row(sweep, cell, &result) })
-        };
+        let side = |cell, row| anyhow::Ok(instances::row(sweep, cell, &archive.result(row)?));
         let row = |[one, other]: [ResultRow; 2]| {
             Ok(context! { question => instances::question(archive, one)?, sides => vec![side(a, one)?, side(b, other)?] })
         };

@@ -131,12 +131,15 @@ pub fn question(archive: &Archive, result: ResultRow) -> Result<String> {
 
 pub fn row(sweep: &Sweep, cell: &Cell, result: &InstanceResult) -> Value {
     let short = |text: &String| excerpt(text, MOST_ANSWER_CHARS);
+    // Right or wrong is already in the outcome.
+    let score = result.scores.main().filter(|_| result.scores.correct().is_none());
     context! {
         link => links::trace(sweep, cell, &result.item, result.run),
         cell => render::cell(cell),
         item => short(&result.item),
         run => result.run,
         outcome => result.outcome().word(),
+        score => score.map(|score| shown::score(score.value, score.bounds)),
         answer => result.answer.as_ref().map(short),
         error => result.error.as_ref().map(short),
         target => short(&result.target),
