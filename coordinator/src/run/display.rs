@@ -90,7 +90,9 @@ fn row<'a>(name: &'a [String; 3], cell: &PlannedCell, tally: &CellProgress) -> R
         name,
         done: tally.done,
         planned: cell.info.planned(),
-        accuracy: tally.range.map_or(shown::NONE.into(), |range| shown::score(tally.sum / tally.scored as f64, range)),
+        accuracy: tally
+            .range
+            .map_or(shown::NONE.into(), |range| shown::score(tally.sum / tally.scored as f64, range)),
         cost: shown::money(cell.info.priced().then_some(tally.cost)),
         remark: remarks.join(", "),
     }
