@@ -78,3 +78,26 @@ fn count_objects_on_lines(mut text: impl BufRead) -> usize {
     }
     rows
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::table::TextFile;
+
+    #[test]
+    fn rows_are_counted_and_lines_are_not() {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, content) in [
+            ("a.csv", "q,a\r\n\"two\r\nlines\",1\r\n\r\n,\r\nb,2"),
+            ("a.jsonl", "\u{feff}{\"q\": {}}\r\n\r\n{\"q\": \"\\n{\"}"),
+            ("a.json", " [\n{\n\"q\":\n{}\n}, {}]"),
+        ] {
+            std::fs::write(folder.path().join(name), content).unwrap();
+            let file = &TextFile::new(folder.path().join(name)).unwrap();
+            let table =
+                Table { file, columns: &[], header: &[], sheet: None, quoted: true, whole_rows: false };
+            assert_eq!(count_rows(&table), Ok(2), "{name}");
+            assert!(most_rows(&table).unwrap() >= 2, "{name}");
+        }
+    }
+}

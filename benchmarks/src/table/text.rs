@@ -191,3 +191,15 @@ impl<'a> Lines<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_past_the_cap_is_an_error_and_never_a_shorter_file() {
+        let read = |size| io::copy(&mut Capped(io::repeat(b'x').take(size).take(11)), &mut io::sink());
+        assert_eq!(read(10).unwrap(), 10);
+        assert_eq!(read(11).unwrap_err().kind(), io::ErrorKind::FileTooLarge);
+    }
+}

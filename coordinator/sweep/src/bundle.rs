@@ -182,6 +182,10 @@ impl Walk<'_> {
     }
 
     fn path(&mut self, kind: Kind, key: &str, path: &str, place: String) -> Result<(), Problem> {
+        // It can only name a built-in benchmark's file, which the server has or downloads.
+        if path.starts_with("data://") && matches!(key, "path" | "examples") {
+            return Ok(());
+        }
         if path.contains("://") {
             return Err(Problem::new(
                 format!(

@@ -23,6 +23,7 @@ LEAST_CPU_SECONDS = 2.0
 TIMES_THE_REFERENCE = 4
 FLOAT_TOLERANCE = 1e-6
 MOST_FAILURE_CHARACTERS = 300
+USUAL_PACKAGES = ["numpy", "pandas", "scipy", "sortedcontainers", "sympy"]
 
 # Tasks whose statements leave the order of a result open, or ask only whether it matches.
 ANY_ORDER = {
@@ -55,6 +56,11 @@ def report(passed: int, failure: str | None = None) -> str:
 
 
 def described(error: BaseException, subject: Subject) -> str:
+    """Words the code's failure. A package that the worker lacks is none, and is raised."""
+    is_usual = any(f"'{name}'" in str(error) for name in USUAL_PACKAGES)
+    # Only an error from the tests' own import has a name.
+    if isinstance(error, ModuleNotFoundError) and (error.name or is_usual):
+        raise error
     return subject.stopped or f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
