@@ -63,7 +63,7 @@ fn shared_data_verdicts_on_a_sample_of_programs_agree() {
     for file in ["humaneval", "mbpp"] {
         assert_agreement(
             file,
-            15,
+            30,
             &[("base", |row| row["base"] == true), ("plus", |row| row["correct"] == true)],
         );
     }

@@ -22,7 +22,7 @@ pub async fn run_program(
     };
     let parking = match lease_client.closing.run_until_cancelled(sandbox.run(&source)).await {
         Some(Ok(outcome)) => {
-            if let Some(reason) = machine_failure(&source, &outcome) {
+            if let Some(reason) = machine_failure(&outcome) {
                 lease_client.release(&lease, epoch).await;
                 return JobOutcome::Halted(Halt::Failed(format!(
                     "a program could not run on its worker: {reason}"

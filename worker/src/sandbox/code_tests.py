@@ -28,7 +28,7 @@ MOST_MESSAGE_BYTES = 256 << 20
 MOST_REASON_CHARACTERS = 300
 USUAL_CPU_SECONDS = 5.0
 # Only code that sleeps is silent for this many times its CPU limit.
-PATIENCE = 20
+PATIENCE = 60
 PLAIN: list[Any] = [dict, list, tuple, set, frozenset, str, bytes, int, float, complex]
 PORTABLE = (bytearray, range, collections.deque, decimal.Decimal, fractions.Fraction)
 

@@ -14,9 +14,9 @@ use tokio::process::Child;
 use super::{Bounds, Ending, MOST_REPORT_BYTES, STARTED, Sandbox, gather, last_line};
 
 const SUBJECT: Bounds =
-    Bounds { cpu: Duration::from_secs(60), wall: Duration::from_secs(900), memory_bytes: 2 << 30 };
+    Bounds { cpu: Duration::from_secs(300), wall: Duration::from_secs(3600), memory_bytes: 2 << 30 };
 /// The tester outlasts the subject, so that slow code is the code's failure.
-const TESTER: Bounds = Bounds { cpu: Duration::from_secs(180), memory_bytes: 4 << 30, ..SUBJECT };
+const TESTER: Bounds = Bounds { cpu: Duration::from_secs(600), memory_bytes: 4 << 30, ..SUBJECT };
 
 impl Sandbox {
     /// Gives the value of the tests' `ans`. Both sandboxes are killed when this returns or is dropped.

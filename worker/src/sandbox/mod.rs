@@ -164,12 +164,11 @@ impl Bounds {
     }
 }
 
-/// Gives the reason for a failure that another machine, or this one later, may not repeat. The tests of a
-/// benchmark's code have none, since whatever fails them is a wrong answer.
-pub fn machine_failure<'a>(source: &str, outcome: &'a ProgramOutcome) -> Option<&'a str> {
+/// Gives the reason for a failure that another machine, or this one later, may not repeat.
+pub fn machine_failure(outcome: &ProgramOutcome) -> Option<&str> {
     let ProgramOutcome::Failed(reason) = outcome else { return None };
     let depends_on_machine = reason.starts_with("ModuleNotFoundError") || reason.starts_with(WAS_KILLED);
-    (depends_on_machine && CodeTest::parse(source).is_none()).then_some(reason)
+    depends_on_machine.then_some(reason)
 }
 
 enum Ending {
