@@ -17,7 +17,7 @@ pub fn table(document: &Document) -> String {
 /// Writes what a run ends with: the leading table, the spend, and the commands that show more.
 pub fn run_ending(summary: &Summary) -> String {
     let (mut document, width) = (Document::headline(summary, Room::Terminal), width());
-    for table in &mut document.tables {
+    if let Some(table) = document.tables.first_mut() {
         table.notes.extend(scores::advice(summary));
         // A traceback follows its first line.
         let commonest = summary.failures.first().and_then(|failure| failure.error.lines().next());

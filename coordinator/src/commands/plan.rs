@@ -110,7 +110,7 @@ fn described(plan: &Plan, outlook: &Outlook) -> String {
     } else if outlook.instances_left > 0 || outlook.calls.high > 0.0 {
         lines.push(format!("Calls:  {}", ranged(outlook.calls, count)));
         lines.push(format!("Cost:   {}", dollars(outlook.cost_usd)));
-        lines.push(match batched {
+        lines.push(match batched || outlook.judges.iter().any(|judge| judge.batch) {
             true => "Time:   up to a day for each wave of batches".into(),
             false => format!("Time:   {} on one worker", ranged(outlook.seconds, span)),
         });

@@ -23,6 +23,8 @@ pub struct JudgeOutlook {
     /// Adaptive pairing may need any number from the low end to the high.
     pub calls: Range,
     pub cost_usd: Option<Range>,
+    /// Whether the judge uses a batch API.
+    pub batch: bool,
     #[serde(skip)]
     pub measured: bool,
 }
@@ -48,11 +50,8 @@ pub fn judges(
             let (guess, likely) = (guess_match(plan, index, judge), matches.likely_left_to(judge));
             let calls = Range::of([matches.left_to(judge), likely, likely].map(|count| count as f64));
             // A match's cost is kept at list price, and a batch is billed half of that.
-            let billed = if plan.model(*lane).is_some_and(|model| model.service == Service::Batch) {
-                0.5
-            } else {
-                1.0
-            };
+            let batch = plan.model(*lane).is_some_and(|model| model.service == Service::Batch);
+            let billed = if batch { 0.5 } else { 1.0 };
             let own = judged
                 .iter()
                 .filter(|result| result.labels.judge == *name && rows.contains(&result.cells[0]));
@@ -78,6 +77,7 @@ pub fn judges(
                 cost_usd: each.map(|each| each.combined(calls, |each, calls| each * calls)),
                 measured: measured || likely == 0,
                 calls,
+                batch,
             });
         }
     }

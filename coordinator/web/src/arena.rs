@@ -7,8 +7,6 @@ use axum::extract::rejection::QueryRejection;
 use axum::extract::{Path, Query, State};
 use evalmill_archive::Sweep;
 use evalmill_report::arena::{ArenaSummary, MatchDetail, MatchFilter, MatchRow};
-use evalmill_report::columns::Align;
-use evalmill_report::document::Table;
 use evalmill_report::plot::{self, Axis};
 use evalmill_report::sections::arena as tables;
 use evalmill_report::{Summary, pick_cell};
@@ -17,6 +15,7 @@ use minijinja::{Value, context};
 use serde::{Deserialize, Serialize};
 
 use super::links;
+use super::overview::table;
 use super::paging::{PAGE_SIZE, Pager, WantedPage};
 use super::reader::Reader;
 use super::render::{self, Page};
@@ -65,16 +64,6 @@ pub fn standings(summary: &Summary) -> Value {
     summary.arenas.iter().map(|arena| table(&tables::standings(summary, arena))).collect()
 }
 
-fn table(table: &Table) -> Value {
-    let column = |(name, align): &(String, Align)| context! { name => name.as_str(), number => *align == Align::Right };
-    context! {
-        title => table.title.as_str(),
-        columns => table.columns.iter().map(column).collect::<Value>(),
-        rows => table.rows.iter().map(|row| row.entries.iter().map(|entry| entry.text.as_str()).collect::<Value>()).collect::<Value>(),
-        notes => table.notes.clone(),
-    }
-}
-
 #[derive(Default, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Wanted {
@@ -113,7 +102,7 @@ fn list(reader: &Reader, name: &str, wanted: &Wanted) -> Result<Value> {
     let Wanted { a, b, item, verdict, .. } = wanted;
     Ok(context! {
         sweep => render::heading(&sweep),
-        cells => cells.iter().map(render::cell).collect::<Value>(),
+        cells => render::cell_options(&cells),
         verdicts => MatchRow::VERDICTS.to_vec(),
         filter => Serde(wanted),
         rows => rows.iter().skip(pager.skipped() as usize).take(PAGE_SIZE as usize).map(row).collect::<Value>(),

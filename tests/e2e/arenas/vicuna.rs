@@ -11,7 +11,7 @@ use crate::harness::{Cluster, Desk, Scripted, variable, wait_until};
 
 const MODELS: [&str; 8] =
     ["bard", "gpt35", "gpt4", "guanaco-13b", "guanaco-33b", "guanaco-65b", "guanaco-7b", "vicuna-13b"];
-const SLOTS: usize = 16;
+const SLOTS: usize = 128;
 
 fn path(file: &str) -> String {
     format!("{}/judging/{file}", variable("EVALMILL_TEST_SHARED"))
@@ -68,6 +68,10 @@ fn shared_data_the_vicuna_arena_gives_its_recorded_ratings_though_a_worker_is_ki
     let run = desk.spawn(&["run", "sweep.toml", "--json"]);
     wait_until("matches are being judged", || served.load(Ordering::Relaxed) > 1_500);
     workers.remove(0).signal("KILL");
+    // Step by step, so that a slow machine is not taken for a hang.
+    for calls in [2_500, 3_500, 4_500] {
+        wait_until("the other worker goes on", || served.load(Ordering::Relaxed) > calls);
+    }
     let summary = run.wait().exited(0).json();
 
     // Upstream could not read 13 reviews. Three of them call a tie in words, and the others are asked for twice.
@@ -80,14 +84,20 @@ fn shared_data_the_vicuna_arena_gives_its_recorded_ratings_though_a_worker_is_ki
         "{paid} calls"
     );
 
-    let recorded = desk.evalmill(&["rank", &path("vicuna/reviews.jsonl"), "--json"]).exited(0).json();
+    let with_ties_in_words = |mut review: Value| {
+        if review["verdict"].is_null() && text(&review, "text").contains("I choose") {
+            review["verdict"] = json!("tie");
+        }
+        format!("{review}\n")
+    };
+    desk.write("votes.jsonl", rows("reviews.jsonl").into_iter().map(with_ties_in_words).collect::<String>());
+    let recorded = desk.evalmill(&["rank", "votes.jsonl", "--json"]).exited(0).json();
     for (ours, theirs) in
         arena["ratings"].as_array().unwrap().iter().zip(recorded["ratings"].as_array().unwrap())
     {
         let gap = ours["rating"].as_f64().unwrap() - theirs["rating"].as_f64().unwrap();
-        println!("{} {} {gap:+.2}", ours["model"], ours["rating"]);
         assert!(
-            ours["model"] == format!("lab/{}", text(theirs, "model")) && gap.abs() < 0.5,
+            ours["model"] == format!("lab/{}", text(theirs, "model")) && gap.abs() < 1e-6,
             "{ours} {theirs}"
         );
     }

@@ -248,7 +248,12 @@ impl<'a> Played<'a> {
     }
 
     fn panel_agreement(&self) -> Vec<PanelAgreement> {
-        let games = |(name, _): &'a (String, String)| (name, self.games_by_run(|judge| judge == name));
+        // Numbers the two orders apart too, so that judges are compared on the very same match.
+        let in_its_order =
+            |game: Game| Game { prompt: 2 * game.prompt + usize::from(game.first < game.second), ..game };
+        let games = |(name, _): &'a (String, String)| {
+            (name, Vec::from_iter(self.games_by_run(|judge| judge == name).into_iter().map(in_its_order)))
+        };
         let panel: Vec<_> = self.info.panel.iter().map(games).collect();
         let pairs = panel
             .iter()

@@ -54,7 +54,10 @@ fn notes(summary: &Summary) -> Vec<String> {
 /// Says what to do about the instances that gave no answer.
 pub fn advice(summary: &Summary) -> Vec<String> {
     let mut notes = Vec::new();
-    let worked_out = |name| ["game24", "sudoku"].contains(&benchmark_kind(&summary.record.manifest, name));
+    let worked_out = |name| {
+        summary.arena(name).is_some()
+            || ["game24", "sudoku"].contains(&benchmark_kind(&summary.record.manifest, name))
+    };
     if summary.simulated && !summary.benchmarks().into_iter().all(worked_out) {
         notes.push(
             "The simulator works out only game24, sudoku and plain arithmetic. Elsewhere it guesses.".into(),
