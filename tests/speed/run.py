@@ -31,6 +31,7 @@ import peer
 import python_method
 import rate_limit
 import ratings
+import team
 import waiting
 from figures import Figure
 from processes import Unmeasurable
@@ -48,6 +49,7 @@ SCENARIOS: dict[str, Callable[[Rig], Iterator[Figure]]] = {
     "ratings": ratings.measure,
     "waiting": waiting.measure,
     "fleet": fleet.measure,
+    "team": team.measure,
 }
 
 

@@ -4,6 +4,7 @@ use anyhow::Result;
 use evalmill_archive::Archive;
 use evalmill_base::ids::SweepId;
 use evalmill_base::money::Usd;
+use evalmill_base::problem::Problem;
 use evalmill_server::{HostedRun, RunEnd};
 use evalmill_shared::store::Store;
 use evalmill_sweep::Plan;
@@ -29,7 +30,12 @@ pub async fn run_hosted(
     let hosted = Some(Hosted { run, services: services.clone() });
     let (_, verdict) =
         super::run(plan, &Options { fresh, retry_failed, hosted, ..Options::default() }, settings).await?;
-    Ok(match (verdict.ending, verdict.problem) {
+    let resume = format!("use `evalmill resume {}`", plan.name);
+    let problem = verdict.problem.map(|problem| Problem {
+        remedy: problem.remedy.replace("run the same command again", &resume),
+        ..problem
+    });
+    Ok(match (verdict.ending, problem) {
         (Ending::Interrupted, _) => RunEnd::Stopped,
         (Ending::Budget { needed }, _) => RunEnd::NoRoom(needed),
         (_, Some(problem)) if verdict.exit == Exit::BadInput => RunEnd::Refused(problem),

@@ -9,12 +9,16 @@ use crate::web::browser::Browser;
 #[test]
 #[ignore = "needs Chromium"]
 fn an_owner_pauses_resumes_raises_a_budget_and_retries_failures() {
-    let mut team = Team::unstarted(Desk::new(), "max_in_flight = 1\nmax_retries = 0");
-    team.provider.set(json!({ "latency_ms": 2_000 }));
+    let mut team = Team::unstarted(Desk::new(), "max_in_flight = 1");
+    team.provider.set(json!({ "latency_ms": 2_000, "context_tokens": 500 }));
     team.restart_with(&["--monthly-budget", "5"]);
     let ann = team.user("ann");
     let mut browser = Browser::start();
-    let started = ann.write_sweep(1, "budget_usd = 0.02", 100).submit(&[], 0);
+    let rows =
+        std::fs::read_to_string(ann.write_sweep(1, "budget_usd = 0.02", 59).desk.path("sums.jsonl")).unwrap();
+    let too_long = json!({ "question": "Think it over. ".repeat(200) + "What is 1 + 1?", "answer": 2 });
+    ann.desk.write("sums.jsonl", format!("{rows}{too_long}\n"));
+    let started = ann.submit(&[], 0);
     browser.open(started["url"].as_str().unwrap());
     browser.fill("[name=token]", &ann.token);
     browser.follow("main button");
@@ -22,13 +26,13 @@ fn an_owner_pauses_resumes_raises_a_budget_and_retries_failures() {
 
     browser.follow("#pause button");
     browser.wait_for("!!document.querySelector('#resume') && !document.querySelector('#pause')");
-    team.provider.set(json!({ "latency_ms": 0, "server_error_rate": 0.2 }));
+    team.provider.set(json!({ "latency_ms": 0 }));
     browser.follow("#resume button");
     browser.wait_for("document.querySelector('main').textContent.includes('budget is spent')");
     browser.fill("#set-budget [name=budget]", "1.5");
     browser.follow("#set-budget button");
     assert_eq!(ann.wait_for_end()["exit_code"], 4);
-    team.provider.set(json!({ "server_error_rate": 0.0 }));
+    team.provider.set(json!({ "context_tokens": null }));
     browser.wait_for(
         "!!document.querySelector('.badge.finished') && !!document.querySelector('#retry-failures')",
     );
@@ -38,7 +42,7 @@ fn an_owner_pauses_resumes_raises_a_budget_and_retries_failures() {
 
     browser.follow(".team [href='/spend']");
     let spent = evalmill_base::money::Usd::from_nanos(team.provider.ledger().nano_usd as i64).to_string();
-    assert_eq!(browser.texts("tbody td")[..4], ["ann", "lab/m", "100", &spent]);
+    assert_eq!(browser.texts("tbody td")[..4], ["ann", "lab/m", "60", &spent]);
     browser.follow(".team [href='/activity']");
     assert_eq!(
         browser.texts("tbody td:nth-child(3)")[..5],

@@ -123,23 +123,32 @@ fn all_sweeps_share_one_limit_and_a_small_one_does_not_wait_for_a_large_one() {
 fn a_sweep_that_cannot_go_on_fails_alone_and_its_notice_outlives_an_outage_and_a_restart() {
     let webhook = Webhook::start();
     webhook.answer_with(503);
-    let mut team = Team::start(&["--notify", &webhook.url]);
-    let ann = team.user("ann");
-    team.provider.set(json!({ "api_key": "another" }));
-    ann.write_sweep(1, "", 3).desk.evalmill(&["submit", "sweep.toml", "--wait"]).exited(2);
+    let (mut team, gate) = gated(Desk::new(), &["--notify", &webhook.url, "--monthly-budget", "1"]);
+    let (ann, providers) = (team.user("ann"), std::fs::read(team.operator.path("providers.toml")).unwrap());
+    ann.write_sweep(1, "", 3).submit(&[], 0);
+    gate.wait_until_holding(1);
+    team.operator.write("providers.toml", "");
+    team.restart();
+    let failed = ann.wait_for_end();
+    assert_eq!((&failed["state"], &failed["exit_code"]), (&json!("failed"), &json!(2)));
+    assert!(team.assert_bill_is_covered() > 0, "its calls in flight are booked");
+    ann.submit(&["--model", "sim/small", "--wait"], 0);
     webhook.wait_for_refusals(2);
     assert!(team.log().contains("will be posted again") && !team.log().contains("secret-path"));
+
     team.kill();
     webhook.answer_with(200);
-    team.provider.set(json!({ "api_key": null }));
+    gate.open();
+    team.operator.write("providers.toml", providers);
     team.restart();
     ann.desk.evalmill(&["resume", "sweep"]).exited(0);
-    let notices = webhook.wait_for(2);
-    assert!(notices[0].starts_with("failed | ann/sweep | Sweep ann/sweep failed: lab/m"), "{notices:?}");
-    assert!(
-        notices[1].starts_with("finished | ann/sweep | Sweep ann/sweep finished. It has 3 results"),
-        "{notices:?}"
-    );
+    let starts = [
+        "failed | ann/sweep | Sweep ann/sweep failed: sweep.toml:3: the server has no provider `lab`",
+        "finished | ann/sweep-sim",
+        "finished | ann/sweep | Sweep ann/sweep finished. It has 3 results",
+    ];
+    let notices = webhook.wait_for(3);
+    assert!(notices.iter().zip(starts).all(|(notice, start)| notice.starts_with(start)), "{notices:?}");
 }
 
 #[test]

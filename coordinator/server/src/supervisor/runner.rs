@@ -259,7 +259,7 @@ impl Supervisor {
         let why = reason
             .as_ref()
             .zip(hint.as_ref())
-            .map(|(reason, hint)| format!(": {reason}; {hint}"))
+            .map(|(reason, hint)| format!(": {}; {hint}", reason.trim_end_matches('.')))
             .unwrap_or_default();
         let text = format!("Sweep {name} {verb}{why}. {}", totals(archive, &sweep, done, failed)?);
         crate::sweep_log::on_the_server(|| tracing::info!("{text}"));

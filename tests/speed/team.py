@@ -1,0 +1,93 @@
+"""The page and `status` of a server that runs 50 sweeps at once, under a monthly budget."""
+
+import json
+import statistics
+import time
+import urllib.request
+from collections.abc import Callable, Iterator
+
+from figures import Figure
+from processes import require
+from rig import Rig, Simulator, toml, wait_for_log
+
+SWEEPS, USERS, ITEMS = 50, 5, 2_000
+# The sweeps together make 200 calls a second.
+CALLS_IN_FLIGHT, LATENCY_MS = 200, 1_000
+LOOKS = 10
+
+
+class Server:
+    """`evalmill coordinator` on one machine, and its users."""
+
+    def __init__(self, rig: Rig, simulator: Simulator) -> None:
+        self.rig = rig
+        providers = rig.path("providers").with_suffix(".toml")
+        providers.write_text(
+            simulator.provider({"max_in_flight": CALLS_IN_FLIGHT})
+            + toml("[[models]]", {"id": "bench/model"})
+            + "price = { input = 2.0, output = 10.0 }\n"
+        )
+        self.tokens = [self.output("token", "add", f"user{n}") for n in range(USERS)]
+        flags = [f"--providers={providers}", "--monthly-budget=1000"]
+        process = rig.evalmill("coordinator", "--listen=127.0.0.1:0", *flags)
+        wait_for_log(process, "listening on ")
+        self.url = process.log.read_text().partition("listening on ")[2].split()[0]
+        self.opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def output(self, *arguments: object, **variables: str) -> str:
+        process = self.rig.spawn("client", [self.rig.binary, *arguments], **variables)
+        process.finish()
+        return process.output.read_text().strip()
+
+    def command(self, user: int, *arguments: object) -> str:
+        token = self.tokens[user % USERS]
+        return self.output(*arguments, EVALMILL_SERVER=self.url, EVALMILL_TOKEN=token)
+
+    def page(self, path: str) -> bytes:
+        headers = {"Authorization": f"Bearer {self.tokens[0]}"}
+        request = urllib.request.Request(self.url + path, headers=headers)
+        with self.opener.open(request, timeout=60) as response:
+            return bytes(response.read())
+
+    def progress(self) -> list[int]:
+        sweeps = json.loads(self.command(0, "status", "--json"))["sweeps"]
+        return [sweep["done"] for sweep in sweeps if sweep["state"] == "running"]
+
+
+def measure(rig: Rig) -> Iterator[Figure]:
+    simulator = Simulator(rig, latency_ms=LATENCY_MS)
+    server, count = Server(rig, simulator), rig.scaled(SWEEPS)
+    sums = rig.sums(ITEMS)
+    benchmark = {**sums, "path": str(sums["path"]).rpartition("/")[2]}
+    for number in range(count):
+        file = rig.folder / f"s{number}.toml"
+        file.write_text(
+            f"seed = {number}\nstrategies = ['cot']\n"
+            + toml("[[models]]", {"id": "bench/model", "max_tokens": 1024})
+            + toml("[[benchmarks]]", benchmark)
+        )
+        server.command(number, "submit", file)
+
+    looks: dict[str, Callable[[], object]] = {
+        "the list of sweeps": lambda: server.page("/"),
+        "a sweep's page": lambda: server.page("/sweeps/user0%2Fs0"),
+        "/metrics": lambda: server.page("/metrics"),
+        "status": lambda: server.command(0, "status"),
+    }
+    seconds: dict[str, list[float]] = {name: [] for name in looks}
+    calls, began = simulator.calls(), time.monotonic()
+    for _ in range(LOOKS):
+        for name, look in looks.items():
+            started = time.monotonic()
+            look()
+            seconds[name].append(time.monotonic() - started)
+        time.sleep(0.5)
+    rate = (simulator.calls() - calls) / (time.monotonic() - began)
+    done = server.progress()
+    require(len(done) == count, f"only {len(done)} of {count} sweeps still ran")
+    require(min(done) > 0, "a sweep had no result")
+
+    yield Figure(f"calls of {count} sweeps together", rate, "/s")
+    for name, times in seconds.items():
+        yield Figure(f"{name}, median", statistics.median(times), "s")
+        yield Figure(f"{name}, slowest of {LOOKS}", max(times), "s", ("under", 1))
