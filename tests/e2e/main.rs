@@ -22,4 +22,5 @@ mod reports;
 mod savings;
 mod server;
 mod sweeps;
+mod tutorial;
 mod web;
