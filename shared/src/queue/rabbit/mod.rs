@@ -112,11 +112,20 @@ impl Queue for RabbitQueue {
     async fn check_publishing(&self) -> Result<(), Unavailable> {
         let link = self.broker.link().await?;
         let probe = in_time(async {
-            let (channel, options) = (link.publisher(NO_QUEUE).await?, BasicPublishOptions::default());
-            channel
-                .basic_publish("".into(), NO_QUEUE.into(), options, b"", BasicProperties::default())
-                .await?
-                .await?;
+            let channel = link.publisher(NO_QUEUE).await?;
+            // It confirms the first message of a new connection, and stops reading only after that.
+            for _ in 0..2 {
+                channel
+                    .basic_publish(
+                        "".into(),
+                        NO_QUEUE.into(),
+                        BasicPublishOptions::default(),
+                        b"",
+                        BasicProperties::default(),
+                    )
+                    .await?
+                    .await?;
+            }
             Ok(())
         });
         let outcome = tokio::select! {
