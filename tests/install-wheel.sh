@@ -4,7 +4,8 @@
 #   tests/install-wheel.sh [wheel] [git]
 #
 # The default is both. `wheel` packs the debug build that the tests use, or takes the wheel that EVALMILL_WHEEL names,
-# and installs it with no Rust on PATH. `git` has pip build the last commit from nothing, in the dev profile.
+# and installs it with no Rust on PATH. `git` has pip build the last commit in the dev profile: from nothing, unless
+# CARGO_TARGET_DIR is the absolute path of a build whose dependencies it can use.
 set -euo pipefail
 [[ -z ${EVALMILL_WHEEL:-} ]] || EVALMILL_WHEEL=$(realpath "$EVALMILL_WHEEL")
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
@@ -36,10 +37,7 @@ install_wheel() {
 }
 
 install_git() {
-  (
-    unset CARGO_TARGET_DIR
-    MATURIN_PEP517_ARGS='--profile dev' pip_install "git+file://$PWD"
-  )
+  MATURIN_PEP517_ARGS='--profile dev' pip_install "git+file://$PWD"
 }
 
 try_package() {
