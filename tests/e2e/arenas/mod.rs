@@ -64,7 +64,13 @@ fn an_edit_pays_only_for_the_matches_that_it_adds() {
         let before = provider.requests().len();
         desk.write(
             "sweep.toml",
-            sweep("", &provider.base_url, models, &["judge", "biased"], &format!("{ARENA}{keys}")),
+            sweep(
+                "",
+                &provider.base_url,
+                models,
+                &["judge", "biased"],
+                &format!("{ARENA}task = 'topic'\n{keys}"),
+            ),
         );
         let summary = desk.run(&[], 0);
         // What is judged must be in the archive, and not only in the cache.
@@ -77,7 +83,13 @@ fn an_edit_pays_only_for_the_matches_that_it_adds() {
 
     let plan = desk.write(
         "sweep.toml",
-        sweep("", &provider.base_url, &["c", "b", "a"], &["judge"], &format!("{ARENA}judge = 'lab/judge'")),
+        sweep(
+            "",
+            &provider.base_url,
+            &["c", "b", "a"],
+            &["judge"],
+            &format!("{ARENA}task = 'topic'\njudge = 'lab/judge'"),
+        ),
     );
     assert_eq!(plan.evalmill(&["plan", "sweep.toml", "--json"]).exited(0).json()["calls"]["expected"], 60.0);
     let (calls, all) = paid(&["c", "b", "a"], "judge = 'lab/judge'");
@@ -87,10 +99,8 @@ fn an_edit_pays_only_for_the_matches_that_it_adds() {
     );
     assert_eq!(all["win_rates"][1], json!([0.0, null, 1.0]));
 
-    let (calls, arena) = paid(
-        &["c", "b", "a"],
-        "judge = 'lab/judge'\npairing = 'baseline'\nbaseline = 'lab/b'\ntask = 'topic'",
-    );
+    let (calls, arena) =
+        paid(&["c", "b", "a"], "judge = 'lab/judge'\npairing = 'baseline'\nbaseline = 'lab/b'");
     assert_eq!((calls, &arena["judgments"], &arena["tasks"][1]["judgments"]), (0, &json!(48), &json!(24)));
     assert_eq!(paid(&["c", "b", "a"], "judge = 'lab/judge'"), (0, all));
 
@@ -290,7 +300,7 @@ fn the_example_needs_no_key_and_shows_on_the_page_and_in_the_metrics() {
     let (desk, best) = (&site.desk, &arena["ratings"][0]);
     let shown = format!(">{:.0}", best["rating"].as_f64().unwrap());
     for (path, text) in
-        [("", &*shown), ("/ratings", &shown), ("/ratings", "<svg"), ("/matches?verdict=tie", "/match?id=")]
+        [("", &*shown), ("/ratings", &shown), ("/ratings", "<svg"), ("/matches?verdict=tie", "match?id=")]
     {
         let page = site.get(&format!("/sweeps/arena-sim{path}"));
         assert!(page.status == 200 && page.body.contains(text), "{path}: {}", page.body);
