@@ -9,7 +9,7 @@ use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::paths::TASK;
-use crate::score::Scorer;
+use crate::score::ScorerKind;
 use crate::table::same_name;
 
 /// Keys that are not set are not serialized, so that a hash of an entry outlives the arrival of new keys.
@@ -102,7 +102,7 @@ pub struct BenchmarkEntry {
         deserialize_with = "crate::score::named_scorer",
         skip_serializing_if = "Option::is_none"
     )]
-    pub scorer: Option<Scorer>,
+    pub scorer: Option<ScorerKind>,
     /// The closed set of answers, for the `word` scorer.
     #[serde(default, deserialize_with = "names", skip_serializing_if = "Vec::is_empty")]
     pub words: Vec<String>,
@@ -220,19 +220,22 @@ impl BenchmarkEntry {
         !matches!(
             self.scorer,
             Some(
-                Scorer::None
-                    | Scorer::Ifeval
-                    | Scorer::Evalplus
-                    | Scorer::Python
-                    | Scorer::Rubric
-                    | Scorer::Arena
+                ScorerKind::None
+                    | ScorerKind::Ifeval
+                    | ScorerKind::Evalplus
+                    | ScorerKind::Python
+                    | ScorerKind::Rubric
+                    | ScorerKind::Arena
             )
         )
     }
 
     /// Says whether the scorer reads whole rows, which then stay in memory.
     pub(crate) fn keeps_rows(&self) -> bool {
-        matches!(self.scorer, Some(Scorer::Python | Scorer::Ifeval | Scorer::Code | Scorer::Evalplus))
+        matches!(
+            self.scorer,
+            Some(ScorerKind::Python | ScorerKind::Ifeval | ScorerKind::Code | ScorerKind::Evalplus)
+        )
     }
 
     /// Finds the gold's own column among several of options, as in a file of right and wrong answers.
@@ -259,7 +262,7 @@ impl BenchmarkEntry {
         if self.limit == Some(0) {
             return Err(Problem::new("`limit` is 0", "give 1 or more, or leave it out to run every item"));
         }
-        if self.judge.len() > 1 && self.scorer != Some(Scorer::Arena) {
+        if self.judge.len() > 1 && self.scorer != Some(ScorerKind::Arena) {
             return Err(Problem::new("only an arena takes several judges", "name one `judge`"));
         }
         let own = (self.path.is_some(), "your own questions, which need a `path`");
@@ -267,16 +270,16 @@ impl BenchmarkEntry {
         let math = (built_in("math"), "the built-in `math`");
         let generated = (self.generate.is_some(), "`sudoku` with `generate`");
         let judged =
-            (self.scorer.is_some_and(Scorer::has_judge), "the `model`, `rubric` and `arena` scorers");
+            (self.scorer.is_some_and(ScorerKind::has_judge), "the `model`, `rubric` and `arena` scorers");
         let may_judge = (
-            judged.0 || self.scorer == Some(Scorer::Python),
+            judged.0 || self.scorer == Some(ScorerKind::Python),
             "the `model`, `simpleqa`, `rubric` and `arena` scorers, or one in Python",
         );
-        let rubric = (self.scorer == Some(Scorer::Rubric), "the `rubric` scorer");
-        let arena = (self.scorer == Some(Scorer::Arena), "the `arena` scorer");
+        let rubric = (self.scorer == Some(ScorerKind::Rubric), "the `rubric` scorer");
+        let arena = (self.scorer == Some(ScorerKind::Arena), "the `arena` scorer");
         let chosen =
-            matches!(self.scorer, Some(Scorer::Choice | Scorer::Choices)) || !self.options.is_empty();
-        let numeric = matches!(self.scorer, Some(Scorer::Number | Scorer::Math));
+            matches!(self.scorer, Some(ScorerKind::Choice | ScorerKind::Choices)) || !self.options.is_empty();
+        let numeric = matches!(self.scorer, Some(ScorerKind::Number | ScorerKind::Math));
         let keys = [
             ("subjects", !self.subjects.is_empty(), math),
             ("levels", !self.levels.is_empty(), math),
@@ -303,12 +306,12 @@ impl BenchmarkEntry {
             ("examples", self.examples.is_some(), own),
             ("encoding", self.encoding.is_some(), own),
             ("quoted", self.quoted.is_some(), own),
-            ("words", !self.words.is_empty(), (self.scorer == Some(Scorer::Word), "the `word` scorer")),
+            ("words", !self.words.is_empty(), (self.scorer == Some(ScorerKind::Word), "the `word` scorer")),
             ("judge", !self.judge.is_empty(), may_judge),
             (
                 "judge_prompt",
                 self.judge_prompt.is_some(),
-                (judged.0 && self.scorer != Some(Scorer::Simpleqa), judged.1),
+                (judged.0 && self.scorer != Some(ScorerKind::Simpleqa), judged.1),
             ),
             ("rubric", self.rubric.is_some(), rubric),
             ("scale", self.scale.is_some(), rubric),

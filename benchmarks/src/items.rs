@@ -6,7 +6,7 @@ use evalmill_answers::{AnswerFormat, Question};
 use evalmill_base::conversation::Conversation;
 use evalmill_base::ids::ContentHash;
 
-use crate::score::Scorer;
+use crate::score::ScorerKind;
 
 /// Text is kept in blocks of this size, so that growing never copies it.
 const BLOCK_BYTES: usize = 1 << 20;
@@ -24,7 +24,7 @@ pub struct Item<'a> {
     pub conversation: Conversation,
     /// The gold answer or reference. It is empty where the item has none, and a JSON list where it has several.
     pub target: &'a str,
-    pub scorer: Scorer,
+    pub scorer: ScorerKind,
     /// The whole row as a JSON object. It is empty unless the scorer reads rows.
     pub fields: &'a str,
 }
@@ -62,7 +62,7 @@ pub(crate) struct NewItem<'a> {
     pub text: &'a str,
     pub target: &'a str,
     pub format: AnswerFormat,
-    pub scorer: Scorer,
+    pub scorer: ScorerKind,
     pub conversation: &'a Conversation,
     pub fields: &'a str,
 }
@@ -75,7 +75,7 @@ pub(crate) struct Items {
     blocks: Vec<String>,
     records: Vec<Record>,
     /// What neighbouring items have in common.
-    shapes: Vec<(AnswerFormat, Scorer)>,
+    shapes: Vec<(AnswerFormat, ScorerKind)>,
     parts: Vec<Part>,
     part_numbers: HashMap<Part, u32>,
 }

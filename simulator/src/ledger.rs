@@ -11,12 +11,12 @@ use crate::settings::Prices;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ledger {
     #[serde(flatten)]
-    pub total: Tally,
-    pub models: BTreeMap<String, Tally>,
+    pub total: Totals,
+    pub models: BTreeMap<String, Totals>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Tally {
+pub struct Totals {
     /// Live requests for a reply, whatever came of them. A batch's rows are not requests.
     pub requests: u64,
     /// Live calls and batch rows that were charged for.
@@ -76,15 +76,15 @@ pub(crate) enum Tier {
 }
 
 impl Deref for Ledger {
-    type Target = Tally;
+    type Target = Totals;
 
-    fn deref(&self) -> &Tally {
+    fn deref(&self) -> &Totals {
         &self.total
     }
 }
 
 impl Ledger {
-    pub(crate) fn record(&mut self, model: &str, change: impl Fn(&mut Tally)) {
+    pub(crate) fn record(&mut self, model: &str, change: impl Fn(&mut Totals)) {
         change(&mut self.total);
         match self.models.get_mut(model) {
             Some(tally) => change(tally),
@@ -93,7 +93,7 @@ impl Ledger {
     }
 }
 
-impl Tally {
+impl Totals {
     pub(crate) fn bill(&mut self, tokens: Tokens, prices: Prices, tier: Tier) {
         self.calls_billed += 1;
         self.batch_calls_billed += u64::from(tier == Tier::Batch);

@@ -16,6 +16,6 @@ mod server;
 mod settings;
 mod wire;
 
-pub use ledger::{Faults, Ledger, Tally, Tokens};
+pub use ledger::{Faults, Ledger, Tokens, Totals};
 pub use server::Simulator;
 pub use settings::{Judge, Prices, Settings, TokensCounted};

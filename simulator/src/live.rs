@@ -15,7 +15,7 @@ use serde_json::{Map, Value};
 
 use crate::call::{Call, Rejection};
 use crate::faults::Fault;
-use crate::provider::{Delivery, Flight, Outcome, Provider, check};
+use crate::provider::{Delivery, Flight, Handling, Provider, check};
 use crate::server::reset;
 use crate::wire::{Anthropic, Bedrock, Gemini, OpenAi, Responses, Wire, header_text};
 
@@ -134,13 +134,13 @@ async fn respond(
     drop((call, headers, body));
 
     let mut response = match outcome {
-        Outcome::Rejected(rejection) => wire.reject(&rejection),
-        Outcome::ErrorIn200 if streaming => {
+        Handling::Rejected(rejection) => wire.reject(&rejection),
+        Handling::ErrorIn200 if streaming => {
             typed(wire.stream_type(), wire.frame(wire.error_event(&Rejection::Overloaded)).into())
         }
-        Outcome::ErrorIn200 => Json(wire.error(&Rejection::Overloaded).1).into_response(),
-        Outcome::Reset => reset(),
-        Outcome::Billed(delivery) => deliver(provider, wire, *delivery, streaming).await,
+        Handling::ErrorIn200 => Json(wire.error(&Rejection::Overloaded).1).into_response(),
+        Handling::Reset => reset(),
+        Handling::Billed(delivery) => deliver(provider, wire, *delivery, streaming).await,
     };
     wire.add_limit_headers(standing, response.headers_mut());
     response

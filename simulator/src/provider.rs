@@ -33,7 +33,7 @@ pub struct State {
     prefix_cache: PrefixCache,
 }
 
-pub enum Outcome {
+pub enum Handling {
     Rejected(Rejection),
     ErrorIn200,
     Reset,
@@ -75,7 +75,7 @@ impl Provider {
     /// Counts a request that was turned away before it became a call.
     pub fn count_rejected(&self, model: Option<&str>) {
         let ledger = &mut self.state().ledger;
-        let count = |tally: &mut crate::Tally| {
+        let count = |tally: &mut crate::Totals| {
             tally.requests += 1;
             tally.rejected += 1;
         };
@@ -85,7 +85,7 @@ impl Provider {
         }
     }
 
-    pub fn serve(self: &Arc<Self>, wire: &dyn Wire, call: &Call, fingerprint: u64) -> (Outcome, Standing) {
+    pub fn serve(self: &Arc<Self>, wire: &dyn Wire, call: &Call, fingerprint: u64) -> (Handling, Standing) {
         let settings = self.settings();
         let mut reply = model::reply(call, &settings);
         let prefixes = prefixes(call, &settings);
@@ -106,7 +106,7 @@ impl Provider {
                 Rejection::Throttled { .. } => tally.throttled += 1,
                 _ => tally.rejected += 1,
             });
-            return (Outcome::Rejected(rejection), standing);
+            return (Handling::Rejected(rejection), standing);
         }
 
         let fault = Fault::draw(&settings, &mut state.luck);
@@ -114,10 +114,10 @@ impl Provider {
             state.ledger.record(model, |tally| fault.count(&mut tally.faults));
         }
         let outcome = match fault {
-            Some(Fault::ServerError) if state.luck.random() => Outcome::Rejected(Rejection::ServerError),
-            Some(Fault::ServerError) => Outcome::Rejected(Rejection::Overloaded),
-            Some(Fault::ErrorIn200) => Outcome::ErrorIn200,
-            Some(Fault::Reset) => Outcome::Reset,
+            Some(Fault::ServerError) if state.luck.random() => Handling::Rejected(Rejection::ServerError),
+            Some(Fault::ServerError) => Handling::Rejected(Rejection::Overloaded),
+            Some(Fault::ErrorIn200) => Handling::ErrorIn200,
+            Some(Fault::Reset) => Handling::Reset,
             _ => {
                 let stretch = model::log_normal(settings.latency_sigma, &mut state.luck);
                 let latency = milliseconds(settings.latency_ms as f64 * stretch);
@@ -126,7 +126,7 @@ impl Provider {
                 state.prefix_cache.store(&prefixes, now, now + latency);
                 state.bill(model, reply.tokens, fingerprint, Tier::Live);
                 let flight = Flight::begin(self, &mut state, model);
-                Outcome::Billed(Box::new(Delivery { reply, fault, latency, writing, flight }))
+                Handling::Billed(Box::new(Delivery { reply, fault, latency, writing, flight }))
             }
         };
         (outcome, standing)

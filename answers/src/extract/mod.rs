@@ -52,7 +52,7 @@ enum Rank {
 }
 
 /// A statement that holds an answer.
-struct Claim {
+struct StatedAnswer {
     answer: String,
     fit: Fit,
     kind: Kind,
@@ -125,14 +125,14 @@ impl Question {
     }
 
     fn marked(&self, text: &str) -> Option<Extracted> {
-        let ends_solution = |claim: &Claim| match claim.kind {
+        let ends_solution = |claim: &StatedAnswer| match claim.kind {
             Kind::Marker => true,
             _ => claim.rank == Rank::Declared && claim.fit != Fit::Within,
         };
         let mut claims = statements::last_first(text, false)
             .filter(|statement| matches!(statement.kind, Kind::Marker | Kind::Final | Kind::Tag))
             .filter_map(|statement| self.claim(text, &statement));
-        let Claim { answer, kind, at, .. } = claims.find(ends_solution)?;
+        let StatedAnswer { answer, kind, at, .. } = claims.find(ends_solution)?;
         retraction_end(&text[at..]).is_none().then_some(Extracted { answer, rule: kind.rule() })
     }
 
@@ -182,7 +182,7 @@ impl Question {
         let standing = claims.into_iter().rev().reduce(|earlier, later| {
             if self.replaces(&later, &earlier, &text[earlier.at..later.at]) { later } else { earlier }
         });
-        let Some(Claim { answer, kind, at, .. }) =
+        let Some(StatedAnswer { answer, kind, at, .. }) =
             standing.filter(|claim| claim.rank > Rank::Aside || matches!(otherwise, Stated::Nothing))
         else {
             return otherwise;
@@ -195,7 +195,7 @@ impl Question {
         Stated::Answer { found, kind, at }
     }
 
-    fn replaces(&self, later: &Claim, earlier: &Claim, between: &str) -> bool {
+    fn replaces(&self, later: &StatedAnswer, earlier: &StatedAnswer, between: &str) -> bool {
         // "So the answer is 18" goes on from a boxed 9, if its shape shows that it is an answer.
         let concludes = matches!(later.kind, Kind::Conclusion | Kind::Label)
             && !self.format.takes_any_words()
@@ -213,7 +213,7 @@ impl Question {
         }
     }
 
-    fn claim(&self, text: &str, statement: &Statement) -> Option<Claim> {
+    fn claim(&self, text: &str, statement: &Statement) -> Option<StatedAnswer> {
         let (kind, at, content) = (statement.kind, statement.at, self.content(statement));
         let Reading { mut answer, fit } = match kind {
             Kind::Marker => Reading { answer: self.read_marker(text, statement)?, fit: Fit::Whole },
@@ -233,7 +233,7 @@ impl Question {
         if is_phrase && let Some(other) = self.second_guess(content, &answer) {
             answer = format!("{answer} or {other}");
         }
-        Some(Claim { answer, fit, kind, rank, at })
+        Some(StatedAnswer { answer, fit, kind, rank, at })
     }
 
     fn read_statement(&self, statement: &Statement, content: &str) -> Option<Reading> {

@@ -10,7 +10,7 @@ use super::layout::filled;
 use super::number::Numbers;
 use crate::entry::{BenchmarkEntry, TargetIs};
 use crate::limits::{self, MOST_QUESTION_BYTES, MOST_TARGET_BYTES};
-use crate::score::{Scorer, check_target, describe};
+use crate::score::{ScorerKind, check_target, describe};
 use crate::table::{Cell, Column, Record};
 
 /// A row's options, and the labels that the row gives them.
@@ -23,7 +23,7 @@ pub(super) struct Options {
 
 pub(super) struct GoldReader<'a> {
     pub entry: &'a BenchmarkEntry,
-    pub scorer: Scorer,
+    pub scorer: ScorerKind,
     pub column: &'a Column,
     pub record: &'a Record,
     pub options: Option<Options>,
@@ -44,7 +44,7 @@ impl GoldReader<'_> {
             return Err(limits::too_large("the list of gold answers", MOST_TARGET_BYTES));
         }
         let question = Question::new(question, self.format(question, texts[0])?);
-        if let (Scorer::Choices, AnswerFormat::Choice { options }) = (self.scorer, &question.format) {
+        if let (ScorerKind::Choices, AnswerFormat::Choice { options }) = (self.scorer, &question.format) {
             let letters = self.set_of_letters(&texts, options)?;
             return Ok((AnswerFormat::Choices { options: options.clone() }, vec![letters]));
         }
@@ -74,12 +74,14 @@ impl GoldReader<'_> {
         };
         let mut cells: Vec<_> = match (self.scorer, spaced(cell)) {
             // A list of words is one sequence, and a list of such lists is several.
-            (Scorer::Sequence, Some(words)) => vec![words],
-            (Scorer::Sequence, None) => {
+            (ScorerKind::Sequence, Some(words)) => vec![words],
+            (ScorerKind::Sequence, None) => {
                 cell.members().iter().map(|it| spaced(it).unwrap_or_else(|| it.clone())).collect()
             }
             // For these, no single gold looks like a JSON list.
-            (Scorer::Number | Scorer::Word | Scorer::Choices, _) => cell.unpacked().members().to_vec(),
+            (ScorerKind::Number | ScorerKind::Word | ScorerKind::Choices, _) => {
+                cell.unpacked().members().to_vec()
+            }
             _ if self.entry.target_is == Some(TargetIs::List) => cell.unpacked().members().to_vec(),
             _ => cell.members().to_vec(),
         };
@@ -139,19 +141,19 @@ impl GoldReader<'_> {
             return Ok(AnswerFormat::Choice { options: options.texts.clone() });
         }
         Ok(match self.scorer {
-            Scorer::Number => AnswerFormat::Number,
-            Scorer::Word => AnswerFormat::Word { allowed: self.entry.words.clone() },
-            Scorer::Sequence => AnswerFormat::Sequence,
-            Scorer::Exact | Scorer::Bbeh => AnswerFormat::Text,
-            Scorer::Math => AnswerFormat::Math,
-            Scorer::Choice | Scorer::Choices => {
+            ScorerKind::Number => AnswerFormat::Number,
+            ScorerKind::Word => AnswerFormat::Word { allowed: self.entry.words.clone() },
+            ScorerKind::Sequence => AnswerFormat::Sequence,
+            ScorerKind::Exact | ScorerKind::Bbeh => AnswerFormat::Text,
+            ScorerKind::Math => AnswerFormat::Math,
+            ScorerKind::Choice | ScorerKind::Choices => {
                 let remedy = "name their columns in `options`, or list them in the question, one a line, as `(A) text`";
                 like("aqua", question, "the question has no options", remedy)?
             }
-            Scorer::Game24 => {
+            ScorerKind::Game24 => {
                 like("game24", gold, "the gold is no puzzle", "give its four numbers, as `4 5 6 10`")?
             }
-            Scorer::Sudoku => {
+            ScorerKind::Sudoku => {
                 like("sudoku", gold, "the gold is no puzzle", "give its grid, as `[[1, *], [*, *]]`")?
             }
             _ => AnswerFormat::Open,

@@ -11,7 +11,7 @@ use super::{choice, conversation};
 use crate::entry::BenchmarkEntry;
 use crate::items::with_options;
 use crate::limits::{self, MOST_NAME_BYTES, MOST_QUESTION_BYTES};
-use crate::score::Scorer;
+use crate::score::ScorerKind;
 use crate::score::scorers::gold_of_row;
 use crate::table::{Cell, Column, Record, Role};
 use crate::wording::{list, quote};
@@ -25,7 +25,7 @@ pub(super) enum Purpose {
 /// The columns to read, and which of them holds what.
 pub(super) struct Layout<'a> {
     entry: &'a BenchmarkEntry,
-    pub scorer: Scorer,
+    pub scorer: ScorerKind,
     pub columns: Vec<Column>,
     template: Option<Template>,
 }
@@ -83,7 +83,7 @@ impl<'a> Layout<'a> {
             ));
         }
         match entry.needs_target() {
-            true if entry.scorer == Some(Scorer::Code) => {
+            true if entry.scorer == Some(ScorerKind::Code) => {
                 add("target", entry.target.as_deref().unwrap_or("tests"), true)
             }
             true => add("target", entry.target.as_deref().unwrap_or("answer"), true),
@@ -123,10 +123,10 @@ impl<'a> Layout<'a> {
         }
         let (format, golds) = match cells("target").next() {
             _ if let Some(gold) = gold_of_row(self.scorer, fields) => (
-                if self.scorer == Scorer::Evalplus { AnswerFormat::Code } else { AnswerFormat::Open },
+                if self.scorer == ScorerKind::Evalplus { AnswerFormat::Code } else { AnswerFormat::Open },
                 vec![gold?],
             ),
-            Some((column, cell)) if self.scorer == Scorer::Code => {
+            Some((column, cell)) if self.scorer == ScorerKind::Code => {
                 (AnswerFormat::Code, vec![assertions(column, cell)?])
             }
             Some((column, cell)) if self.entry.needs_target() => {
@@ -166,7 +166,7 @@ impl<'a> Layout<'a> {
             ),
             // As in {"stem": "...", "choices": [...]}.
             Some((column, cell))
-                if matches!(self.scorer, Scorer::Choice | Scorer::Choices)
+                if matches!(self.scorer, ScorerKind::Choice | ScorerKind::Choices)
                     && cell.field("choices").is_some() =>
             {
                 let listed = cell.field("choices");
@@ -206,22 +206,22 @@ impl<'a> Layout<'a> {
     }
 }
 
-fn scorer(entry: &BenchmarkEntry) -> Result<Scorer, Problem> {
+fn scorer(entry: &BenchmarkEntry) -> Result<ScorerKind, Problem> {
     match (entry.scorer, entry.options.is_empty()) {
-        (None | Some(Scorer::Choice), false) => Ok(Scorer::Choice),
-        (Some(other), false) if other == Scorer::Choices || !entry.needs_target() => Ok(other),
+        (None | Some(ScorerKind::Choice), false) => Ok(ScorerKind::Choice),
+        (Some(other), false) if other == ScorerKind::Choices || !entry.needs_target() => Ok(other),
         (Some(other), false) => Err(Problem::new(
             format!("`options` does not go with the `{}` scorer", other.name()),
             "set `scorer = \"choice\"`, or remove `options`",
         )),
-        (Some(Scorer::Model), true) if entry.judge.is_empty() => Err(Problem::new(
+        (Some(ScorerKind::Model), true) if entry.judge.is_empty() => Err(Problem::new(
             "the `model` scorer has no `judge`",
             "set `judge` to the id of the model that grades",
         )),
         (Some(scorer), true) => Ok(scorer),
         (None, true) => Err(Problem::new(
             "`scorer` is not set",
-            format!("set it to one of {}", list(&Scorer::ALL.map(Scorer::name))),
+            format!("set it to one of {}", list(&ScorerKind::ALL.map(ScorerKind::name))),
         )),
     }
 }

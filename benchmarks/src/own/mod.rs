@@ -21,7 +21,7 @@ use crate::entry::BenchmarkEntry;
 use crate::items::{Items, NewItem, target_of};
 use crate::limits::MOST_TASKS;
 use crate::paths::{TASK, is_remote, locate};
-use crate::score::{Score, Scorer, Verdict, score};
+use crate::score::{Score, ScorerKind, Verdict, score};
 use crate::shuffle;
 use crate::table::Spot;
 use crate::wording::{choices, quote};
@@ -150,9 +150,9 @@ fn read_examples(entry: &BenchmarkEntry, files: &[OwnFile], contents: &mut Conte
 }
 
 /// A puzzle's gold is the puzzle, so its answer has to come from its solution.
-fn example_answer(scorer: Scorer, row: &OwnRow) -> Result<String, Problem> {
+fn example_answer(scorer: ScorerKind, row: &OwnRow) -> Result<String, Problem> {
     let gold = row.golds.first().cloned().unwrap_or_default();
-    if !matches!(scorer, Scorer::Game24 | Scorer::Sudoku) {
+    if !matches!(scorer, ScorerKind::Game24 | ScorerKind::Sudoku) {
         return Ok(gold);
     }
     match score(scorer, &row.question, &gold, &row.solution, false) {

@@ -4,7 +4,7 @@
 use evalmill_base::problem::Problem;
 
 use crate::entry::DecimalMark;
-use crate::score::Scorer;
+use crate::score::ScorerKind;
 use crate::table::{Cell, Record, Spot};
 use crate::wording::quote;
 
@@ -35,13 +35,13 @@ impl Numbers {
 
     /// A number comes back with a decimal point and no grouping or exponent, and with any unit that it had.
     /// Anything else is left to the scorer.
-    pub fn read(&mut self, gold: &Cell, scorer: Scorer, record: &Record) -> Result<String, Problem> {
+    pub fn read(&mut self, gold: &Cell, scorer: ScorerKind, record: &Record) -> Result<String, Problem> {
         let text = gold.scalar().unwrap_or_default();
         let (before, digits, after) = split(text);
         if matches!(gold, Cell::Number(_)) {
             return Ok(format!("{before}{}", with_suffix(digits, after)));
         }
-        if scorer == Scorer::Math {
+        if scorer == ScorerKind::Math {
             return Ok(self.with_point(text.into(), scorer, record));
         }
         if (before.contains('(') && after.contains(')')) || after.trim() == "-" {
@@ -56,7 +56,7 @@ impl Numbers {
         Ok(format!("{}{}", before.replace('\u{2212}', "-"), with_suffix(&digits, after)))
     }
 
-    fn with_point(&mut self, gold: String, scorer: Scorer, record: &Record) -> String {
+    fn with_point(&mut self, gold: String, scorer: ScorerKind, record: &Record) -> String {
         self.semicolons = record.semicolons;
         let (point, comma) = (plain(&gold, '.', ','), plain(&gold, ',', '.'));
         let note = |slot: &mut Option<_>| {
@@ -68,7 +68,7 @@ impl Numbers {
             }
             (_, None, None) => gold,
             // In mathematics, `3,5` is as likely a list of two.
-            (None | Some(DecimalMark::Point), ..) if scorer == Scorer::Math => gold,
+            (None | Some(DecimalMark::Point), ..) if scorer == ScorerKind::Math => gold,
             (Some(_), ..) => {
                 note(&mut self.contradiction);
                 gold

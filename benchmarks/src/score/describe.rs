@@ -2,7 +2,7 @@
 
 use evalmill_answers::{AnswerFormat, grid_rows, option_letter};
 
-use super::Scorer;
+use super::ScorerKind;
 
 /// The format and scorer of one item. `None` if the benchmark is not built in, or the item lacks what the
 /// benchmark's items have: options, numbers or a grid.
@@ -11,23 +11,23 @@ pub fn describe(
     task: Option<&str>,
     input: &str,
     target: &str,
-) -> Option<(AnswerFormat, Scorer)> {
+) -> Option<(AnswerFormat, ScorerKind)> {
     Some(match benchmark {
-        "gsm8k" | "aime" => (AnswerFormat::Number, Scorer::Number),
-        "math" => (AnswerFormat::Math, Scorer::Math),
-        "aqua" | "t4d" => (AnswerFormat::Choice { options: options_in(input)? }, Scorer::Choice),
+        "gsm8k" | "aime" => (AnswerFormat::Number, ScorerKind::Number),
+        "math" => (AnswerFormat::Math, ScorerKind::Math),
+        "aqua" | "t4d" => (AnswerFormat::Choice { options: options_in(input)? }, ScorerKind::Choice),
         "bbh" => bbh(task, input, target)?,
         "bbeh" if task.is_some_and(|task| task.ends_with("multistep_arithmetic")) => {
-            (AnswerFormat::Number, Scorer::Bbeh)
+            (AnswerFormat::Number, ScorerKind::Bbeh)
         }
-        "bbeh" => (AnswerFormat::Text, Scorer::Bbeh),
+        "bbeh" => (AnswerFormat::Text, ScorerKind::Bbeh),
         "game24" => {
             let numbers = four_numbers(target).or_else(|| four_numbers(input))?;
-            (AnswerFormat::Game24 { numbers }, Scorer::Game24)
+            (AnswerFormat::Game24 { numbers }, ScorerKind::Game24)
         }
         "sudoku" => {
             let rows = grid_rows(target).or_else(|| grid_rows(puzzle_in(input)?))?;
-            (AnswerFormat::Grid { size: rows.len() }, Scorer::Sudoku)
+            (AnswerFormat::Grid { size: rows.len() }, ScorerKind::Sudoku)
         }
         _ => return None,
     })
@@ -44,21 +44,21 @@ fn four_numbers(text: &str) -> Option<Vec<u32>> {
     runs.by_ref().map(numbers).find(|numbers: &Vec<u32>| numbers.len() == 4)
 }
 
-fn bbh(task: Option<&str>, input: &str, target: &str) -> Option<(AnswerFormat, Scorer)> {
+fn bbh(task: Option<&str>, input: &str, target: &str) -> Option<(AnswerFormat, ScorerKind)> {
     let words =
-        |words: [&str; 2]| (AnswerFormat::Word { allowed: words.map(Into::into).into() }, Scorer::Word);
+        |words: [&str; 2]| (AnswerFormat::Word { allowed: words.map(Into::into).into() }, ScorerKind::Word);
     Some(match task.unwrap_or_else(|| task_like(input, target)) {
         "boolean_expressions" => words(["True", "False"]),
         "causal_judgement" | "navigate" | "web_of_lies" => words(["Yes", "No"]),
         "sports_understanding" => words(["yes", "no"]),
         "formal_fallacies" => words(["valid", "invalid"]),
-        "multistep_arithmetic_two" | "object_counting" => (AnswerFormat::Number, Scorer::Number),
-        "dyck_languages" | "word_sorting" => (AnswerFormat::Sequence, Scorer::Sequence),
+        "multistep_arithmetic_two" | "object_counting" => (AnswerFormat::Number, ScorerKind::Number),
+        "dyck_languages" | "word_sorting" => (AnswerFormat::Sequence, ScorerKind::Sequence),
         _ => {
             let options = options_in(input)?;
             // Three published items have options that were split at commas, and a gold that is none of them.
             let is_broken = target.contains(',') && option_letter(target, &options).is_none();
-            (AnswerFormat::Choice { options }, if is_broken { Scorer::Exact } else { Scorer::Choice })
+            (AnswerFormat::Choice { options }, if is_broken { ScorerKind::Exact } else { ScorerKind::Choice })
         }
     })
 }

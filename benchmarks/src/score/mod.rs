@@ -3,9 +3,9 @@
 mod bbeh;
 mod describe;
 mod grader;
+mod kind;
 mod puzzles;
 mod row;
-mod scorer;
 pub mod scorers;
 
 use evalmill_answers::{
@@ -17,9 +17,9 @@ use crate::wording::quote;
 pub use describe::describe;
 pub(crate) use grader::fence;
 pub use grader::{grading_prompt, read_grade};
+pub(crate) use kind::named as named_scorer;
+pub use kind::{ScorerKind, UnknownScorer};
 pub use row::{BadRow, Row};
-pub(crate) use scorer::named as named_scorer;
-pub use scorer::{Scorer, UnknownScorer};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
@@ -39,41 +39,41 @@ pub struct Score {
 }
 
 /// In a reply that was `cut_off`, only a stated answer counts: its last number is unfinished reasoning.
-pub fn score(scorer: Scorer, question: &Question, target: &str, reply: &str, cut_off: bool) -> Score {
+pub fn score(scorer: ScorerKind, question: &Question, target: &str, reply: &str, cut_off: bool) -> Score {
     let found = if cut_off { question.stated_answer(reply) } else { question.extract(reply) };
     let Some(found) = found else {
         return Score { verdict: Verdict::NoAnswer, answer: None, rule: "none" };
     };
     let (answer, target) = (found.answer.as_str(), target.trim());
     let is_right = match scorer {
-        Scorer::Simpleqa
-        | Scorer::Ifeval
-        | Scorer::Code
-        | Scorer::Evalplus
-        | Scorer::Model
-        | Scorer::Rubric
-        | Scorer::Arena
-        | Scorer::Python
-        | Scorer::None => {
+        ScorerKind::Simpleqa
+        | ScorerKind::Ifeval
+        | ScorerKind::Code
+        | ScorerKind::Evalplus
+        | ScorerKind::Model
+        | ScorerKind::Rubric
+        | ScorerKind::Arena
+        | ScorerKind::Python
+        | ScorerKind::None => {
             return Score { verdict: Verdict::NeedsGrader, answer: Some(found.answer), rule: found.rule };
         }
-        Scorer::Number => AnswerFormat::Number.same(answer, target),
-        Scorer::Choice | Scorer::Choices => question.format.same(answer, target),
-        Scorer::Exact if matches!(question.format, AnswerFormat::Choice { .. }) => {
+        ScorerKind::Number => AnswerFormat::Number.same(answer, target),
+        ScorerKind::Choice | ScorerKind::Choices => question.format.same(answer, target),
+        ScorerKind::Exact if matches!(question.format, AnswerFormat::Choice { .. }) => {
             // The gold is no single option, so only its own words can give it.
             let free = Question::new("", AnswerFormat::Text);
             let written = free.stated_answer(reply);
             question.format.same(answer, target)
                 || written.is_some_and(|it| free.format.same(&it.answer, target))
         }
-        Scorer::Word | Scorer::Exact => {
+        ScorerKind::Word | ScorerKind::Exact => {
             AnswerFormat::Text.same(answer, target) || gives_gold_with_filler(question, target, reply, answer)
         }
-        Scorer::Sequence => AnswerFormat::Sequence.same(answer, target),
-        Scorer::Math => math::equivalent(answer, target),
-        Scorer::Game24 => puzzles::makes_24(answer, &question.format),
-        Scorer::Sudoku => puzzles::solves_sudoku(answer, target),
-        Scorer::Bbeh => bbeh::matches(answer, target),
+        ScorerKind::Sequence => AnswerFormat::Sequence.same(answer, target),
+        ScorerKind::Math => math::equivalent(answer, target),
+        ScorerKind::Game24 => puzzles::makes_24(answer, &question.format),
+        ScorerKind::Sudoku => puzzles::solves_sudoku(answer, target),
+        ScorerKind::Bbeh => bbeh::matches(answer, target),
     };
     Score {
         verdict: if is_right { Verdict::Correct } else { Verdict::Wrong },
@@ -83,7 +83,13 @@ pub fn score(scorer: Scorer, question: &Question, target: &str, reply: &str, cut
 }
 
 /// Scores a reply against each of several golds, and keeps the best verdict.
-pub fn score_any(scorer: Scorer, question: &Question, golds: &[String], reply: &str, cut_off: bool) -> Score {
+pub fn score_any(
+    scorer: ScorerKind,
+    question: &Question,
+    golds: &[String],
+    reply: &str,
+    cut_off: bool,
+) -> Score {
     let against = |gold: &str| score(scorer, question, gold, reply, cut_off);
     let first = against(golds.first().map_or("", String::as_str));
     let others = golds.iter().skip(1).filter(|_| first.verdict == Verdict::Wrong);
@@ -102,43 +108,47 @@ fn gives_gold_with_filler(question: &Question, gold: &str, reply: &str, answer: 
 }
 
 /// Whether a gold answer can be scored at all. The error says why not.
-pub fn check_target(scorer: Scorer, question: &Question, target: &str) -> Result<(), String> {
+pub fn check_target(scorer: ScorerKind, question: &Question, target: &str) -> Result<(), String> {
     let target = target.trim();
-    if matches!(scorer, Scorer::None | Scorer::Python | Scorer::Rubric | Scorer::Arena) {
+    if matches!(scorer, ScorerKind::None | ScorerKind::Python | ScorerKind::Rubric | ScorerKind::Arena) {
         return Ok(());
     }
     if target.is_empty() {
         return Err("the gold answer is empty".into());
     }
     let fault = match (scorer, &question.format) {
-        (Scorer::Number, _) if plain_number(target).is_none() => "is not a number".into(),
-        (Scorer::Number, _) if has_doubtful_unit(target) => {
+        (ScorerKind::Number, _) if plain_number(target).is_none() => "is not a number".into(),
+        (ScorerKind::Number, _) if has_doubtful_unit(target) => {
             "may be a date or an abbreviation, and not the number in it".into()
         }
-        (Scorer::Choice, AnswerFormat::Choice { options }) if option_letter(target, options).is_some() => {
+        (ScorerKind::Choice, AnswerFormat::Choice { options })
+            if option_letter(target, options).is_some() =>
+        {
             return Ok(());
         }
-        (Scorer::Choices, AnswerFormat::Choices { options }) if option_letters(target, options).is_some() => {
+        (ScorerKind::Choices, AnswerFormat::Choices { options })
+            if option_letters(target, options).is_some() =>
+        {
             return Ok(());
         }
-        (Scorer::Choices, _) => "is not a set of options, such as `AC`".into(),
-        (Scorer::Choice, _) => "is not the letter or the text of exactly one option".into(),
-        (Scorer::Word, AnswerFormat::Word { allowed }) if !allowed.is_empty() => {
+        (ScorerKind::Choices, _) => "is not a set of options, such as `AC`".into(),
+        (ScorerKind::Choice, _) => "is not the letter or the text of exactly one option".into(),
+        (ScorerKind::Word, AnswerFormat::Word { allowed }) if !allowed.is_empty() => {
             if allowed.iter().any(|word| question.format.same(word, target)) {
                 return Ok(());
             }
             format!("is not one of {}", allowed.join(", "))
         }
-        (Scorer::Word, _) if target.contains(char::is_whitespace) => "is more than one word".into(),
-        (Scorer::Math, _) if target.len() > math::LONGEST => {
+        (ScorerKind::Word, _) if target.contains(char::is_whitespace) => "is more than one word".into(),
+        (ScorerKind::Math, _) if target.len() > math::LONGEST => {
             format!("is longer than {} bytes", math::LONGEST)
         }
-        (Scorer::Game24, AnswerFormat::Game24 { numbers }) if numbers.len() > 1 => return Ok(()),
-        (Scorer::Game24, _) => "has no numbers to make 24 from".into(),
-        (Scorer::Sudoku, _) if grid_rows(target).is_none() => {
+        (ScorerKind::Game24, AnswerFormat::Game24 { numbers }) if numbers.len() > 1 => return Ok(()),
+        (ScorerKind::Game24, _) => "has no numbers to make 24 from".into(),
+        (ScorerKind::Sudoku, _) if grid_rows(target).is_none() => {
             "is not a square puzzle such as [[1, *], [*, 1]]".into()
         }
-        (Scorer::Word | Scorer::Exact | Scorer::Sequence, format)
+        (ScorerKind::Word | ScorerKind::Exact | ScorerKind::Sequence, format)
             if !matches!(format, AnswerFormat::Choice { .. }) =>
         {
             let own = score(scorer, question, target, &format!("The final answer is {target}"), false);

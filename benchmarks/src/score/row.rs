@@ -3,7 +3,7 @@
 use evalmill_answers::{AnswerFormat, Language, Pattern, Question, math};
 
 use super::describe::{options_in, puzzle_in};
-use super::{Score, Scorer, Verdict, check_target, describe, score};
+use super::{Score, ScorerKind, Verdict, check_target, describe, score};
 use evalmill_base::suggest::nearest;
 
 const BENCHMARKS: [&str; 9] = ["gsm8k", "aqua", "bbeh", "game24", "sudoku", "aime", "bbh", "t4d", "math"];
@@ -53,7 +53,8 @@ impl Row<'_> {
     pub fn score_any(&self, golds: &[String]) -> Result<Score, BadRow> {
         let against = |target| Row { target, ..*self }.score();
         let whole = golds.join(" ");
-        if golds.len() < 2 || matches!(self.benchmark.trim().parse(), Ok(Scorer::Choices | Scorer::Sequence))
+        if golds.len() < 2
+            || matches!(self.benchmark.trim().parse(), Ok(ScorerKind::Choices | ScorerKind::Sequence))
         {
             return against(&whole);
         }
@@ -75,7 +76,7 @@ impl Row<'_> {
         }
     }
 
-    fn format_and_scorer(&self, name: &str, gold: &str) -> Result<(AnswerFormat, Scorer), BadRow> {
+    fn format_and_scorer(&self, name: &str, gold: &str) -> Result<(AnswerFormat, ScorerKind), BadRow> {
         let lacks = || {
             let (part, example) = match name {
                 "game24" => ("four numbers", "4 5 6 10"),
@@ -93,18 +94,20 @@ impl Row<'_> {
         }
         let scorer = name.parse().map_err(|_| unknown(name))?;
         let format = match scorer {
-            Scorer::Number => AnswerFormat::Number,
-            Scorer::Choice => AnswerFormat::Choice { options: options_in(self.input).ok_or_else(lacks)? },
-            Scorer::Choices => AnswerFormat::Choices { options: options_in(self.input).ok_or_else(lacks)? },
-            Scorer::Ifeval | Scorer::Code | Scorer::Evalplus => {
+            ScorerKind::Number => AnswerFormat::Number,
+            ScorerKind::Choice => AnswerFormat::Choice { options: options_in(self.input).ok_or_else(lacks)? },
+            ScorerKind::Choices => {
+                AnswerFormat::Choices { options: options_in(self.input).ok_or_else(lacks)? }
+            }
+            ScorerKind::Ifeval | ScorerKind::Code | ScorerKind::Evalplus => {
                 return Err(BadRow {
                     cause: format!("`{name}` needs more than an `input` and a `target`"),
                     remedy: "name a built-in benchmark, and give the row its `item`".into(),
                 });
             }
-            Scorer::Word => AnswerFormat::Word { allowed: Vec::new() },
-            Scorer::Sequence => AnswerFormat::Sequence,
-            Scorer::Simpleqa | Scorer::Model | Scorer::Rubric | Scorer::Arena => {
+            ScorerKind::Word => AnswerFormat::Word { allowed: Vec::new() },
+            ScorerKind::Sequence => AnswerFormat::Sequence,
+            ScorerKind::Simpleqa | ScorerKind::Model | ScorerKind::Rubric | ScorerKind::Arena => {
                 return Err(BadRow {
                     cause: format!("the `{scorer}` scorer needs a judge, and `score` calls no model"),
                     remedy: "use it in a sweep, or name another scorer".into(),

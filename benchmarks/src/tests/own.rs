@@ -3,7 +3,7 @@
 use evalmill_answers::AnswerFormat;
 
 use super::*;
-use crate::score::Scorer;
+use crate::score::ScorerKind;
 
 const CSV: &str = "name = 'mine' & path = 'q.csv'";
 const JSONL: &str = "name = 'mine' & path = 'q.jsonl'";
@@ -25,7 +25,7 @@ fn options_and_golds_in_any_form_give_one_lettered_question() {
         let Item { question, target, scorer, .. } = benchmark.item(0);
         assert_eq!(
             (&*question.text, target, scorer),
-            ("Sky?\n(A) red\n(B) blue", "B", Scorer::Choice),
+            ("Sky?\n(A) red\n(B) blue", "B", ScorerKind::Choice),
             "{options}"
         );
         assert_eq!(question.format, AnswerFormat::Choice { options: vec!["red".into(), "blue".into()] });

@@ -6,7 +6,7 @@ use evalmill_answers::AnswerFormat;
 
 use super::*;
 use crate::BUILT_IN;
-use crate::score::{Scorer, check_target};
+use crate::score::{ScorerKind, check_target};
 
 fn json_lines(name: &str) -> Vec<serde_json::Value> {
     let text = std::fs::read_to_string(shared_datasets().join(name)).unwrap();
@@ -70,7 +70,7 @@ fn quirks_of_the_published_files_are_read_right() {
 
     let sudoku = sweep.load("name = 'sudoku'");
     let first = by_id(&sudoku, "3x3/0");
-    assert_eq!((first.target, first.scorer), ("[[1, *, *], [*, 1, *], [*, 2, *]]", Scorer::Sudoku));
+    assert_eq!((first.target, first.scorer), ("[[1, *, *], [*, 1, *], [*, 2, *]]", ScorerKind::Sudoku));
 }
 
 #[test]

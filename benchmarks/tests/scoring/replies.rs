@@ -1,7 +1,7 @@
 //! Replies as models write them.
 
 use evalmill_answers::{AnswerFormat, Question};
-use evalmill_benchmarks::score::{Row, Scorer, Verdict, check_target, grading_prompt, read_grade};
+use evalmill_benchmarks::score::{Row, ScorerKind, Verdict, check_target, grading_prompt, read_grade};
 
 use crate::check;
 
@@ -154,9 +154,9 @@ fn a_heading_is_no_marked_answer() {
 #[test]
 fn a_gold_that_cannot_be_scored_is_refused() {
     let question = Question::new("", AnswerFormat::Number);
-    assert_eq!(check_target(Scorer::Number, &question, "$1,200"), Ok(()));
+    assert_eq!(check_target(ScorerKind::Number, &question, "$1,200"), Ok(()));
     assert_eq!(
-        check_target(Scorer::Number, &question, "many").unwrap_err(),
+        check_target(ScorerKind::Number, &question, "many").unwrap_err(),
         "the gold answer `many` is not a number"
     );
 }

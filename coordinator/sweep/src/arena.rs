@@ -7,7 +7,7 @@ use evalmill_base::problem::Problem;
 use evalmill_base::suggest::suggest;
 use evalmill_benchmarks::BenchmarkEntry;
 use evalmill_benchmarks::judging::MatchJudge;
-use evalmill_benchmarks::score::Scorer;
+use evalmill_benchmarks::score::ScorerKind;
 use evalmill_stats::arena::pairing::Pairing;
 use evalmill_stats::arena::style::Control;
 
@@ -80,7 +80,7 @@ impl Builder<'_> {
     ) -> Result<Vec<PlannedArena>, Problem> {
         let mut arenas = Vec::new();
         for (index, (benchmark, spanned)) in benchmarks.iter().zip(&self.file.benchmarks).enumerate() {
-            if benchmark.items.entry().scorer == Some(Scorer::Arena) {
+            if benchmark.items.entry().scorer == Some(ScorerKind::Arena) {
                 let place = self.source.place(spanned.span());
                 arenas.push(
                     self.arena(index, benchmark.items.entry(), cells).map_err(|problem| problem.at(place))?,

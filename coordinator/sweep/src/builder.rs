@@ -8,7 +8,7 @@ use evalmill_base::job::{CellPlan, LaneId};
 use evalmill_base::problem::Problem;
 use evalmill_base::provider::Sampling;
 use evalmill_benchmarks::DataSource;
-use evalmill_benchmarks::score::{Scorer, scorers};
+use evalmill_benchmarks::score::{ScorerKind, scorers};
 use evalmill_shared::member::Lane;
 use evalmill_strategies::method_hash;
 use evalmill_strategies::{Built, Needs};
@@ -104,10 +104,13 @@ impl Builder<'_> {
                 )));
             }
             // An arena's judges score no single answer.
-            let grader = items.entry().judge.first().filter(|_| items.entry().scorer != Some(Scorer::Arena));
+            let grader =
+                items.entry().judge.first().filter(|_| items.entry().scorer != Some(ScorerKind::Arena));
             let grader = grader.map(|judge| self.judge(judge)).transpose().map_err(at)?;
             let scorer = match entry.scorer {
-                Some(Scorer::Python) => Arc::new(self.python_scorer(index, grader, prompt_version).await?),
+                Some(ScorerKind::Python) => {
+                    Arc::new(self.python_scorer(index, grader, prompt_version).await?)
+                }
                 _ => scorers::of_entry(items.entry(), self.source.folder()).map_err(at)?,
             };
             benchmarks.push(PlannedBenchmark { scorer, items, grader });

@@ -12,14 +12,14 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{Api, Batch, DAY_SECONDS, Desk, Fate, Page, Row, repeated_id};
+use super::{Api, Batch, BatchList, DAY_SECONDS, Fate, Page, Row, repeated_id};
 use crate::call::Rejection;
 use crate::provider::Provider;
 use crate::wire::{Anthropic, Wire, header_text, rfc3339};
 
 const MOST_ROWS: usize = 100_000;
 
-type Shared = State<Arc<Desk<Anthropic>>>;
+type Shared = State<Arc<BatchList<Anthropic>>>;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -58,7 +58,7 @@ pub fn routes(provider: Arc<Provider>) -> Router {
         .route("/v1/messages/batches/{id}", get(poll))
         .route("/v1/messages/batches/{id}/results", get(results))
         .route("/v1/messages/batches/{id}/cancel", post(cancel))
-        .with_state(Arc::new(Desk::new(provider)))
+        .with_state(Arc::new(BatchList::new(provider)))
 }
 
 async fn create(State(desk): Shared, headers: HeaderMap, body: Bytes) -> Response {

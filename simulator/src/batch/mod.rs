@@ -117,14 +117,14 @@ trait Api: 'static {
 }
 
 /// One format's batches, oldest first.
-struct Desk<A: Api> {
+struct BatchList<A: Api> {
     provider: Arc<Provider>,
     batches: Mutex<Vec<Arc<Batch<A::Details>>>>,
     /// Held here so that pending batches stop with the server.
     running: Mutex<JoinSet<()>>,
 }
 
-impl<A: Api> Desk<A> {
+impl<A: Api> BatchList<A> {
     fn new(provider: Arc<Provider>) -> Self {
         Self { provider, batches: Mutex::default(), running: Mutex::default() }
     }
@@ -156,7 +156,7 @@ impl<A: Api> Desk<A> {
             state.check_quota()?;
             rows.shuffle(&mut state.luck);
             let lost = state.luck.random::<f64>() < state.settings.batch_lost_response_rate;
-            let count = |tally: &mut crate::Tally| {
+            let count = |tally: &mut crate::Totals| {
                 tally.batches += 1;
                 tally.faults.batch_lost_response += u64::from(lost);
                 tally.accept(created_at);

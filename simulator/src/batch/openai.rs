@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::{Api, Batch, DAY_SECONDS, Desk, Fate, Page, Row, lock, repeated_id};
+use super::{Api, Batch, BatchList, DAY_SECONDS, Fate, Page, Row, lock, repeated_id};
 use crate::call::{Rejection, short_hash};
 use crate::provider::{Provider, unix_seconds};
 use crate::wire::{OpenAi, Responses, Wire};
@@ -27,7 +27,7 @@ const OUTPUT_FILE: &str = "file-output-";
 const ERROR_FILE: &str = "file-errors-";
 
 struct Service {
-    desk: Desk<OpenAi>,
+    desk: BatchList<OpenAi>,
     uploads: Mutex<HashMap<String, Bytes>>,
 }
 
@@ -85,7 +85,7 @@ pub fn routes(provider: Arc<Provider>) -> Router {
         .route("/v1/batches", post(create).get(list))
         .route("/v1/batches/{id}", get(poll))
         .route("/v1/batches/{id}/cancel", post(cancel))
-        .with_state(Arc::new(Service { desk: Desk::new(provider), uploads: Mutex::default() }))
+        .with_state(Arc::new(Service { desk: BatchList::new(provider), uploads: Mutex::default() }))
 }
 
 async fn upload(State(service): Shared, headers: HeaderMap, form: Multipart) -> Response {

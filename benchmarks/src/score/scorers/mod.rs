@@ -23,7 +23,7 @@ use evalmill_base::score::{Scores, Status};
 use evalmill_strategies::{Context, Fault};
 
 pub use self::python::{PythonScorer, Ranges};
-use super::Scorer as Kind;
+use super::ScorerKind;
 use crate::Item;
 
 #[async_trait]
@@ -75,14 +75,14 @@ impl Scored {
 }
 
 /// Finds the scorer of a kind, if its name and an item's gold are all that it needs.
-pub fn of_kind(kind: Kind) -> Option<Arc<dyn Scorer>> {
+pub fn of_kind(kind: ScorerKind) -> Option<Arc<dyn Scorer>> {
     Some(match kind {
-        Kind::Python | Kind::Rubric => return None,
-        Kind::None | Kind::Arena => Arc::new(NoScorer),
-        Kind::Simpleqa => Arc::new(simpleqa::FactGrader),
-        Kind::Ifeval => Arc::new(ifeval::InstructionChecker),
-        Kind::Code | Kind::Evalplus => return None,
-        Kind::Model => Arc::new(model::ModelGrader::default()),
+        ScorerKind::Python | ScorerKind::Rubric => return None,
+        ScorerKind::None | ScorerKind::Arena => Arc::new(NoScorer),
+        ScorerKind::Simpleqa => Arc::new(simpleqa::FactGrader),
+        ScorerKind::Ifeval => Arc::new(ifeval::InstructionChecker),
+        ScorerKind::Code | ScorerKind::Evalplus => return None,
+        ScorerKind::Model => Arc::new(model::ModelGrader::default()),
         _ => Arc::new(answer::AnswerMatch),
     })
 }
@@ -98,11 +98,11 @@ pub fn of_entry(entry: &crate::BenchmarkEntry, folder: &Path) -> Result<Arc<dyn 
     }
     let prompt = entry.judge_prompt.as_ref().map(|path| folder.join(path));
     Ok(match entry.scorer {
-        Some(Kind::Rubric) => Arc::new(rubric::Rubric::new(entry, prompt.as_deref())?),
-        Some(Kind::Model) => Arc::new(model::ModelGrader::new(prompt.as_deref())?),
-        Some(Kind::Code) => Arc::new(code::CodeTester::Assertions),
-        Some(Kind::Evalplus) => Arc::new(code::CodeTester::EvalPlus),
-        None | Some(Kind::Choice | Kind::Choices) if entry.shuffles_options() => {
+        Some(ScorerKind::Rubric) => Arc::new(rubric::Rubric::new(entry, prompt.as_deref())?),
+        Some(ScorerKind::Model) => Arc::new(model::ModelGrader::new(prompt.as_deref())?),
+        Some(ScorerKind::Code) => Arc::new(code::CodeTester::Assertions),
+        Some(ScorerKind::Evalplus) => Arc::new(code::CodeTester::EvalPlus),
+        None | Some(ScorerKind::Choice | ScorerKind::Choices) if entry.shuffles_options() => {
             Arc::new(answer::ShuffledMatch)
         }
         kind => kind.and_then(of_kind).unwrap_or_else(|| Arc::new(answer::AnswerMatch)),
@@ -110,10 +110,10 @@ pub fn of_entry(entry: &crate::BenchmarkEntry, folder: &Path) -> Result<Arc<dyn 
 }
 
 /// Checks a whole row and makes its gold, for a scorer whose gold is no single column.
-pub(crate) fn gold_of_row(kind: Kind, row: &str) -> Option<Result<String, Problem>> {
+pub(crate) fn gold_of_row(kind: ScorerKind, row: &str) -> Option<Result<String, Problem>> {
     match kind {
-        Kind::Ifeval => Some(ifeval::gold_of(row)),
-        Kind::Evalplus => Some(code::gold_of(row)),
+        ScorerKind::Ifeval => Some(ifeval::gold_of(row)),
+        ScorerKind::Evalplus => Some(code::gold_of(row)),
         _ => None,
     }
 }

@@ -1,14 +1,14 @@
 //! Scores a row of `evalmill export` as its sweep did.
 
 use evalmill_base::problem::Problem;
-use evalmill_benchmarks::score::{Score, Scorer, score_any};
+use evalmill_benchmarks::score::{Score, ScorerKind, score_any};
 use serde_json::{Map, Value};
 
 /// The scorers that need only a question, a gold and a reply.
 #[rustfmt::skip]
-const RULES: [Scorer; 10] = [
-    Scorer::Number, Scorer::Choice, Scorer::Choices, Scorer::Word, Scorer::Sequence, Scorer::Exact, Scorer::Math,
-    Scorer::Game24, Scorer::Sudoku, Scorer::Bbeh,
+const RULES: [ScorerKind; 10] = [
+    ScorerKind::Number, ScorerKind::Choice, ScorerKind::Choices, ScorerKind::Word, ScorerKind::Sequence, ScorerKind::Exact, ScorerKind::Math,
+    ScorerKind::Game24, ScorerKind::Sudoku, ScorerKind::Bbeh,
 ];
 
 /// Whether a row says how its sweep read and scored it.
@@ -31,7 +31,7 @@ pub fn score_exported(row: &Map<String, Value>) -> Result<Result<Score, &'static
         return Ok(Err("it has no output"));
     }
     let scorer = match text("scorer")?.parse() {
-        Ok(Scorer::None) => return Ok(Err("it has no scorer")),
+        Ok(ScorerKind::None) => return Ok(Err("it has no scorer")),
         Ok(scorer) if RULES.contains(&scorer) => scorer,
         _ => return Ok(Err("its scorer needs the sweep: use `evalmill rescore`")),
     };
@@ -46,7 +46,7 @@ pub fn score_exported(row: &Map<String, Value>) -> Result<Result<Score, &'static
     let (target, output, cut_off) =
         (text("target")?, text("output")?, row.get("cut_off") == Some(&Value::Bool(true)));
     // Several acceptable answers are exported as a JSON list, which is also how a sequence may be written.
-    let several = serde_json::from_str(&target).ok().filter(|_| scorer != Scorer::Sequence);
+    let several = serde_json::from_str(&target).ok().filter(|_| scorer != ScorerKind::Sequence);
     let golds: Vec<String> =
         [target.into_owned()].into_iter().chain(several.unwrap_or_else(Vec::new)).collect();
     Ok(Ok(score_any(scorer, &question, &golds, &output, cut_off)))

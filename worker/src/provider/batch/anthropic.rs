@@ -92,11 +92,11 @@ struct Counts {
 struct Row<'a> {
     custom_id: String,
     #[serde(borrow)]
-    result: Outcome<'a>,
+    result: RowResult<'a>,
 }
 
 #[derive(Deserialize)]
-struct Outcome<'a> {
+struct RowResult<'a> {
     r#type: String,
     #[serde(borrow)]
     message: Option<&'a RawValue>,

@@ -6,10 +6,10 @@ use std::str::FromStr;
 use evalmill_base::suggest::nearest;
 use serde::{Deserialize, Serialize};
 
-/// How an extracted answer is compared with the gold.
+/// A scorer, as a sweep file names it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Scorer {
+pub enum ScorerKind {
     Number,
     Choice,
     /// Exactly the gold's set of options is wanted.
@@ -40,7 +40,7 @@ pub enum Scorer {
     None,
 }
 
-impl Scorer {
+impl ScorerKind {
     pub const ALL: [Self; 18] = [
         Self::Number,
         Self::Choice,
@@ -92,7 +92,7 @@ impl Scorer {
     }
 }
 
-impl fmt::Display for Scorer {
+impl fmt::Display for ScorerKind {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(self.name())
     }
@@ -102,19 +102,19 @@ impl fmt::Display for Scorer {
 #[error("unknown scorer `{name}`; {}", self.remedy())]
 pub struct UnknownScorer {
     pub name: String,
-    pub nearest: Option<Scorer>,
+    pub nearest: Option<ScorerKind>,
 }
 
 impl UnknownScorer {
     pub fn remedy(&self) -> String {
         match self.nearest {
             Some(nearest) => format!("did you mean `{nearest}`?"),
-            None => format!("the scorers are {}", Scorer::ALL.map(Scorer::name).join(", ")),
+            None => format!("the scorers are {}", ScorerKind::ALL.map(ScorerKind::name).join(", ")),
         }
     }
 }
 
-impl FromStr for Scorer {
+impl FromStr for ScorerKind {
     type Err = UnknownScorer;
 
     fn from_str(name: &str) -> Result<Self, UnknownScorer> {
@@ -126,9 +126,11 @@ impl FromStr for Scorer {
 }
 
 /// Reads the `scorer` of a sweep file.
-pub(crate) fn named<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Scorer>, D::Error> {
+pub(crate) fn named<'de, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<ScorerKind>, D::Error> {
     match String::deserialize(deserializer)? {
-        name if name.contains(".py") => Ok(Some(Scorer::Python)),
-        name => Scorer::deserialize(serde::de::value::StringDeserializer::new(name)).map(Some),
+        name if name.contains(".py") => Ok(Some(ScorerKind::Python)),
+        name => ScorerKind::deserialize(serde::de::value::StringDeserializer::new(name)).map(Some),
     }
 }
