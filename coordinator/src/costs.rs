@@ -42,6 +42,12 @@ pub fn reprice(plan: &Plan, cell: usize, result: &mut InstanceResult, trace: &mu
         result.effort.cost + result.task_effort.map_or(Usd::ZERO, |effort| effort.cost)
     };
     let (cell, before) = (&plan.cells[cell], whole(result));
+    for call in &mut trace.grading {
+        let mut models = cell.lanes.iter().filter_map(|&lane| plan.model(lane));
+        if let Some(model) = models.find(|model| Some(model.id()) == call.model) {
+            call.cost = list_cost(&call.content, model.price.as_ref());
+        }
+    }
     for call in trace.calls.iter_mut().filter(|call| call.model.is_some()) {
         let by_role = plan.model(if call.role == Role::Solver { cell.job.solver } else { cell.job.judge });
         // The role tells where the provider has been renamed since.

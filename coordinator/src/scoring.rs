@@ -91,7 +91,12 @@ fn within_bounds(scored: Scored) -> Result<Scored, Fault> {
 
 /// Whether a stored result was scored against this item as it is now, by a scorer of this identity.
 pub fn is_current(result: &InstanceResult, item: &Item<'_>, scorer: &str) -> bool {
-    result.target == item.target && result.task.as_deref() == item.task && result.scorer == scorer
+    result.target == item.target && result.task.as_deref() == item.task && has_scorer(result, scorer)
+}
+
+/// Format 1 named a judge without the hash of its settings, and its grades must not be paid for again.
+fn has_scorer(result: &InstanceResult, scorer: &str) -> bool {
+    result.scorer == scorer || scorer.rsplit_once('#').is_some_and(|(unhashed, _)| result.scorer == unhashed)
 }
 
 /// Whether a trace answers this item, even if it asked for the answer in another format.
@@ -101,7 +106,7 @@ pub fn asks_the_same(trace: &Trace, item: &Item<'_>) -> bool {
 
 /// Makes a stored result describe an edited item and scorer, ready to be scored again.
 pub fn align(result: &mut InstanceResult, trace: &mut Trace, item: &Item<'_>, scorer: String) {
-    if result.scorer != scorer {
+    if !has_scorer(result, &scorer) {
         trace.grading.clear();
     }
     (result.target, result.task) = (item.target.into(), item.task.map(String::from));

@@ -312,3 +312,22 @@ fn replies_that_were_only_collected_can_be_scored_later() {
         .write("q.csv", "question,answer\nWhat is 1 + 8?,9\n");
     assert_eq!((total(&desk.run(&[], 0), "correct"), provider.requests().len()), (1, 1));
 }
+
+#[test]
+fn a_judges_settings_are_part_of_its_grades_and_a_partial_regrade_hides_the_old_ones() {
+    let provider =
+        Scripted::start(|request, _| match (request["model"] == "m", request["temperature"] == 0.9) {
+            (true, _) => Scripted::answer("Paris"),
+            (_, harsh) => Scripted::reply(if harsh { "GRADE: incorrect" } else { "GRADE: correct" }, "stop"),
+        });
+    let (desk, scorer) = (Desk::new(), "scorer = 'model'\njudge = 'lab/judge'");
+    desk.write("sweep.toml", on_own_file(&provider, "", scorer))
+        .write("q.csv", "question,answer\nWhich city?,Paris\nWhich town?,Paris\nWhich place?,Paris\n");
+    let counts = |summary: Value| [total(&summary, "correct"), total(&summary, "wrong")];
+    assert_eq!(counts(desk.run(&[], 0)), [3, 0]);
+    let harsh = format!("{scorer}\n[[judges]]\nid = 'lab/judge'\ntemperature = 0.9");
+    desk.write("sweep.toml", on_own_file(&provider, "", &harsh));
+    desk.evalmill(&["plan", "sweep.toml", "--pilot", "1"]).exited(0);
+    assert_eq!(counts(desk.evalmill(&["report", "sweep", "--format", "json"]).exited(0).json()), [0, 1]);
+    assert_eq!((counts(desk.run(&[], 0)), provider.requests().len()), ([0, 3], 9));
+}

@@ -1,10 +1,11 @@
 //! `evalmill rescore`: scores a sweep's stored solutions again, by the golds and scorers that its file now has.
 
+use std::collections::HashSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use evalmill_archive::{Archive, Cell, InstanceResult, Origin, Sweep, Trace};
+use evalmill_archive::{Archive, Cell, InstanceResult, Origin, State, Sweep, Trace};
 use evalmill_base::problem::Problem;
 use evalmill_base::text::{counted, grouped};
 use evalmill_benchmarks::Item;
@@ -38,6 +39,8 @@ struct Counts {
     changed: u64,
     /// Results that were left as they were, since their new scores need a model or a program.
     need_calls: u64,
+    /// Results whose items the file no longer has, which were scored by their own gold.
+    unmatched: u64,
 }
 
 pub async fn run(args: Args, settings: &Settings) -> Result<Exit> {
@@ -49,12 +52,33 @@ pub async fn run(args: Args, settings: &Settings) -> Result<Exit> {
     for cell in archive.outdated_cells(sweep.id)? {
         rescore(&archive, &sweep, &cell, plan.as_ref(), &mut counts)?;
     }
-    counts.need_calls = 0;
-    for cell in archive.cells(sweep.id)? {
-        rescore(&archive, &sweep, &cell, plan.as_ref(), &mut counts)?;
+    (counts.need_calls, counts.unmatched) = (0, 0);
+    let (cells, mut partly_applied) = (archive.cells(sweep.id)?, HashSet::new());
+    for cell in &cells {
+        let left_before = counts.need_calls + counts.unmatched;
+        rescore(&archive, &sweep, cell, plan.as_ref(), &mut counts)?;
+        partly_applied
+            .extend((counts.need_calls + counts.unmatched > left_before).then_some(&cell.info.benchmark));
     }
     if let Some(plan) = &plan {
-        record_benchmarks(&archive, &sweep, plan)?;
+        record_benchmarks(&archive, &sweep, plan, &partly_applied)?;
+    }
+    if counts.changed > 0 && cells.iter().any(|cell| cell.stop.is_some()) {
+        let why = Problem::new(
+            "scores changed after cells had stopped early",
+            "`evalmill run` decides again which stop",
+        );
+        tracing::warn!("{why}; {}", why.remedy);
+        archive.atomically(|| {
+            cells.iter().try_for_each(|cell| archive.set_stop(cell.row, &serde_json::Value::Null))?;
+            archive.end_run(sweep.id, State::Paused, Some(&why))
+        })?;
+    }
+    if counts.unmatched > 0 {
+        let results = counted(counts.unmatched, "result");
+        tracing::warn!(
+            "{results} kept the old gold and scorer, since the file no longer has those questions"
+        );
     }
     drop(lock);
     tracing::info!(
@@ -89,7 +113,12 @@ async fn current_plan(
     settings: &Settings,
 ) -> Result<Option<Plan>> {
     let Origin { file, overrides } = archive.origin(sweep.id)?.unwrap_or_default();
-    let overrides: Overrides = serde_json::from_value(overrides).unwrap_or_default();
+    let mut overrides: Overrides = serde_json::from_value(overrides).unwrap_or_default();
+    if file.as_os_str().is_empty() {
+        // Format 1 did not record `--limit`.
+        let most_items = archive.cells(sweep.id)?.iter().map(|cell| cell.info.items).max();
+        overrides.limit = most_items.and_then(std::num::NonZeroUsize::new);
+    }
     let data = settings.data_source();
     if let Some(file) = &args.file {
         return Ok(Some(Plan::read(file, &overrides, &data).await?));
@@ -139,6 +168,7 @@ fn rescore(
             asks_the_same(trace, &item)
                 .then(|| (plan.scorer_identity(*index, &item), benchmark.scorer.clone(), item))
         });
+        counts.unmatched += u64::from(plan.is_some() && edited.is_none() && result.position != usize::MAX);
         let Some((identity, scorer, item)) = edited.or_else(|| as_stored(result, trace)) else { return };
         let was_current = is_current(result, &item, &identity);
         align(&mut new, &mut new_trace, &item, identity);
@@ -173,10 +203,12 @@ fn as_stored<'a>(
 }
 
 /// Makes the sweep's record name the entries and files that its scores now come from.
-fn record_benchmarks(archive: &Archive, sweep: &Sweep, plan: &Plan) -> Result<()> {
+fn record_benchmarks(archive: &Archive, sweep: &Sweep, plan: &Plan, except: &HashSet<&String>) -> Result<()> {
     let mut manifest = sweep.manifest.clone();
     for (label, stored) in &mut manifest.benchmarks {
-        let Some(now) = plan.manifest.benchmarks.get(label) else { continue };
+        let Some(now) = plan.manifest.benchmarks.get(label).filter(|_| !except.contains(label)) else {
+            continue;
+        };
         // The number of items changes only with a run.
         let items = stored["items"].take();
         *stored = now.clone();

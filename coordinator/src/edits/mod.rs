@@ -30,7 +30,7 @@ pub struct CellEdits {
     /// Results to score again with no call.
     pub to_rescore: Vec<Stale>,
     /// Solutions to score again with a scorer that calls a model or runs programs.
-    pub to_grade: Vec<Place>,
+    pub to_grade: Vec<Stale>,
     /// How many of those two were asked for their answer in another format.
     pub other_format: u64,
     /// How many instances run again because their question changed, and what they cost before.
@@ -115,7 +115,7 @@ fn compare(
                 } else if result.has_solution() || !retried {
                     visit(place, result, Standing::Stale);
                     match needs_calls && result.has_solution() {
-                        true => edits.to_grade.push(place),
+                        true => edits.to_grade.push(Stale { row, place }),
                         false => edits.to_rescore.push(Stale { row, place }),
                     }
                 }

@@ -3,8 +3,10 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use evalmill_archive::{Archive, CellRow, Effort, InstanceResult, Paid, Scores, Status, Trace, TracedCall};
+use anyhow::Result;
+use evalmill_archive::{
+    Archive, CellRow, Effort, InstanceResult, Paid, ResultRow, Scores, Status, Trace, TracedCall,
+};
 use evalmill_base::call::Draw;
 use evalmill_base::ids::InstanceId;
 use evalmill_base::job::{CallRef, Content, Halt, InstanceReport, LaneId, Parking, Record};
@@ -93,10 +95,9 @@ impl Assessed {
         plan: &Plan,
         id: InstanceId,
         place: Place,
-        cell: CellRow,
+        row: ResultRow,
     ) -> Result<Self> {
-        let (row, mut result) =
-            archive.result_at(cell, place.position, place.run)?.context("a result has left the archive")?;
+        let mut result = InstanceResult { position: place.position, ..archive.result(row)? };
         let mut trace = archive.trace(row)?;
         let item = plan.benchmark_of(place.cell).items.item_in_run(place.position, place.run);
         align(&mut result, &mut trace, &item, plan.scorer_identity(place.cell, &item));

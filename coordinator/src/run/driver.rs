@@ -1,10 +1,10 @@
 //! Feeds the run loop with events, and carries out its actions.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use evalmill_archive::{Archive, CellRow, Live, TracedCall};
+use evalmill_archive::{Archive, CellRow, Live, ResultRow, TracedCall};
 use evalmill_base::ids::InstanceId;
 use evalmill_base::job::{Announcement, Content, Halt, InstanceJob, InstanceReport, LaneId, Parking, encode};
 use evalmill_base::method::Role;
@@ -36,6 +36,8 @@ pub struct Driver<'a> {
     pub archive: &'a Archive,
     /// The archive's row for each of the plan's cells.
     pub rows: Vec<CellRow>,
+    /// The stored results that wait to be scored again.
+    pub solutions: HashMap<Place, ResultRow>,
     pub cluster: bool,
     pub calls: Calls<'a>,
     pub outbox: mpsc::UnboundedSender<Outgoing>,
@@ -157,7 +159,7 @@ impl<'a> Driver<'a> {
                     score(assessed);
                 }
                 Action::ScoreStored(id, place) => {
-                    score(Assessed::stored(self.archive, plan, id, place, self.rows[place.cell])?);
+                    score(Assessed::stored(self.archive, plan, id, place, self.solutions[&place])?);
                 }
                 Action::Judge(id, planned) => {
                     judging.push(judging::start(self.calls.clone(), self.archive, &self.rows, id, planned)?);
@@ -236,7 +238,12 @@ impl<'a> Driver<'a> {
         }
         let (archive, sweep) = (self.archive, self.calls.descriptor.sweep);
         let change = || {
-            results.iter().try_for_each(|assessed| archive.put_result(&assessed.result, &assessed.trace))?;
+            results.iter().try_for_each(|Assessed { place, result, trace, .. }| {
+                match self.solutions.get(place) {
+                    Some(&row) => archive.replace_result(row, result, trace),
+                    None => archive.put_result(result, trace),
+                }
+            })?;
             served.iter().try_for_each(|(model, name)| archive.add_served(sweep, model, name))?;
             unsampled.iter().try_for_each(|&cell| archive.note_temperature_left_out(cell))?;
             archive.touch(sweep)

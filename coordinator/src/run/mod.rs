@@ -19,6 +19,7 @@ mod reuse;
 mod run_loop;
 mod verdict;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -52,7 +53,7 @@ use verdict::{Ending, Verdict};
 use crate::keyring::Keyring;
 use crate::settings::Settings;
 use crate::{backends, signals};
-use evalmill_archive::{Archive, CellRow, Origin, State, Sweep};
+use evalmill_archive::{Archive, CellRow, Origin, ResultRow, State, Sweep};
 use evalmill_sweep::Plan;
 
 const BOOK_EVERY: Duration = Duration::from_millis(200);
@@ -158,9 +159,15 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
     let rows =
         resume::apply(&archive, sweep.id, plan, &edits, |place, result| progress.record(place, result))?;
     relabelled.apply(&archive, sweep.id, plan)?;
+    let mut solutions = HashMap::new();
     for (index, cell) in edits.cells.into_iter().enumerate() {
         if !options.only_scoring || plan.benchmark_of(index).scorer.needs().calls == 0 {
-            cell.to_grade.into_iter().for_each(|place| progress.dispatcher.solved(place));
+            // Out of the sweep until they are scored, so that no figure mixes old scores with new ones.
+            archive.move_results(&Vec::from_iter(cell.to_grade.iter().map(|stale| (stale.row, None))))?;
+            for stale in cell.to_grade {
+                progress.dispatcher.solved(stale.place);
+                solutions.insert(stale.place, stale.row);
+            }
         }
     }
     archive.atomically(|| {
@@ -195,7 +202,7 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
         allowance: hosted.map(|hosted| &hosted.allowance),
     };
     session.clear_leftovers(settings).await?;
-    let (ending, opening, closing) = session.drive(rows, progress, caller, interrupted).await?;
+    let (ending, opening, closing) = session.drive(rows, solutions, progress, caller, interrupted).await?;
     session.tidy().await?;
     let verdict = Verdict::new(plan, ending, &opening, &closing);
     let earlier =
@@ -280,6 +287,7 @@ impl Session<'_> {
     async fn drive(
         &self,
         rows: Vec<CellRow>,
+        solutions: HashMap<Place, ResultRow>,
         progress: Progress,
         caller: Arc<Caller>,
         interrupted: CancellationToken,
@@ -310,6 +318,7 @@ impl Session<'_> {
             reuse: reuse::ReuseWatch::new(sweep),
             archive,
             rows,
+            solutions,
             outbox,
         };
         let keep_books = async {

@@ -238,9 +238,10 @@ impl Plan {
     /// Names how an item is scored, as a result records it. A result that was scored another way is scored again.
     pub fn scorer_identity(&self, cell: usize, item: &Item<'_>) -> String {
         let PlannedBenchmark { scorer, grader, .. } = self.benchmark_of(cell);
-        let judge = grader.and_then(|lane| self.model(lane)).map(|model| match &model.settings.revision {
-            Some(revision) => format!(":{}@{revision}", model.id()),
-            None => format!(":{}", model.id()),
+        let judge = grader.and_then(|lane| self.model(lane)).map(|model| {
+            let revision =
+                model.settings.revision.as_ref().map(|revision| format!("@{revision}")).unwrap_or_default();
+            format!(":{}{revision}#{:.8}", model.id(), evalmill_base::ids::ContentHash::of(&model.settings))
         });
         scorer.identity(item) + &judge.unwrap_or_default()
     }
