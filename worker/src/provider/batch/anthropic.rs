@@ -92,11 +92,11 @@ struct Counts {
 struct Row<'a> {
     custom_id: String,
     #[serde(borrow)]
-    result: RowResult<'a>,
+    result: WireResult<'a>,
 }
 
 #[derive(Deserialize)]
-struct RowResult<'a> {
+struct WireResult<'a> {
     r#type: String,
     #[serde(borrow)]
     message: Option<&'a RawValue>,
