@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use evalmill_base::ids::ContentHash;
 use evalmill_base::method::PromptVersion;
-use evalmill_base::suggest::suggest;
+use evalmill_base::suggest::{nearest, suggest};
 use serde_json::Value;
 
 use crate::conversation::TurnByTurn;
@@ -62,6 +62,15 @@ impl SpecError {
 /// Hashes all that shapes a method's calls.
 pub fn method_hash(name: &str, built: &Built) -> ContentHash {
     ContentHash::of(&(name, &built.settings, &built.prompt_hashes))
+}
+
+/// The names are short and alike, so one is offered only for what looks like a slip in it.
+fn suggest_strategy(unknown: &str) -> String {
+    let is_slip = |name: &&str| name.len().abs_diff(unknown.len()) <= name.len() / 5;
+    match nearest(unknown, strategy_names()).filter(is_slip) {
+        Some(name) => suggest(unknown, [name]),
+        None => format!("use one of: {}", strategy_names().collect::<Vec<_>>().join(", ")),
+    }
 }
 
 pub fn strategy_names() -> impl Iterator<Item = &'static str> {
@@ -136,7 +145,7 @@ pub fn build(spec: &StrategySpec, benchmark: BenchmarkKind<'_>) -> Result<Built,
     }
     let Some((_, construct, takes)) = METHODS.iter().find(|(name, ..)| *name == spec.name) else {
         let problem = format!("there is no strategy `{}`", spec.name);
-        return Err(SpecError::new("name", problem, suggest(&spec.name, strategy_names())));
+        return Err(SpecError::new("name", problem, suggest_strategy(&spec.name)));
     };
     let strategy = construct(&mut setup)?;
     setup.finish(Arc::new(TurnByTurn(strategy)), *takes)
