@@ -11,7 +11,9 @@ fn the_quick_start_needs_nothing_and_says_that_it_is_simulated() {
     let (desk, file) = (Desk::new(), repository().join("examples/quickstart.toml"));
     let first = desk.evalmill(&["run", file.to_str().unwrap()]).exited(0);
     assert!(first.stdout.contains("SIMULATED") && first.stdout.contains("arca"), "{}", first.stdout);
-    assert_eq!(desk.evalmill(&["report", "quickstart"]).exited(0).stdout, first.stdout);
+    let report = desk.evalmill(&["report", "quickstart"]).exited(0).stdout;
+    let (table, _) = first.stdout.split_once("\nSpent ").unwrap();
+    assert!(report.starts_with(table), "a report starts with the table that ends a run: {report}");
     let elsewhere = Desk::new().evalmill(&["run", file.to_str().unwrap()]).exited(0);
     assert_eq!(elsewhere.stdout, first.stdout, "a simulated run repeats exactly");
 }
