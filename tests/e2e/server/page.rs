@@ -34,7 +34,7 @@ fn an_owner_pauses_resumes_raises_a_budget_and_retries_failures() {
     assert_eq!(ann.wait_for_end()["exit_code"], 4);
     team.provider.set(json!({ "context_tokens": null }));
     browser.wait_for(
-        "!!document.querySelector('.badge.finished') && !!document.querySelector('#retry-failures')",
+        "!document.querySelector('#pause, #resume') && !!document.querySelector('#retry-failures')",
     );
     browser.follow("#retry-failures button");
     assert_eq!(ann.wait_for_end()["exit_code"], 0);
