@@ -112,6 +112,8 @@ async fn a_freed_slot_goes_to_the_member_with_fewer(store: Arc<dyn LimitStore>) 
         let [mut rich, mut poor] = Member::pair(store.clone());
         rich.holds(limit).await;
         assert!(!poor.takes_a_slot(0, limit).await);
+        // Two that hold as many go by who has waited longer.
+        tokio::time::sleep(Duration::from_millis(2)).await;
         assert!(!rich.takes_a_slot(limit - 1, limit).await);
         assert!(poor.takes_a_slot(0, limit).await);
     }

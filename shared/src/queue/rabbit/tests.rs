@@ -136,7 +136,7 @@ async fn a_memory_alarm_and_a_crash_are_both_outlived() {
             break refusal;
         }
     };
-    assert!(refusal.reason.contains("short of memory"), "{refusal}");
+    assert!(refusal.reason.contains("memory or disk alarm"), "{refusal}");
     assert_eq!(take(&mut fixture.consume(1).await, 2).await, [1, 2], "acknowledgements still get through");
     broker.services("rabbitmqctl", &["set_vm_memory_high_watermark", "0.4"]).await;
     retry_until_available(|| fixture.publish([3])).await;
