@@ -66,10 +66,12 @@ pub fn method_hash(name: &str, built: &Built) -> ContentHash {
 
 /// The names are short and alike, so one is offered only for what looks like a slip in it.
 fn suggest_strategy(unknown: &str) -> String {
-    let is_slip = |name: &&str| name.len().abs_diff(unknown.len()) <= name.len() / 5;
-    match nearest(unknown, strategy_names()).filter(is_slip) {
-        Some(name) => suggest(unknown, [name]),
-        None => format!("use one of: {}", strategy_names().collect::<Vec<_>>().join(", ")),
+    let is_slip = |name: &&str| {
+        name.len().abs_diff(unknown.len()) <= (name.len() / 5).max(1) && nearest(unknown, [*name]).is_some()
+    };
+    match strategy_names().filter(is_slip).collect::<Vec<_>>()[..] {
+        [name] => suggest(unknown, [name]),
+        _ => format!("use one of: {}", strategy_names().collect::<Vec<_>>().join(", ")),
     }
 }
 

@@ -42,6 +42,7 @@ fn a_list_that_is_empty_repeats_or_explodes_is_refused() {
 #[test]
 fn a_bad_name_key_or_value_is_named_with_its_remedy() {
     let cases = [
+        ("cott", json!({}), "name", "did you mean `cot`?"),
         ("self_refine", json!({}), "name", "did you mean `self-refine`?"),
         ("arca", json!({"directons": 4}), "directons", "did you mean `directions`?"),
         ("arca", json!({"jugde": "a/b"}), "jugde", "did you mean `judge`?"),
