@@ -8,6 +8,7 @@ use rusqlite::{
 };
 use tokio::sync::{mpsc, oneshot};
 
+use super::books::CachedBooks;
 use crate::member::LIFETIME;
 use crate::service::Unavailable;
 use crate::store::{BATCH_HOLDER, OUTAGE};
@@ -66,8 +67,10 @@ impl Writer {
 fn commit(connection: &mut Connection, operations: Vec<Operation>) -> Result<()> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let now = jiff::Timestamp::now().as_millisecond();
-    let group = Group { connection: &transaction, now, living: RefCell::default() };
+    let group =
+        Group { connection: &transaction, now, living: RefCell::default(), books: RefCell::default() };
     let finishes = operations.into_iter().map(|operation| operation(&group)).collect::<Result<Vec<_>>>()?;
+    group.write_books()?;
     transaction.commit()?;
     finishes.into_iter().for_each(|finish| finish());
     Ok(())
@@ -79,6 +82,7 @@ pub struct Group<'a> {
     /// In milliseconds.
     pub now: i64,
     living: RefCell<HashMap<MemberId, bool>>,
+    pub books: RefCell<Vec<CachedBooks>>,
 }
 
 impl Group<'_> {

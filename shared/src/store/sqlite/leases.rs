@@ -10,16 +10,6 @@ use evalmill_base::job::{decode, encode};
 use evalmill_base::ledger::{Bill, Lease, LedgerEntry, Statement};
 use evalmill_base::money::Usd;
 
-struct Books {
-    epoch: Epoch,
-    open: Option<bool>,
-    allowance: Option<i64>,
-    committed: i64,
-    reserved: i64,
-    batched: i64,
-    first: i64,
-}
-
 impl Group<'_> {
     /// A batch counts only for an `asker` that must wait for it.
     pub fn live_holder(&self, key: CallKey, asker: Option<SweepId>) -> Result<Option<(MemberId, LeaseId)>> {
@@ -131,6 +121,7 @@ impl Group<'_> {
     }
 
     pub fn start_ledger(&self, sweep: SweepId, run: MemberId) -> Result<Epoch> {
+        self.write_books()?;
         let earlier =
             self.one("SELECT run FROM ledgers WHERE sweep = ?", [sweep], |row| row.get::<_, MemberId>(0))?;
         if let Some(earlier) = earlier.filter(|earlier| *earlier != run) {
@@ -148,10 +139,9 @@ impl Group<'_> {
         if let Some((_, booked)) =
             booked.filter(|&(epoch, booked)| epoch == books.epoch && booked as i64 > books.first)
         {
-            let next = self.one("SELECT next FROM ledgers WHERE sweep = ?", [sweep], |row| row.get(0))?;
-            books.first = (booked as i64).min(next.unwrap_or(0));
+            books.first = (booked as i64).min(books.next);
             self.execute("DELETE FROM charges WHERE sweep = ? AND number < ?", params![sweep, books.first])?;
-            self.execute("UPDATE ledgers SET first = ? WHERE sweep = ?", params![books.first, sweep])?;
+            self.change_books(sweep, |kept| kept.first = books.first)?;
         }
         let read = |row: &Row<'_>| {
             let entry = decode::<LedgerEntry>(row.get_ref(0)?.as_blob()?);
@@ -194,15 +184,6 @@ impl Group<'_> {
         Ok(live)
     }
 
-    fn books(&self, sweep: SweepId) -> Result<Option<Books>> {
-        let query =
-            "SELECT epoch, open, allowance, committed, reserved, batched, first FROM ledgers WHERE sweep = ?";
-        self.one(query, [sweep], |row| {
-            let (epoch, open, allowance, committed, reserved, batched, first) = row.try_into()?;
-            Ok(Books { epoch, open, allowance, committed, reserved, batched, first })
-        })
-    }
-
     fn add_lease(&self, lease: &Lease, holder: MemberId, sent: bool) -> Result<()> {
         let entry = encode(&LedgerEntry::new(lease, Bill::Unconfirmed));
         let values =
@@ -231,10 +212,12 @@ impl Group<'_> {
         Ok(removed == 1)
     }
 
-    fn reserve(&self, sweep: SweepId, holder: MemberId, amount: Usd) -> Result<usize> {
-        let update =
-            "UPDATE ledgers SET reserved = reserved + ?1, batched = batched + ?1 * ?2 WHERE sweep = ?3";
-        self.execute(update, params![amount.nanos(), holder == BATCH_HOLDER, sweep])
+    fn reserve(&self, sweep: SweepId, holder: MemberId, amount: Usd) -> Result<()> {
+        self.change_books(sweep, |books| {
+            books.reserved += amount.nanos();
+            books.batched += if holder == BATCH_HOLDER { amount.nanos() } else { 0 };
+        })?;
+        Ok(())
     }
 
     fn end_lease(&self, sweep: SweepId, id: LeaseId, lapsed: bool) -> Result<bool> {
@@ -242,10 +225,12 @@ impl Group<'_> {
             == 1)
     }
 
-    fn book(&self, sweep: SweepId, entry: &[u8], late: bool, committed: Usd) -> Result<usize> {
-        let insert = "INSERT INTO charges VALUES (?1, (SELECT next FROM ledgers WHERE sweep = ?1), ?2, ?3)";
-        self.execute(insert, params![sweep, late, entry])?;
-        let update = "UPDATE ledgers SET next = next + 1, committed = committed + ? WHERE sweep = ?";
-        self.execute(update, params![committed.nanos(), sweep])
+    fn book(&self, sweep: SweepId, entry: &[u8], late: bool, committed: Usd) -> Result<()> {
+        let number = self.change_books(sweep, |books| {
+            books.committed += committed.nanos();
+            books.next += 1;
+            books.next - 1
+        })?;
+        self.execute("INSERT INTO charges VALUES (?, ?, ?, ?)", params![sweep, number, late, entry]).map(drop)
     }
 }

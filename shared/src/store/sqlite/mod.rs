@@ -1,5 +1,6 @@
 //! The embedded store: one SQLite file, which several `run`s on one machine may share.
 
+mod books;
 mod cache;
 mod group;
 mod leases;
@@ -171,13 +172,19 @@ impl Ledger for SqliteStore {
     async fn open_ledger(&self, sweep: SweepId, epoch: Epoch, allowance: Option<Usd>) -> Result<()> {
         let update = "UPDATE ledgers SET open = 1, allowance = ? WHERE sweep = ? AND epoch = ?";
         let allowance = allowance.map(Usd::nanos);
-        self.writer.run(move |group| group.execute(update, params![allowance, sweep, epoch]).map(drop)).await
+        let open = move |group: &group::Group<'_>| {
+            group.write_books()?;
+            group.execute(update, params![allowance, sweep, epoch]).map(drop)
+        };
+        self.writer.run(open).await
     }
 
     async fn close_ledger(&self, sweep: SweepId) -> Result<()> {
-        self.writer
-            .run(move |group| group.execute("UPDATE ledgers SET open = 0 WHERE sweep = ?", [sweep]).map(drop))
-            .await
+        let close = move |group: &group::Group<'_>| {
+            group.write_books()?;
+            group.execute("UPDATE ledgers SET open = 0 WHERE sweep = ?", [sweep]).map(drop)
+        };
+        self.writer.run(close).await
     }
 
     async fn statement(&self, sweep: SweepId, booked: Option<(Epoch, u64)>) -> Result<Option<Statement>> {
@@ -186,6 +193,7 @@ impl Ledger for SqliteStore {
 
     async fn forget_sweep(&self, sweep: SweepId) -> Result<()> {
         let forget = move |group: &group::Group<'_>| {
+            group.write_books()?;
             let tables = ["ledgers", "leases", "ended_leases", "charges", "shelves"];
             tables.iter().try_for_each(|table| {
                 group.execute(&format!("DELETE FROM {table} WHERE sweep = ?"), [sweep]).map(drop)
