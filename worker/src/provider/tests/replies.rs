@@ -210,6 +210,8 @@ fn refusals_and_truncations_are_results() {
         ("lab", json!({"choices": [{"message": said()}]}), Complete),
         ("mistral", chat(said(), "model_length"), Truncated),
         ("azure", json!({"choices": [{"finish_reason": "content_filter"}]}), Refused),
+        ("lab", chat(said(), "content_filter: PROHIBITED_CONTENT"), Refused),
+        ("lab", chat(said(), "ESCALATION"), Refused),
         ("openai", chat(json!({"content": null, "refusal": "No."}), "stop"), Refused),
         ("anthropic", json!({"content": [], "stop_reason": "max_tokens"}), Truncated),
         ("anthropic", json!({"content": [], "stop_reason": "model_context_window_exceeded"}), Truncated),

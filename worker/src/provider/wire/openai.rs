@@ -194,7 +194,9 @@ fn read(json: &[u8], draft: &mut PartialReply, is_chunk: bool) -> serde_json::Re
         (whole, delta) => delta.or(whole).into_iter().for_each(|message| read_message(message, draft)),
     }
     let reason = choice.finish_reason.map(|reason| reason.text.to_ascii_lowercase()).unwrap_or_default();
-    let finish = match reason.as_str() {
+    // Gemini adds its own reason, as in `content_filter: PROHIBITED_CONTENT`.
+    let (name, detail) = reason.split_once(':').unwrap_or((reason.as_str(), ""));
+    let finish = match name {
         "" | "null" => None,
         "length" | "model_length" | "max_tokens" | "max_output_tokens" | "model_context_window_exceeded" => {
             Some(Finish::Truncated)
@@ -206,6 +208,10 @@ fn read(json: &[u8], draft: &mut PartialReply, is_chunk: bool) -> serde_json::Re
         | "safety"
         | "recitation"
         | "prohibited_content"
+        | "blocklist"
+        | "spii"
+        | "escalation"
+        | "model_armor"
         | "guardrail_intervened" => Some(Finish::Refused),
         "error" | "network_error" | "insufficient_system_resource" | "abort" => {
             draft.failure.get_or_insert_with(|| Failure::saying(format!("the reply ended with `{reason}`")));
@@ -213,6 +219,9 @@ fn read(json: &[u8], draft: &mut PartialReply, is_chunk: bool) -> serde_json::Re
         }
         _ => Some(Finish::Complete),
     };
+    if finish == Some(Finish::Refused) && !detail.trim().is_empty() {
+        draft.refusal_category = Some(detail.trim().into());
+    }
     if finish.is_some() || (has_message && draft.declined) {
         draft.finish = if draft.declined { Some(Finish::Refused) } else { finish };
     }
