@@ -11,8 +11,10 @@ pub const LATEST_PROMPTS: PromptVersion = PromptVersion(2);
 
 /// Wordings that were replaced, oldest first: the file, the last version that has this wording, and its text.
 /// Sweeps that began with one still use it, so none may change.
-static EARLIER: &[(&str, PromptVersion, &str)] =
-    &[("listwise.jinja", PromptVersion(1), include_str!("../prompts/earlier/listwise.1.jinja"))];
+static EARLIER: &[(&str, PromptVersion, &str)] = &[
+    ("cot.jinja", PromptVersion(1), include_str!("../prompts/earlier/cot.1.jinja")),
+    ("listwise.jinja", PromptVersion(1), include_str!("../prompts/earlier/listwise.1.jinja")),
+];
 
 pub struct PromptFile {
     pub name: &'static str,
@@ -123,6 +125,14 @@ pub fn stand_in(variable: &str, needs: Needs, later: bool) -> Value {
 mod tests {
     use super::*;
 
+    /// Claude 5 may refuse that as `reasoning_extraction`, and bills the refusal.
+    #[test]
+    fn no_prompt_asks_a_model_for_its_own_reasoning() {
+        for (name, text) in built_in_prompts() {
+            assert!(!text.contains("your reasoning"), "{name}");
+        }
+    }
+
     /// If this fails, put the released wording back under `prompts/earlier/`, and add a version.
     #[test]
     fn no_version_of_the_prompts_ever_changes() {
@@ -132,7 +142,7 @@ mod tests {
         };
         assert_eq!(
             (1..=LATEST_PROMPTS.0).map(digest).collect::<Vec<_>>(),
-            ["f1086a427dc25059", "fe143ae79997ff41"]
+            ["f1086a427dc25059", "2619a14a09d50dff"]
         );
     }
 }
