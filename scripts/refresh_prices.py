@@ -68,7 +68,9 @@ def entries_of(listing: dict[str, Any]) -> dict[str, Entry]:
         if theirs not in HOSTS or entry.get("mode") not in ("chat", "responses"):
             continue
         host = HOSTS[theirs]
-        model = key.removeprefix(f"{theirs}/").removeprefix(f"{host}/")
+        # Only one prefix goes: perplexity/perplexity/sonar is not perplexity/sonar.
+        prefix = theirs if key.startswith(f"{theirs}/") else host
+        model = key.removeprefix(f"{prefix}/")
         kept = {name: it for name, it in entry.items() if READ_FIELDS.fullmatch(name)}
         if host == "perplexity" and "search_context_cost_per_query" in entry:
             fees = entry["search_context_cost_per_query"]

@@ -79,6 +79,13 @@ fn an_old_table_and_a_coming_change_are_warned_of() {
 }
 
 #[test]
+fn perplexity_s_search_models_have_their_fee_for_each_request() {
+    for id in ["perplexity/sonar", "perplexity/sonar-pro", "perplexity/sonar-reasoning-pro"] {
+        assert!(built_in(id).unwrap().per_request.dollars() >= 0.005, "{id}");
+    }
+}
+
+#[test]
 fn a_region_of_vertex_costs_a_tenth_more() {
     let address = "http://lab.test/projects/p/locations/us-east5";
     let regional =
