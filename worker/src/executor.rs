@@ -9,7 +9,7 @@ use evalmill_base::ids::CallKey;
 use evalmill_base::job::{Answer, CallJob, Halt, Parking};
 use evalmill_base::ledger::{Account, Bill, Purpose};
 use evalmill_base::money::{Service, Usd};
-use evalmill_base::provider::Model;
+use evalmill_base::provider::{Model, WireFormat};
 use evalmill_shared::member::Wait;
 use evalmill_shared::service::retry_until_available;
 use jiff::Timestamp;
@@ -144,6 +144,11 @@ impl Executor {
     /// Sends one request, and books it. Each has a lease of its own, since each may be billed.
     async fn attempt(&self, call: &PlannedCall<'_>) -> Sent {
         let (Self { lease_client, health, .. }, PlannedCall { prompt, model, job, .. }) = (self, *call);
+        let _turn = if job.is_some() && self.may_have_an_unknown_fee() {
+            lease_client.closing.run_until_cancelled(health.turn_before_first_bill()).await
+        } else {
+            None
+        };
         let (lease, epoch, permit) = loop {
             if job.is_some()
                 && let Err(block) = health.admit().await
@@ -203,6 +208,15 @@ impl Executor {
         let waiter = job.map(|job| job.reply_to).filter(|_| record.is_some());
         tokio::join!(lease_client.settle(&lease, epoch, bill, record.as_ref(), waiter), paced);
         sent
+    }
+
+    /// Tells whether a reply may state a cost that the budget has not reserved. Only OpenAI's formats state any.
+    fn may_have_an_unknown_fee(&self) -> bool {
+        let wire = self.endpoint.client.provider().wire_of(&self.model);
+        self.lease_client.descriptor.has_budget
+            && matches!(wire, WireFormat::OpenAi | WireFormat::Responses)
+            && self.surcharge().is_zero()
+            && self.model.price.as_ref().is_some_and(|price| price.per_request.is_zero())
     }
 
     fn surcharge(&self) -> Usd {

@@ -13,7 +13,7 @@ use evalmill_base::job::{Block, BlockKind, LaneId};
 use evalmill_base::locks::lock;
 use evalmill_base::provider::Model;
 use evalmill_shared::member::Wait;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, SemaphorePermit, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -24,6 +24,8 @@ use crate::remedy::remedy;
 const FIRST_CALLS: usize = 2;
 /// Errors come quickly, so the rest do not wait out a slow reply.
 const HEAD_START: Duration = Duration::from_millis(400);
+/// Under a budget, calls wait this long for the first reply, which shows any fee that they must reserve.
+const LONGEST_WAIT_FOR_A_BILL: Duration = Duration::from_secs(15);
 /// With pauses that double from half a second, this outlasts half a minute of errors.
 const DEFAULT_RETRIES: u32 = 6;
 /// Whatever `max_retries` says, one passing fault must not pause a model.
@@ -45,6 +47,8 @@ pub struct Health {
     lane: LaneId,
     model: Model,
     head_start_over: CancellationToken,
+    /// It has one place, and is closed by the first reply.
+    before_first_bill: Semaphore,
     phase: watch::Sender<Phase>,
     seen: Mutex<Seen>,
 }
@@ -121,6 +125,7 @@ impl Health {
             lane,
             model,
             head_start_over: CancellationToken::new(),
+            before_first_bill: Semaphore::new(1),
             phase: watch::Sender::new(Phase::Open),
             seen: Mutex::new(Seen { refused_sampling, ..Seen::default() }),
         }
@@ -146,6 +151,17 @@ impl Health {
         }
         self.wait_for(|phase| *phase != Phase::Checking).await;
         self.block().map_or(Ok(()), Err)
+    }
+
+    /// Lets calls go one at a time until one is answered, or until they have waited too long for that.
+    pub async fn turn_before_first_bill(&self) -> Option<SemaphorePermit<'_>> {
+        match tokio::time::timeout(LONGEST_WAIT_FOR_A_BILL, self.before_first_bill.acquire()).await {
+            Ok(turn) => turn.ok(),
+            Err(_) => {
+                self.before_first_bill.close();
+                None
+            }
+        }
     }
 
     /// Returns once calls that have not been sent yet must hold back.
@@ -226,6 +242,7 @@ impl Health {
         if !seen.accepted_sampling.contains(&sampling(prompt)) {
             seen.accepted_sampling.push(sampling(prompt));
         }
+        self.before_first_bill.close();
         self.head_start_over.cancel();
     }
 

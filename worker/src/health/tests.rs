@@ -87,3 +87,18 @@ fn the_top_p_goes_first_and_a_temperature_that_has_passed_is_never_blamed() {
     health.answered(health.number_a_request(), &greedy, false);
     assert_eq!(health.after(&refusal, &greedy, &mut Attempts::default()), Next::SeekEvidence);
 }
+
+#[tokio::test(start_paused = true)]
+async fn calls_go_one_at_a_time_until_the_first_bill_but_not_for_ever() {
+    for is_answered in [true, false] {
+        let (health, began) = (health(), Instant::now());
+        let first = health.turn_before_first_bill().await;
+        assert!(first.is_some());
+        if is_answered {
+            pass(&health);
+        }
+        assert!(health.turn_before_first_bill().await.is_none());
+        assert!(health.turn_before_first_bill().await.is_none());
+        assert_eq!(began.elapsed(), if is_answered { Duration::ZERO } else { LONGEST_WAIT_FOR_A_BILL });
+    }
+}
