@@ -1,6 +1,14 @@
 //! What the back ends have in common: their error, and retrying it.
 
+use std::sync::LazyLock;
 use std::time::Duration;
+
+use evalmill_base::problem::Problem;
+use rusqlite::{Connection, ErrorCode};
+use tokio::sync::watch;
+
+/// What a back end has found that no retry can put right.
+static DAMAGE: LazyLock<watch::Sender<Option<Problem>>> = LazyLock::new(|| watch::Sender::new(None));
 
 /// A back end could not be used just now. Every operation may be tried again.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -42,6 +50,30 @@ where
         }
         tokio::time::sleep(pause).await;
         pause = (pause * 2).min(Duration::from_secs(1));
+    }
+}
+
+/// Words an error of the embedded store. One that shows the file to be damaged also ends [`damage`].
+pub(crate) fn report_embedded_error(connection: &Connection, error: &rusqlite::Error) -> String {
+    if !matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)) {
+        return error.to_string();
+    }
+    let cause = format!("{} is damaged: {error}", connection.path().unwrap_or("store.db"));
+    let remedy = "remove it with its `-wal` and `-shm` files; it holds only the cache and unfinished work";
+    DAMAGE.send_replace(Some(Problem::new(&cause, remedy)));
+    format!("{cause}; {remedy}")
+}
+
+/// Returns once a back end of this process is damaged beyond any retry.
+pub async fn damage() -> Problem {
+    let mut reports = DAMAGE.subscribe();
+    loop {
+        let reported = reports.borrow_and_update().clone();
+        if let Some(problem) = reported {
+            return problem;
+        }
+        // It fails only once the sender is gone, and that is a static.
+        let _ = reports.changed().await;
     }
 }
 

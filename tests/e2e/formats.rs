@@ -214,3 +214,24 @@ fn a_newer_format_is_refused_and_left_as_it_is() {
         assert!(std::fs::read(&path).unwrap() == before, "{file} was changed");
     }
 }
+
+#[test]
+fn a_damaged_store_ends_the_run_instead_of_being_waited_for() {
+    let (desk, provider) = (Desk::new(), Provider::start(json!({ "latency_ms": 0 })));
+    desk.write("sweep.toml", provider.sweep("strategies = ['cot']", "", "", desk.sums(2))).run(&[], 0);
+    let path = desk.path(".evalmill/store.db");
+    let store = rusqlite::Connection::open(&path).unwrap();
+    let page_bytes: u32 = store.pragma_query_value(None, "page_size", |row| row.get(0)).unwrap();
+    let roots: Vec<u32> = {
+        let mut query = store.prepare("SELECT rootpage FROM sqlite_master WHERE rootpage > 0").unwrap();
+        query.query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
+    };
+    // Closing it moves the log into the file.
+    drop(store);
+    let mut bytes = std::fs::read(&path).unwrap();
+    for root in roots {
+        bytes[((root - 1) * page_bytes) as usize..(root * page_bytes) as usize].fill(0xff);
+    }
+    std::fs::write(&path, bytes).unwrap();
+    desk.evalmill(&["run", "sweep.toml", "--fresh"]).exited(2).said("store.db is damaged").said("remove it");
+}

@@ -5,6 +5,7 @@ use crate::run::Options;
 use crate::settings::Settings;
 use evalmill_archive::Word;
 use evalmill_report::Summary;
+use evalmill_shared::service::damage;
 use evalmill_sweep::Overrides;
 
 #[derive(clap::Args)]
@@ -36,7 +37,10 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
         listen: args.listen,
         ..Options::default()
     };
-    let (archive, verdict) = crate::run::run(&plan, &options, settings).await?;
+    let (archive, verdict) = tokio::select! {
+        ended = crate::run::run(&plan, &options, settings) => ended?,
+        problem = damage() => return Err(problem.into()),
+    };
     if let (Exit::BadInput, Some(problem)) = (verdict.exit, &verdict.problem) {
         return Err(problem.clone().into());
     }

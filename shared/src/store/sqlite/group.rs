@@ -39,7 +39,7 @@ impl Writer {
                 let rest = std::iter::from_fn(|| waiting.try_recv().ok());
                 let group = std::iter::once(first).chain(rest).take(MOST_IN_A_GROUP).collect();
                 if let (Err(error), Ok(mut last)) = (commit(&mut connection, group), last_error.lock()) {
-                    *last = error.to_string();
+                    *last = crate::service::report_embedded_error(&connection, &error);
                 }
             }
         });
