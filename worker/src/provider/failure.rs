@@ -173,6 +173,10 @@ impl Failure {
             400..500 if out_of_quota => ErrorKind::QuotaSpent,
             401 => ErrorKind::KeyRejected,
             400..500 if self.is_labelled(KEY_LABELS) => ErrorKind::KeyRejected,
+            // No prompt is small enough for a limit of nothing.
+            429 if ["limit 0,", "limit: 0,"].iter().any(|none| message.contains(none)) => {
+                ErrorKind::Unexplained
+            }
             429 if message.contains("request too large") || exceeds_its_limit(&message) => {
                 ErrorKind::Rejected
             }
@@ -187,7 +191,8 @@ impl Failure {
             403 if self.mentions(KEY_PHRASES) => ErrorKind::KeyRejected,
             413 => ErrorKind::Rejected,
             ..400 | 404..=407 | 410 | 415 | 501 => ErrorKind::Misconfigured,
-            400 | 422 if blames_the_prompt => ErrorKind::Rejected,
+            // A gateway may name this field in any error, so other calls must show whose it is.
+            400 | 422 if blames_the_prompt => ErrorKind::Unexplained,
             400 | 422 if asked.sampling && names(SAMPLING_FIELDS) => ErrorKind::SamplingRefused,
             400 | 422 if names_a_setting => ErrorKind::Misconfigured,
             _ => ErrorKind::Unexplained,

@@ -142,17 +142,20 @@ fn a_fault_of_every_call_stops_the_model() {
 }
 
 #[test]
+fn an_error_that_only_seems_to_blame_the_prompt_waits_for_evidence() {
+    let body =
+        json!({"error": {"message": "This character is not supported.", "param": "messages[0].content"}});
+    let no_allowance = said("Request too large for m on tokens per min: Limit 0, Requested 50.");
+    all_are("Unexplained", &[("openai", 400, body), ("openai", 429, no_allowance)]);
+}
+
+#[test]
 fn a_fault_of_one_prompt_fails_that_item_alone() {
     all_are(
         "Rejected",
         &[
             ("lab", 429, said("On tokens per minute: Limit 6000, Requested 9000.")),
             ("openai", 400, coded("context_length_exceeded")),
-            (
-                "openai",
-                400,
-                json!({"error": {"message": "This character is not supported.", "param": "messages[0].content"}}),
-            ),
             (
                 "vllm",
                 400,
