@@ -142,6 +142,22 @@ fn a_users_own_tests_run_as_jobs_and_a_judge_gives_three_grades() {
     }
 }
 
+#[test]
+#[ignore = "needs the sandbox"]
+fn programs_that_pass_their_tests_are_no_majority() {
+    let provider = Scripted::start(|_, before| {
+        let value = ["2 * n", "n + n", "n + 1"][before % 3];
+        Scripted::reply(format!("```python\ndef double(n): return {value}\n```"), "stop")
+    });
+    let tables = "[[benchmarks]]\nname = 'code'\npath = 'code.jsonl'\nscorer = 'code'\nruns = 3";
+    let desk = Desk::new();
+    desk.write("code.jsonl", r#"{"question": "Write double(n).", "tests": "assert double(2) == 4"}"#)
+        .write("sweep.toml", provider.sweep("", "", "", tables));
+    let summary = desk.run(&[], 0);
+    let mean = |name: &str| summary["cells"][0]["metrics"][name]["mean"].as_f64().unwrap();
+    assert_eq!(["pass@3", "majority@3"].map(|name| (mean(name) * 3.0).round()), [3.0, 2.0]);
+}
+
 /// Links the published files into a data folder, beside made-up rows for the two that are not at hand.
 fn release_desk() -> Desk {
     let desk = Desk::new();

@@ -127,7 +127,8 @@ fn attempts(results: &[InstanceResult], format: &AnswerFormat) -> Vec<Attempt> {
     let mut attempts = Vec::new();
     for (index, result) in results.iter().enumerate() {
         let Some(correct) = result.scores.correct() else { continue };
-        let vote = match result.answer.as_deref() {
+        // The answer of a program is the verdict of its tests, which would make all the right ones agree.
+        let vote = match result.answer.as_deref().filter(|_| !matches!(format, AnswerFormat::Code)) {
             Some(answer) => Some(*votes.entry(answer).or_insert_with(|| {
                 let mut known = answers.iter().take(MOST_ANSWERS_COMPARED);
                 let same = known.find(|(known, _)| format.same(known, answer)).map(|&(_, vote)| vote);
