@@ -331,3 +331,26 @@ fn a_judges_settings_are_part_of_its_grades_and_a_partial_regrade_hides_the_old_
     assert_eq!(counts(desk.evalmill(&["report", "sweep", "--format", "json"]).exited(0).json()), [0, 1]);
     assert_eq!((counts(desk.run(&[], 0)), provider.requests().len()), ([0, 3], 9));
 }
+
+#[test]
+fn a_sweep_keeps_its_commit_of_the_hub_when_it_is_run_again_or_rescored() {
+    let (desk, provider) =
+        (Desk::new().with("HF_HUB_OFFLINE", "1"), Scripted::start(|_, _| Scripted::answer(1)));
+    let publish = |gold: u32| {
+        let (cache, commit) = (".cache/huggingface/hub/datasets--lab--quiz", format!("{gold:040x}"));
+        desk.write(&format!("{cache}/refs/main"), &commit)
+            .write(&format!("{cache}/.evalmill-{commit}.json"), r#"["test.csv"]"#)
+            .write(
+                &format!("{cache}/snapshots/{commit}/test.csv"),
+                format!("question,answer\nHow many?,{gold}\n"),
+            );
+    };
+    let table = "[[benchmarks]]\nname = 'quiz'\npath = 'hf://datasets/lab/quiz/test.csv'\nscorer = 'number'";
+    publish(1);
+    let first = desk.write("sweep.toml", provider.sweep("", "", "", table)).run(&[], 0);
+    publish(2);
+    for later in [desk.run(&[], 0), desk.evalmill(&["rescore", "sweep", "--json"]).exited(0).json()] {
+        assert_eq!(total(&later, "correct"), 1);
+        assert_eq!(later["record"]["benchmarks"], first["record"]["benchmarks"]);
+    }
+}

@@ -8,8 +8,8 @@ use anyhow::Result;
 use evalmill_archive::{Archive, Cell, InstanceResult, Origin, State, Sweep, Trace};
 use evalmill_base::problem::Problem;
 use evalmill_base::text::{counted, grouped};
-use evalmill_benchmarks::Item;
 use evalmill_benchmarks::score::scorers;
+use evalmill_benchmarks::{Benchmark, DataSource, Item};
 use evalmill_report::Summary;
 use evalmill_sweep::{Overrides, Plan};
 
@@ -119,7 +119,9 @@ async fn current_plan(
         let most_items = archive.cells(sweep.id)?.iter().map(|cell| cell.info.items).max();
         overrides.limit = most_items.and_then(std::num::NonZeroUsize::new);
     }
-    let data = settings.data_source();
+    // A branch on the Hub that has moved on is no edit of the file.
+    let commits = sweep.manifest.benchmarks.values().flat_map(Benchmark::commits_in).collect();
+    let data = DataSource { commits, ..settings.data_source() };
     if let Some(file) = &args.file {
         return Ok(Some(Plan::read(file, &overrides, &data).await?));
     }

@@ -156,7 +156,7 @@ impl Plan {
         }
         builder.check_size(solvers.len(), methods.len())?;
         builder.bind_python_methods(&mut methods).await?;
-        let commits = overrides.hub_commits.get(&name).cloned().unwrap_or_default();
+        let commits = overrides.hub_commits.get(&name).unwrap_or(&data.commits).clone();
         let data = &DataSource { commits, ..data.clone() };
         let (benchmarks, built) = builder.benchmarks(&methods, data).await?;
         let mut cells = builder.cells(&solvers, &methods, &benchmarks, &built)?;
