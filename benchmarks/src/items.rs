@@ -32,8 +32,7 @@ pub struct Item<'a> {
 impl Item<'_> {
     /// Lists the answers that are right.
     pub fn golds(&self) -> Vec<String> {
-        let several = self.target.ends_with(SEVERAL).then(|| serde_json::from_str(self.target).ok());
-        several.flatten().unwrap_or_else(|| vec![self.target.into()])
+        golds_of(self.target)
     }
 
     /// Words the gold, or the golds, for a judge.
@@ -239,7 +238,13 @@ pub(crate) fn with_options(question: &str, options: &[String]) -> String {
     std::iter::once(question.to_owned()).chain(lines).collect()
 }
 
-/// Writes golds as an item's `target`, from which [`Item::golds`] reads them back.
+/// Writes golds as an item's `target`, from which [`golds_of`] reads them back.
 pub(crate) fn target_of(golds: &[String]) -> String {
     if golds.len() > 1 { format!("{}{SEVERAL}", serde_json::json!(golds)) } else { golds.concat() }
+}
+
+/// Lists the answers that a `target` counts as right, whether it is an item's or an exported row's.
+pub fn golds_of(target: &str) -> Vec<String> {
+    let several = target.ends_with(SEVERAL).then(|| serde_json::from_str(target).ok());
+    several.flatten().unwrap_or_else(|| vec![target.into()])
 }

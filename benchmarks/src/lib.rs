@@ -22,7 +22,7 @@ pub use benchmark::{Benchmark, ConversationParts, load};
 pub use builtin::{BUILT_IN, BuiltIn, BuiltInTask, find as find_built_in};
 pub use data::{DataFile, DataSource, FileState, Hub};
 pub use entry::{BenchmarkEntry, DecimalMark, Paths, RubricEntry, TargetIs};
-pub use items::Item;
+pub use items::{Item, golds_of};
 pub use paths::{files_at, is_remote};
 
 #[cfg(test)]

@@ -158,6 +158,20 @@ fn programs_that_pass_their_tests_are_no_majority() {
     assert_eq!(["pass@3", "majority@3"].map(|name| (mean(name) * 3.0).round()), [3.0, 2.0]);
 }
 
+#[test]
+fn exported_lists_of_golds_are_scored_as_their_sweep_did() {
+    let (desk, provider) = (Desk::new(), Scripted::start(|_, _| Scripted::answer("pear apple")));
+    let tables = "[[benchmarks]]\nname = 'orders'\npath = 'orders.jsonl'\nscorer = 'sequence'";
+    desk.write(
+        "orders.jsonl",
+        r#"{"question": "Sort them.", "answer": [["apple", "pear"], ["pear", "apple"]]}"#,
+    )
+    .write("sweep.toml", provider.sweep("", "", "", tables));
+    assert_eq!(total(&desk.run(&[], 0), "correct"), 1);
+    desk.write("rows.jsonl", desk.evalmill(&["export", "sweep"]).exited(0).stdout);
+    assert_eq!(desk.evalmill(&["score", "rows.jsonl"]).exited(0).json()["correct"], true);
+}
+
 /// Links the published files into a data folder, beside made-up rows for the two that are not at hand.
 fn release_desk() -> Desk {
     let desk = Desk::new();

@@ -1,6 +1,7 @@
 //! Scores a row of `evalmill export` as its sweep did.
 
 use evalmill_base::problem::Problem;
+use evalmill_benchmarks::golds_of;
 use evalmill_benchmarks::score::{Score, ScorerKind, score_any};
 use serde_json::{Map, Value};
 
@@ -45,9 +46,5 @@ pub fn score_exported(row: &Map<String, Value>) -> Result<Result<Score, &'static
     })?;
     let (target, output, cut_off) =
         (text("target")?, text("output")?, row.get("cut_off") == Some(&Value::Bool(true)));
-    // Several acceptable answers are exported as a JSON list, which is also how a sequence may be written.
-    let several = serde_json::from_str(&target).ok().filter(|_| scorer != ScorerKind::Sequence);
-    let golds: Vec<String> =
-        [target.into_owned()].into_iter().chain(several.unwrap_or_else(Vec::new)).collect();
-    Ok(Ok(score_any(scorer, &question, &golds, &output, cut_off)))
+    Ok(Ok(score_any(scorer, &question, &golds_of(&target), &output, cut_off)))
 }
