@@ -26,6 +26,8 @@ pub struct Gaps {
     /// `None` unless the cell stopped early.
     pub spared: Option<u64>,
     pub reused: u64,
+    /// Rows of the benchmark's files, which never became instances.
+    pub skipped_rows: u64,
 }
 
 /// One kind of gap.
@@ -43,13 +45,14 @@ fn any(count: u64) -> Option<u64> {
 }
 
 #[rustfmt::skip]
-pub const MARKS: [Mark; 6] = [
+pub const MARKS: [Mark; 7] = [
     Mark { letter: 'F', word: "failed", meaning: "failed instances are left out", count: |gaps| any(gaps.failed) },
     Mark { letter: 'T', word: "truncated", meaning: "replies were cut off at the token limit", count: |gaps| any(gaps.truncated) },
     Mark { letter: 'N', word: "not scored", meaning: "replies with no score are left out", count: |gaps| any(gaps.unscored) },
     Mark { letter: 'U', word: "unfinished", meaning: "instances have not been run yet", count: |gaps| any(gaps.unfinished) },
     Mark { letter: 'S', word: "spared by stopping early", meaning: "stopped early, with an interval that holds wherever it stops", count: |gaps| gaps.spared },
     Mark { letter: 'R', word: "reused", meaning: "replies were reused from an earlier sweep", count: |gaps| any(gaps.reused) },
+    Mark { letter: 'B', word: "skipped as bad rows", meaning: "bad rows of the benchmark's files are left out", count: |gaps| any(gaps.skipped_rows) },
 ];
 
 impl Gaps {
@@ -81,6 +84,7 @@ impl Add for Gaps {
             unfinished: self.unfinished + other.unfinished,
             spared: self.spared.into_iter().chain(other.spared).reduce(Add::add),
             reused: self.reused + other.reused,
+            skipped_rows: self.skipped_rows + other.skipped_rows,
         }
     }
 }

@@ -141,6 +141,8 @@ pub struct CellSummary {
     /// Instances that did not fail and yet have no score on the main metric.
     pub unscored: u64,
     pub reused: Option<Reuse>,
+    /// The rows of its benchmark that `skip_bad_rows` left out.
+    pub skipped_rows: u64,
     #[serde(skip)]
     pub items: u64,
     pub revision: Option<String>,
@@ -193,6 +195,7 @@ impl CellSummary {
             unfinished: self.planned.saturating_sub(self.outcomes.done() + self.spared),
             spared: self.stop.is_some().then_some(self.spared),
             reused: self.reused.map_or(0, |reused| reused.instances),
+            skipped_rows: self.skipped_rows,
             ..Gaps::default().of_part(self.outcomes)
         }
     }

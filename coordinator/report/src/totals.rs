@@ -176,6 +176,7 @@ impl CellTotals {
             shown_best: false,
             unscored: main.map_or(0, |main| outcomes.scored().saturating_sub(main.instances)),
             reused: self.reused,
+            skipped_rows: skipped_rows(&sweep.manifest, &info.benchmark),
             items: info.items as u64,
             revision: info.revision.clone(),
             items_scored: self.items_scored,
@@ -245,6 +246,10 @@ impl CellTotals {
 /// Finds the name of a benchmark, whatever its label.
 pub(crate) fn benchmark_kind<'a>(manifest: &'a Manifest, label: &'a str) -> &'a str {
     manifest.benchmarks.get(label).and_then(|entry| entry.pointer("/entry/name")?.as_str()).unwrap_or(label)
+}
+
+fn skipped_rows(manifest: &Manifest, label: &str) -> u64 {
+    manifest.benchmarks.get(label).and_then(|record| record["skipped_rows"].as_u64()).unwrap_or(0)
 }
 
 fn fixed_price_cost(effort: Effort) -> Usd {

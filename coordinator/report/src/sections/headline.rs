@@ -130,6 +130,9 @@ fn size(summary: &Summary, benchmark: &str) -> Option<String> {
     let cells = || summary.cells_of(benchmark);
     let first = cells().next()?;
     let mut size = format!("{benchmark}: {}", counted(first.items, "item"));
+    if first.skipped_rows > 0 {
+        size += &format!(", {} skipped", counted(first.skipped_rows, "bad row"));
+    }
     if !first.runs.is_empty() {
         size += &format!(", {} runs", first.runs.len());
     }
@@ -150,6 +153,10 @@ fn size(summary: &Summary, benchmark: &str) -> Option<String> {
 fn gap_note(summary: &Summary, mark: &Mark) -> Option<String> {
     let marked = summary.cells.iter().filter_map(|cell| Some((cell, (mark.count)(&cell.gaps())?)));
     let mut marked: Vec<(&CellSummary, u64)> = marked.collect();
+    // Bad rows are the same for all of a benchmark's cells, and are counted with its size.
+    if mark.letter == 'B' {
+        return (!marked.is_empty()).then(|| format!("{}: {}.", mark.letter, mark.meaning));
+    }
     marked.sort_by_key(|&(cell, count)| std::cmp::Reverse(count * 1_000 / cell.planned.max(1)));
     let named = |&(cell, count): &(&CellSummary, u64)| {
         format!(

@@ -134,3 +134,14 @@ fn the_leading_table_marks_gaps_in_every_format_and_only_a_lead_that_is_shown() 
     let refusal = |most| too_many_failed(&sample.archive, side(0), most).unwrap();
     assert!(refusal(0.25).is_none() && refusal(0.2).is_some_and(|why| why.contains("10 failed")));
 }
+
+#[test]
+fn skipped_rows_are_marked_beside_the_figure() {
+    let mut sample = Sample::of(&[CellInfo { items: 1, ..info("sim/a", "plain", "mine") }]);
+    sample.sweep.manifest.benchmarks.insert("mine".into(), json!({"skipped_rows": 5}));
+    sample.put(0, 0, Correct, |_| {});
+    let shown = markdown(&Document::headline(&sample.summary(), Room::Page));
+    for part in ["100.0% [B]", "1 item, 5 bad rows skipped", "B: bad rows of"] {
+        assert!(shown.contains(part), "{shown}");
+    }
+}
