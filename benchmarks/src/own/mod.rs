@@ -27,7 +27,7 @@ use crate::table::Spot;
 use crate::wording::{choices, quote};
 use crate::worked::essence;
 use layout::{Layout, OwnRow, Purpose};
-use rows::{OwnFile, open_all, read_rows};
+use rows::{OwnFile, is_total, open_all, read_rows};
 
 pub(crate) async fn load(
     entry: &BenchmarkEntry,
@@ -128,6 +128,9 @@ fn check_items(
     if let Some(&(first, again)) = repeats.first() {
         let (count, first, again) = (repeats.len(), place(first), place(again));
         warnings.push(format!("{again} repeats the question at {first}; repeats ({count} in all) are kept"));
+    }
+    if let Some(row) = items.rows().find(|&row| is_total(items.text(row), items.target(row))) {
+        warnings.push(format!("{} looks like a row of totals, and is kept as a question", place(row)));
     }
     warnings.extend(lookalike_tasks(items));
     warnings.extend(shuffle::warning(items, entry.shuffles_options()));

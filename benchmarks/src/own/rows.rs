@@ -12,8 +12,14 @@ use crate::contents::Contents;
 use crate::entry::BenchmarkEntry;
 use crate::limits::{self, MOST_FILE_BYTES, MOST_ROWS};
 use crate::paths::Located;
-use crate::table::{Spot, Table, TextFile, check_size, too_many_rows};
+use crate::table::{Format, Spot, Table, TextFile, check_size, too_many_rows};
 use crate::wording::quote;
+
+/// What spreadsheets call a row of totals, in lower case.
+#[rustfmt::skip]
+const TOTALS: [&str; 12] = [
+    "total", "totals", "grand total", "subtotal", "sum", "summe", "gesamt", "totale", "totaal", "итого", "合计", "合計",
+];
 
 pub(super) struct OwnFile {
     /// Its name in the sweep's record.
@@ -69,13 +75,16 @@ pub(super) fn read_rows(
     let (mut good, mut bytes, mut any_target) = (0, 0, false);
     for (index, (file, table)) in files.iter().zip(&tables).enumerate() {
         let (mut golds, count) = (Numbers::new(entry.decimal_mark), numbers.entry(&file.task).or_insert(0));
+        let is_workbook = Format::of(&file.text.path) == Some(Format::Workbook);
         table.read(&mut |spot, record| {
             let (origin, place) = (Origin { file: index, spot, number: *count }, file.text.at(spot));
             *count += 1;
             if good + bad.count() >= MOST_ROWS {
                 return Err(too_many_rows().at(place));
             }
-            match record.as_ref().map_err(Problem::clone).and_then(|record| layout.row(record, &mut golds)) {
+            let row =
+                record.as_ref().map_err(Problem::clone).and_then(|record| layout.row(record, &mut golds));
+            match if is_workbook { row.and_then(unless_total) } else { row } {
                 Ok(row) => {
                     (good, bytes) = (good + 1, bytes + row.bytes());
                     any_target |= !row.golds.is_empty();
@@ -112,4 +121,19 @@ pub(super) fn read_rows(
         }
     };
     Err(problem.at(files[0].text.path.display()))
+}
+
+/// Says whether a question and its gold look like a spreadsheet's row of totals.
+pub(super) fn is_total(question: &str, gold: &str) -> bool {
+    question.len() < 16
+        && TOTALS.contains(&question.trim_end_matches(':').to_lowercase().as_str())
+        && gold.parse::<f64>().is_ok()
+}
+
+fn unless_total(row: OwnRow<'_>) -> Result<OwnRow<'_>, Problem> {
+    if row.golds.first().is_some_and(|gold| is_total(&row.question.text, gold)) {
+        let cause = format!("{} is a row of totals, not a question", quote(&row.question.text));
+        return Err(Problem::new(cause, "remove the row"));
+    }
+    Ok(row)
 }

@@ -230,3 +230,12 @@ fn one_message_lists_all_bad_rows_and_a_key_skips_them() {
     assert_eq!((benchmark.len(), benchmark.skipped_rows(), by_id(&benchmark, "7").target), (3, 5, "8"));
     assert_says(&benchmark.warnings()[0], "5 of 8 rows were skipped");
 }
+
+#[test]
+fn a_row_of_totals_is_named() {
+    let sweep = Sweep::new();
+    sweep.write("a.xlsx", include_bytes!("totals.xlsx")).write("a.csv", "question,answer\nx,4\nTotal,4\n");
+    assert_says(&sweep.refusal(&keys("a.xlsx")), "`Total` is a row of totals");
+    assert_eq!(sweep.load(&(keys("a.xlsx") + " & skip_bad_rows = true")).len(), 1);
+    assert_says(&sweep.load(&keys("a.csv")).warnings()[0], "a.csv:3 looks like a row of totals");
+}
