@@ -54,7 +54,12 @@ fn count_rows(table: &Table) -> Result<usize, Problem> {
         Format::Json { .. } if is_list => {
             return Ok(serde_json::from_reader::<_, Vec<IgnoredAny>>(text).map_or(0, |rows| rows.len()));
         }
-        Format::Json { .. } => return Ok(count_objects_on_lines(text)),
+        Format::Json { .. } => {
+            return Ok(match count_objects_on_lines(text) {
+                0 | 1 => count_objects_in_a_field(table.file.reader()?),
+                lines => lines,
+            });
+        }
         Format::Delimited(delimiter) => (delimiter, table.quoted),
     };
     let mut builder = csv::ReaderBuilder::new();
@@ -79,6 +84,31 @@ fn count_objects_on_lines(mut text: impl BufRead) -> usize {
     rows
 }
 
+/// Counts the objects of the longest list that is a field of the outer object.
+fn count_objects_in_a_field(mut text: impl BufRead) -> usize {
+    let (mut most, mut rows, mut depth) = (0, 0, 0_usize);
+    let (mut in_string, mut escaped) = (false, false);
+    while let Ok(block @ [_, ..]) = text.fill_buf() {
+        for &byte in block {
+            match byte {
+                _ if escaped => escaped = false,
+                b'"' => in_string = !in_string,
+                _ if in_string => escaped = byte == b'\\',
+                b'{' | b'[' => {
+                    depth += 1;
+                    rows = if depth == 2 { 0 } else { rows + usize::from(depth == 3 && byte == b'{') };
+                    most = usize::max(most, rows);
+                }
+                b'}' | b']' => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+        }
+        let size = block.len();
+        text.consume(size);
+    }
+    most
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -90,6 +120,7 @@ mod tests {
         for (name, content) in [
             ("a.csv", "q,a\r\n\"two\r\nlines\",1\r\n\r\n,\r\nb,2"),
             ("a.jsonl", "\u{feff}{\"q\": {}}\r\n\r\n{\"q\": \"\\n{\"}"),
+            ("b.json", r#"{"about": [{}], "rows": [{"q": "\"}{"}, {"q": [{}, {}]}]}"#),
             ("a.json", " [\n{\n\"q\":\n{}\n}, {}]"),
         ] {
             std::fs::write(folder.path().join(name), content).unwrap();
