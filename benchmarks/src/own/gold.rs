@@ -1,6 +1,7 @@
 //! Reads a row's gold answers, and checks that its scorer can use them.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use evalmill_answers::{AnswerFormat, Question, math, option_letters};
 use evalmill_base::problem::Problem;
@@ -17,8 +18,8 @@ use crate::table::{Cell, Column, Record};
 pub(super) struct Options {
     pub texts: Vec<String>,
     pub labels: Vec<String>,
-    /// The place of the option that comes from the gold's own column.
-    pub gold: Option<usize>,
+    /// The places of the options that come from the gold's own column.
+    pub gold: Option<Range<usize>>,
 }
 
 pub(super) struct GoldReader<'a> {
@@ -123,7 +124,10 @@ impl GoldReader<'_> {
 
     fn letter(&self, gold: &str, options: &[String]) -> Result<String, Problem> {
         match &self.options {
-            Some(Options { gold: Some(index), .. }) => Ok(choice::letter_of(*index).into()),
+            Some(Options { gold: Some(places), .. }) if places.len() > 1 => {
+                choice::letter(gold, options, &[], Some(TargetIs::Text))
+            }
+            Some(Options { gold: Some(places), .. }) => Ok(choice::letter_of(places.start).into()),
             given => {
                 let labels = given.as_ref().map_or(&[][..], |given| &given.labels);
                 choice::letter(gold, options, labels, self.entry.target_is)

@@ -174,10 +174,12 @@ impl<'a> Layout<'a> {
             }
             _ => return Ok(None),
         };
-        let before =
-            |count| self.cells(record, "options").take(count).map(|(_, cell)| cell.members().len()).sum();
+        let before = |count: usize| -> usize {
+            self.cells(record, "options").take(count).map(|(_, cell)| cell.members().len()).sum()
+        };
+        let gold = self.entry.gold_among_options().map(|column| before(column)..before(column + 1));
         let labels = labelled.map(choice::labels).unwrap_or_default();
-        Ok(Some(Options { texts, labels, gold: self.entry.gold_among_options().map(before) }))
+        Ok(Some(Options { texts, labels, gold }))
     }
 
     /// Reads the user message that the model answers first, and what stands around it.

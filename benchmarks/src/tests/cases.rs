@@ -125,3 +125,12 @@ fn shared_data_loads_by_its_declarations_and_by_copies_of_them() {
     let mmlu = sweep.load("name = 'mmlu-pro'");
     assert_eq!((mmlu.len(), by_id(&mmlu, "business/70").target), (12_020, "I"));
 }
+
+#[test]
+fn a_column_may_list_several_right_options() {
+    let sweep = Sweep::new();
+    sweep.write("q.jsonl", r#"{"question": "Q", "right": ["crow", "hen"], "wrong": ["dog"]}"#);
+    let keys = "name = 'mine' & path = 'q.jsonl' & options = ['wrong', 'right'] & target = 'right' & shuffle_options = false";
+    assert_eq!(sweep.load(keys).item(0).golds(), ["B", "C"]);
+    assert_eq!(sweep.load(&format!("{keys} & scorer = 'choices'")).item(0).target, "BC");
+}
