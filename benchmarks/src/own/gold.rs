@@ -38,6 +38,12 @@ impl GoldReader<'_> {
         cell: &Cell,
         numbers: &mut Numbers,
     ) -> Result<(AnswerFormat, Vec<String>), Problem> {
+        if self.entry.target_is == Some(TargetIs::List) && cell.unpacked().scalar().is_some_and(spells_list) {
+            return Err(Problem::new(
+                "the list of gold answers is not JSON",
+                "write it as [\"NYC\", \"New York\"], with double quotation marks and commas",
+            ));
+        }
         let cells = self.alternatives(cell);
         let texts = cells.iter().map(|cell| filled(self.column, cell, "the gold answer", MOST_TARGET_BYTES));
         let texts = texts.collect::<Result<Vec<_>, _>>()?;
@@ -163,6 +169,11 @@ impl GoldReader<'_> {
             _ => AnswerFormat::Open,
         })
     }
+}
+
+/// Says whether a text is a list of texts, as JSON or Python writes one.
+pub(super) fn spells_list(text: &str) -> bool {
+    (text.starts_with("[\"") || text.starts_with("['")) && text.ends_with(']')
 }
 
 /// Reads an optional reference: none, one, or a list such as one for each turn.

@@ -239,3 +239,11 @@ fn a_row_of_totals_is_named() {
     assert_eq!(sweep.load(&(keys("a.xlsx") + " & skip_bad_rows = true")).len(), 1);
     assert_says(&sweep.load(&keys("a.csv")).warnings()[0], "a.csv:3 looks like a row of totals");
 }
+
+#[test]
+fn a_list_of_golds_in_a_cell_is_never_one_gold_in_silence() {
+    let (sweep, keys) = (Sweep::new(), "name = 'mine' & path = 'a.csv' & scorer = 'exact'");
+    sweep.write("a.csv", "question,answer\nCity?,\"['NYC', 'New York']\"\n");
+    assert_says(&sweep.load(keys).warnings()[0], "a.csv:2 spells a list");
+    assert_says(&sweep.refusal(&format!("{keys} & target_is = 'list'")), "is not JSON");
+}
