@@ -21,7 +21,9 @@ pub(super) fn read(table: &Table, usual: u8, sink: Sink) -> Result<(), Problem> 
     let semicolons = rows.delimiter == b';';
     while let Some((spot, fields)) = rows.next_filled()? {
         // Files that were joined repeat their header.
-        if fields.iter().map(|field| field.trim_start_matches('\u{feff}')).eq(&names) {
+        if fields.iter().map(|field| field.trim_start_matches('\u{feff}')).eq(&names)
+            || table.is_stated_header(&fields)
+        {
             continue;
         }
         if fields.len() < named || fields[named..].iter().any(|field| !field.trim().is_empty()) {

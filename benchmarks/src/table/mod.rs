@@ -117,6 +117,12 @@ impl Table<'_> {
         (present, present == required().count())
     }
 
+    /// Says whether a row names the stated columns, in a file that has a header after all.
+    fn is_stated_header<S: AsRef<str>>(&self, fields: &[S]) -> bool {
+        (1..=fields.len()).contains(&self.header.len())
+            && self.header.iter().zip(fields).all(|(name, field)| same_name(name, field.as_ref()))
+    }
+
     /// Finds the columns in the header of a CSV file or a sheet, where that header may really be a row of data.
     fn find_in_header(&self, header: &[String], spot: Spot) -> Result<Vec<Option<columns::Found>>, Problem> {
         columns::find_all(self.columns, header).map_err(|mut problem| {

@@ -27,7 +27,7 @@ pub(super) fn read(table: &Table, sink: Sink) -> Result<(), Problem> {
     let Header { sheet, row: header_row, names } = choose_sheet(table, &mut workbook)?;
     let found = table.find_in_header(&names, Spot::Row(header_row.max(1)))?;
     each_row(table, &mut workbook, &sheet, &mut |number, fields| {
-        if number > header_row && texts(fields) != names {
+        if number > header_row && texts(fields) != names && !table.is_stated_header(&texts(fields)) {
             let cells = pick(&found, |index| match fields.get(index) {
                 None => Ok(Cell::Empty),
                 Some(Ok(value)) => Ok(Cell::of(value)),

@@ -210,6 +210,8 @@ fn a_file_with_no_header_needs_its_columns_named() {
     sweep.write("a.csv", "\u{feff}Café, twice?;2;\r\n\"Half\nof 7?\";3,5;\r\n");
     assert_says(&sweep.refusal(&keys("a.csv")), "If the file has no header, set `columns");
     assert_reads(&sweep, &(keys("a.csv") + " & columns = ['question', 'answer']"));
+    sweep.write("a.csv", "Question,Answer\nx,1\n");
+    assert_eq!(sweep.load(&(keys("a.csv") + " & columns = ['question', 'answer']")).len(), 1);
 }
 
 #[test]
