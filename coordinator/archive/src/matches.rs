@@ -164,6 +164,13 @@ impl Archive {
             .collect::<Result<_, _>>()?)
     }
 
+    /// Counts the matches that are part of the sweep, and whose judge could not be asked.
+    pub fn failed_matches(&self, sweep: SweepId) -> Result<u64> {
+        let query =
+            "SELECT count(*) FROM matches WHERE sweep = ? AND position IS NOT NULL AND error IS NOT NULL";
+        Ok(self.connection.query_row(query, [sweep], |row| Columns::of(row).count())?)
+    }
+
     /// Returns every match that a sweep has ever judged, part of it now or not.
     pub fn match_outcomes(&self, sweep: SweepId) -> Result<HashMap<InstanceId, (MatchLabels, MatchOutcome)>> {
         let mut query = self.connection.prepare(&format!("SELECT {COLUMNS} FROM matches WHERE sweep = ?"))?;

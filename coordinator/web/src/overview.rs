@@ -109,6 +109,7 @@ fn totals(sweep: &Sweep, summary: &Summary) -> Value {
         id => sweep.id.to_string(),
         notices => notices::of(sweep, summary),
         failed => summary.count(Outcome::Failed),
+        failed_judgments => summary.arenas.iter().map(|arena| arena.failed).sum::<u64>(),
         cells => summary.cells.len(),
         done => summary.done(),
         needed,

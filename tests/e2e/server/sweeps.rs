@@ -5,7 +5,7 @@ use serde_json::json;
 use super::Team;
 use super::webhook::Webhook;
 use crate::faults::relay::Relay;
-use crate::harness::{Desk, total, wait_until};
+use crate::harness::{Desk, Scripted, total, wait_until};
 
 /// A team whose provider's replies are held until the gate is opened.
 pub fn gated(operator: Desk, flags: &[&str]) -> (Team, Relay) {
@@ -163,4 +163,25 @@ fn a_rehearsal_needs_no_provider_and_a_fresh_sweep_keeps_the_old_one() {
     ann.desk.evalmill(&["resume", "sweep", "--wait"]).exited(0);
     wait_until("both are finished", || ann.status("sweep.1")["state"] == "finished");
     assert_eq!(team.provider.ledger().calls_billed, 6);
+}
+
+#[test]
+fn a_failed_judgment_counts_as_a_failure_as_it_does_for_run() {
+    let provider = Scripted::start(|request, _| {
+        let text = request["messages"].to_string();
+        match text.contains("Assistant 1") && text.contains("grow figs?") {
+            true => Scripted::error(400, "maximum context length exceeded"),
+            false => Scripted::reply("Both will do.\n3", "stop"),
+        }
+    });
+    let (webhook, mut team) = (Webhook::start(), Team::unstarted(Desk::new(), ""));
+    team.operator.write("providers.toml", provider.sweep("", "", "", ""));
+    team.restart_with(&["--notify", &webhook.url]);
+    let ann = team.user("ann");
+    let sweep = "models = ['lab/a', 'lab/b']\nstrategies = ['plain']\n[[benchmarks]]\nname = 'chat'\n\
+                 path = 'chat.csv'\ninput = 'prompt'\nscorer = 'arena'\njudge = 'lab/m'\n";
+    let prompts = "prompt\nHow do I grow peas?\nHow do I grow figs?\nHow do I grow kale?\n";
+    ann.desk.write("sweep.toml", sweep).write("chat.csv", prompts);
+    assert_eq!(ann.submit(&["--wait"], 4)["arenas"][0]["failed"], 2);
+    assert!(webhook.wait_for(1)[0].ends_with("2 judgments failed."));
 }

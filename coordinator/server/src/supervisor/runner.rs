@@ -224,8 +224,9 @@ impl Supervisor {
         };
         let again = format!("`evalmill resume {name}` goes on");
         let (done, failed) = archive.done_and_failed(sweep.id)?;
+        let unjudged = archive.failed_matches(sweep.id)?;
         let (state, exit_code, problem) = match (end, submission.paused_by.take()) {
-            (TurnEnd::Finished, _) => (State::Finished, if failed > 0 { 4 } else { 0 }, None),
+            (TurnEnd::Finished, _) => (State::Finished, if failed + unjudged > 0 { 4 } else { 0 }, None),
             (TurnEnd::Stopped, None) => {
                 let reason = "the server stopped, and resumes it when it starts";
                 return archive.set_state(sweep.id, SweepState::Interrupted, Some(reason));
@@ -261,7 +262,10 @@ impl Supervisor {
             .zip(hint.as_ref())
             .map(|(reason, hint)| format!(": {}; {hint}", reason.trim_end_matches('.')))
             .unwrap_or_default();
-        let text = format!("Sweep {name} {verb}{why}. {}", totals(archive, &sweep, done, failed)?);
+        let mut text = format!("Sweep {name} {verb}{why}. {}", totals(archive, &sweep, done, failed)?);
+        if unjudged > 0 {
+            text.push_str(&format!(" {} failed.", counted(unjudged, "judgment")));
+        }
         crate::sweep_log::on_the_server(|| tracing::info!("{text}"));
         if !was_heard {
             self.notices.queue(archive, &tokens::random_secret(), event, &name, &text)?;
