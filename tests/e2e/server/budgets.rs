@@ -112,3 +112,14 @@ fn a_call_that_is_dearer_than_a_share_waits_its_turn_and_is_made() {
     }
     assert_eq!((team.provider.ledger().max_in_flight, team.provider.ledger().calls_billed), (1, 24));
 }
+
+#[test]
+fn a_sweep_that_was_finished_under_a_higher_budget_raises_no_alarm() {
+    let webhook = Webhook::start();
+    let team = Team::start(&["--notify", &webhook.url]);
+    let ann = team.user("ann");
+    ann.write_sweep(1, "budget_usd = 0.0001", 10).submit(&["--budget", "1", "--wait"], 0);
+    assert_eq!(ann.submit(&["--wait"], 0)["budget_usd"], 1.0);
+    let notices = webhook.wait_for(2);
+    assert!(notices.iter().all(|notice| notice.starts_with("finished")), "{notices:?}");
+}

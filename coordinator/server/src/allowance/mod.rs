@@ -7,7 +7,7 @@
 #[cfg(test)]
 mod tests;
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
@@ -72,6 +72,8 @@ pub struct Allowance {
     /// What the ledger was last told.
     limit: Cell<Limit>,
     noticed: RefCell<HashSet<String>>,
+    /// What the sweep had committed when this run began.
+    opening: OnceCell<Usd>,
 }
 
 /// A monthly budget that covers a sweep, and how it stands.
@@ -139,8 +141,19 @@ impl Allowance {
         needed: Usd,
         stop: CancellationToken,
     ) -> Self {
-        let (limit, noticed) = Default::default();
-        Self { demands, notices, sweep: sweep.into(), simulated, budget, needed, stop, limit, noticed }
+        let (limit, noticed, opening) = Default::default();
+        Self {
+            demands,
+            notices,
+            sweep: sweep.into(),
+            simulated,
+            budget,
+            needed,
+            stop,
+            limit,
+            noticed,
+            opening,
+        }
     }
 
     /// Makes the sweep's charges count in its owner's months. This comes before any is booked.
@@ -310,7 +323,9 @@ impl Allowance {
         scopes: &[Scope],
         needed: Usd,
     ) -> Result<()> {
-        let own = self.budget.map(|budget| {
+        // A sweep that was finished under a higher budget may be submitted again, and then needs nothing of this one.
+        let is_spending = committed > *self.opening.get_or_init(|| committed) || needed > Usd::ZERO;
+        let own = self.budget.filter(|_| is_spending).map(|budget| {
             (
                 sweep.to_string(),
                 format!("the {budget} budget of sweep {}", self.sweep),
