@@ -174,7 +174,7 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
         let overrides = serde_json::to_value(&plan.overrides)?;
         archive.set_origin(sweep.id, &Origin { file: plan.file.clone(), overrides })?;
         // With nothing to do, it keeps the higher budget that it was finished under.
-        let has_work = progress.dispatcher.all_left() > 0 || sweep.state != State::Finished;
+        let has_work = !progress.is_finished() || sweep.state != State::Finished;
         let higher = sweep.budget.zip(plan.budget).map(|(earlier, given)| earlier.max(given));
         hosted.iter().try_for_each(|hosted| hosted.allowance.open(&archive, sweep.id))?;
         archive.begin_run(sweep.id, if has_work { plan.budget } else { higher }, &plan.manifest)
