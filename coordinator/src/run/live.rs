@@ -45,7 +45,7 @@ pub fn lanes(
     let lane = |(id, lane): (LaneId, &Lane)| {
         let mut waits = Wait::merged(loads(survey, descriptor, id).flat_map(|load| load.waits.clone()));
         let workers = loads(survey, descriptor, id).count();
-        waits.extend((workers == 0).then(|| Wait::plain(no_worker(survey, lane), 0)));
+        waits.extend((workers == 0).then(|| Wait::plain(no_worker(survey, descriptor, lane), 0)));
         waits.extend(survey.outage.iter().map(|outage| Wait::plain(format!("waiting for {outage}"), 0)));
         waits.extend(blocks.get(&id).map(|block| Wait::plain(format!("paused: {}", block.reason), 0)));
         let batched: usize = balance
@@ -83,7 +83,7 @@ pub fn lanes(
     descriptor.lane_ids().zip(&descriptor.lanes).map(lane).collect()
 }
 
-pub fn no_worker(survey: &Survey, lane: &Lane) -> String {
+pub fn no_worker(survey: &Survey, descriptor: &RunDescriptor, lane: &Lane) -> String {
     if lane.python().is_some() {
         return "no worker has a sandbox for Python; install python3 and bubblewrap on one".into();
     }
@@ -92,7 +92,13 @@ pub fn no_worker(survey: &Survey, lane: &Lane) -> String {
     };
     // Workers let go of a run that falls silent, as one does while it is suspended.
     let fingerprint = model.settings.fingerprint;
-    if survey.workers.iter().any(|status| status.providers.values().any(|own| *own == fingerprint)) {
+    // Any worker can start the sweep's own simulator.
+    let is_simulated = descriptor.simulator.is_some() && model.provider == evalmill_sweep::SIMULATED;
+    if survey
+        .workers
+        .iter()
+        .any(|status| is_simulated || status.providers.values().any(|own| *own == fingerprint))
+    {
         return "waiting for the workers to take it up".into();
     }
     let provider = &model.provider;

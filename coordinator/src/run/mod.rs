@@ -309,8 +309,9 @@ impl Session<'_> {
         // On the runtime's own thread, where scoring and the archive cannot delay its heartbeats.
         let links = AbortOnDropHandle::new(tokio::spawn(links.run(outgoing)));
         let draw = Draw { seed: plan.seed, fresh: sweep.fresh.then_some(sweep.id), ..Draw::default() };
+        let run_loop = RunLoop::new(plan, descriptor, progress, opening.clone(), Instant::now());
         let driver = driver::Driver {
-            run_loop: RunLoop::new(plan, descriptor, progress, opening.clone(), Instant::now()),
+            run_loop: if cluster { run_loop } else { run_loop.with_own_worker() },
             calls: assess::Calls { plan, descriptor, caller, store: services.store.clone(), draw },
             cluster,
             closing: closing.clone(),

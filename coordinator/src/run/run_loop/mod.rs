@@ -33,6 +33,8 @@ use super::{Ending, live};
 const LAST_RESULTS: Duration = Duration::from_millis(500);
 /// Workers hear of a sweep at once, so by now any that can serve this one has said so.
 const WORKERS_EXPECTED: Duration = Duration::from_millis(1_500);
+/// A worker in this process is known to have the keys and the sandbox, and is late only where the machine is busy.
+const OWN_WORKER_EXPECTED: Duration = Duration::from_secs(30);
 
 /// Something that has happened to a run.
 #[allow(clippy::large_enum_variant, reason = "nearly every event is a report")]
@@ -95,6 +97,8 @@ pub struct RunLoop<'a> {
     pub progress: Progress,
     pub balance: Balance,
     started: Instant,
+    /// How long after the start a lane with no worker is reported.
+    patience: Duration,
     now: Instant,
     actions: Vec<Action>,
     survey: Survey,
@@ -143,6 +147,7 @@ impl<'a> RunLoop<'a> {
             progress,
             balance,
             started: now,
+            patience: WORKERS_EXPECTED,
             now,
             actions: Vec::new(),
             survey: Survey::default(),
@@ -163,6 +168,11 @@ impl<'a> RunLoop<'a> {
         };
         run_loop.start_trials();
         run_loop
+    }
+
+    /// Says that its worker is in this process, so that the user has none to start.
+    pub fn with_own_worker(self) -> Self {
+        Self { patience: OWN_WORKER_EXPECTED, ..self }
     }
 
     /// Takes in what has happened, and says what to do next.
@@ -360,7 +370,7 @@ impl<'a> RunLoop<'a> {
         let is_spared = self.progress.dispatcher.only_scores() && self.plan.model(lane).is_some();
         !is_spared
             && !self.is_served(lane)
-            && self.expects_workers()
+            && self.now - self.started >= self.patience
             && (self.plan.cells.iter().enumerate().any(needs) || self.has_matches_left(lane))
     }
 
@@ -372,7 +382,7 @@ impl<'a> RunLoop<'a> {
                 self.actions.push(Action::Warn(format!(
                     "{} waits: {}",
                     lane.name(),
-                    live::no_worker(&self.survey, lane)
+                    live::no_worker(&self.survey, self.descriptor, lane)
                 )));
             }
         }

@@ -106,6 +106,16 @@ fn nothing_goes_out_until_a_worker_serves_the_model_and_the_user_is_told_once() 
 }
 
 #[test]
+fn a_worker_in_the_same_process_is_given_longer() {
+    let sweep = Sweep::of(2);
+    let progress = Progress::new(&sweep.plan, &Options::default());
+    let mut run = RunLoop::new(&sweep.plan, &sweep.descriptor, progress, Balance::default(), sweep.start)
+        .with_own_worker();
+    assert!(run.handle(sweep.start + WORKERS_EXPECTED, [Event::Tick]).is_empty());
+    assert!(matches!(&run.handle(sweep.start + OWN_WORKER_EXPECTED, [Event::Tick])[..], [Action::Warn(_)]));
+}
+
+#[test]
 fn instances_are_sent_again_after_a_reconnection_or_a_long_silence() {
     let sweep = Sweep::of(3);
     let (mut run, sent) = sweep.begin();
