@@ -3,6 +3,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use evalmill_base::money::Usd;
+use evalmill_base::problem::Problem;
 
 use crate::exit::Exit;
 use crate::outlook::{Outlook, Range};
@@ -30,7 +31,9 @@ pub struct Args {
 
 pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     let cluster = settings.is_cluster()?;
-    let plan = crate::planning::read_plan(&args.sweep, &args.overrides, settings).await?;
+    let read = crate::planning::read_plan(&args.sweep, &args.overrides, settings).await;
+    let plan =
+        read.map_err(|error| if settings.server.is_some() { beside_a_server(error) } else { error })?;
     let mut exit = Exit::Finished;
     if let Some(pilot) = args.pilot {
         let (_, verdict) =
@@ -49,6 +52,10 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
     if !cluster && let Err(problem) = ready.await {
         outlook.warnings.push(format!("`run` would stop here: {problem}; {}", problem.remedy));
     }
+    if settings.server.is_some() {
+        let warning = "this plan was made on this machine; a submitted sweep has the server's prices, cache and monthly budget";
+        outlook.warnings.push(warning.into());
+    }
     let shown =
         if args.json { serde_json::to_string_pretty(&outlook)? + "\n" } else { described(&plan, &outlook) };
     outlook.edits.iter().for_each(|notice| tracing::warn!("{notice}"));
@@ -60,6 +67,16 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
         .filter(|warning| !said_by_the_pilot(warning))
         .for_each(|warning| tracing::warn!("{warning}"));
     Ok(exit)
+}
+
+/// The usual remedy for an unknown provider is a `[providers]` table, which a server refuses.
+fn beside_a_server(error: anyhow::Error) -> anyhow::Error {
+    let unknown =
+        error.downcast_ref::<Problem>().filter(|problem| problem.cause.contains("there is no provider"));
+    let Some(cause) = unknown.map(|problem| problem.cause.clone()) else { return error };
+    let remedy = "`plan` works on this machine, and knows none of the server's providers: count the calls with \
+                  `--model sim/small`, or measure the cost with `evalmill submit --limit 30`";
+    Problem::new(cause, remedy).into()
 }
 
 fn described(plan: &Plan, outlook: &Outlook) -> String {

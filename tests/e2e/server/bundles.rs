@@ -40,6 +40,15 @@ fn errors_are_those_of_plan_with_the_users_own_file_and_line() {
 }
 
 #[test]
+fn plan_says_that_it_knows_nothing_of_the_server() {
+    let team = Team::start(&[]);
+    let ann = team.user("ann");
+    ann.write_sweep(1, "", 2);
+    ann.desk.evalmill(&["plan", "sweep.toml"]).exited(2).said("knows none of the server's providers");
+    ann.desk.evalmill(&["plan", "sweep.toml", "--model", "sim/small"]).exited(0).said("the server's prices");
+}
+
+#[test]
 fn the_server_itself_refuses_an_address_a_key_a_price_or_a_path_outside() {
     let team = Team::start(&["--monthly-budget", "5"]);
     let ann = team.user("ann");
