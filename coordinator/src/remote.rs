@@ -44,7 +44,13 @@ pub async fn forward(client: &Client) -> Result<Exit> {
 /// Runs a command on the server, and writes here what it wrote there. `output` is the path that `--output` named.
 async fn run_there(client: &Client, arguments: Vec<String>, output: Option<String>) -> Result<u8> {
     let (mut stdout, mut open) = (std::io::stdout().lock(), None::<(String, File)>);
+    // A command that writes to `--output` prints only the paths that it wrote, which are the server's.
+    let mut listed = Vec::<u8>::new();
     let mut write = |name: Option<String>, data: &[u8]| {
+        if name.is_none() && output.is_some() {
+            listed.extend_from_slice(data);
+            return Ok(());
+        }
         let Some(name) = name else { return Ok(stdout.write_all(data)?) };
         let file = match open.take() {
             Some((known, file)) if known == name => file,
@@ -53,6 +59,8 @@ async fn run_there(client: &Client, arguments: Vec<String>, output: Option<Strin
         Ok(open.insert((name, file)).1.write_all(data)?)
     };
     let (errors, code) = client.command(arguments, &mut write).await?;
+    let folder = output.as_deref().unwrap_or(OUTPUT).trim_end_matches('/');
+    stdout.write_all(String::from_utf8_lossy(&listed).replace(OUTPUT, folder).as_bytes())?;
     stdout.flush()?;
     let _ = write!(
         std::io::stderr(),

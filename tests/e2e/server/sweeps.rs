@@ -49,6 +49,8 @@ fn two_users_files_of_one_name_are_two_sweeps_that_both_can_read() {
         desk.evalmill(&["export", "bob/sweep", "--format", "parquet", "-o", "rows.parquet"]).exited(0);
         desk.evalmill(&["export", "bob/sweep", "--format", "inspect"]).exited(0);
         assert_eq!(std::fs::read_dir(desk.path("logs")).unwrap().count(), 1);
+        let listed = desk.evalmill(&["export", "bob/sweep", "--format", "inspect", "-o", "mine"]).exited(0);
+        assert!(desk.path(listed.stdout.trim()).is_file(), "{}", listed.stdout);
     }
     assert_eq!(
         std::fs::read(ann.desk.path("rows.parquet")).unwrap(),
