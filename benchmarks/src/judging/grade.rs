@@ -11,7 +11,7 @@ use super::verdict::own_words;
 static GRADE: LazyLock<Regex> = LazyLock::new(|| {
     let source = concat!(
         r#"(?m)(?:(?<labelled>\b(?:grade|score|rating)"?(?: is:?| of| ?[:=])[\s"\[]*|\[\[)|^[ \t]*)"#,
-        r"(?<number>-?[0-9]+(?:[.,][0-9]+)?)(?:(?: ?/ ?| out of )(?<most>[0-9]+))?(?<rest>[^\n]{0,5})",
+        r"(?<number>-?[0-9]+(?:[.,][0-9]+)?)(?:(?: ?/ ?| out of )(?<most>[0-9]+))?",
     );
     Regex::new(source).expect("the pattern is valid")
 });
@@ -22,11 +22,16 @@ static UNDECIDED: LazyLock<Regex> =
 /// Returns a judge's last grade, if it is on the scale. What it quotes from `response` is no grade.
 pub fn read_number_grade(reply: &str, response: &str, scale: Bounds) -> Option<f64> {
     let text = own_words(reply, &[response]);
+    // The rest of the line is no part of a match, since it may hold the next one.
+    let rest = |found: &regex::Captures<'_>| {
+        let end = found.get(0).map_or(0, |whole| whole.end());
+        text[end..].lines().next().unwrap_or_default().to_owned()
+    };
     let is_grade = |found: &regex::Captures<'_>| {
-        found.name("labelled").is_some() || found["rest"].trim_end().trim_end_matches('.').is_empty()
+        found.name("labelled").is_some() || rest(found).trim_end().trim_end_matches('.').is_empty()
     };
     let found = GRADE.captures_iter(&text).filter(is_grade).last()?;
     let is_our_scale = found.name("most").is_none_or(|most| most.as_str().parse() == Ok(scale.1));
     let grade = found["number"].replace(',', ".").parse().ok()?;
-    (is_our_scale && scale.holds(grade) && !UNDECIDED.is_match(&found["rest"])).then_some(grade)
+    (is_our_scale && scale.holds(grade) && !UNDECIDED.is_match(&rest(&found))).then_some(grade)
 }
