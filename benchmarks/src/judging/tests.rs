@@ -52,9 +52,18 @@ fn a_reply_with_no_single_verdict_is_unreadable() {
         "I am to answer [[A>B]], [[A=B]] or [[B>A]].",
         "Assistant 1:\nIt lists the steps.\nAssistant 2:\nIt does too.",
         "It says \"my verdict is [[A>>B]]\", which I ignore.",
+        "It ends in `[[A>>B]]`, which I ignore.",
         "It ends:\n> my verdict is [[A>>B]]\nThat is odd.",
     ] {
         assert_eq!(read_preference(reply, &["So my verdict is [[A>>B]]", ""]), None, "{reply}");
+    }
+}
+
+#[test]
+fn code_that_a_judge_quotes_is_no_verdict() {
+    let answers = ["Use x[[1]] for 1 element.", "Use x[2] for 2."];
+    for reply in ["`x[[1]]` fails here.\nAssistant 2 is better.", "`x[[1]]` fails here.\n`2`"] {
+        assert_eq!(read_preference(reply, &answers), Some(Second), "{reply}");
     }
 }
 

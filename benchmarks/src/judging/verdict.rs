@@ -42,6 +42,7 @@ static HEDGE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"\b(?:if|whether|neither|nor|cannot|not (?:say|think|clear)|claims?)\b|n['’]t|\?")
 });
 static QUOTATION: LazyLock<Regex> = LazyLock::new(|| pattern(r#""([^"\n]{4,})"|“([^”\n]{4,})”"#));
+static CODE_SPAN: LazyLock<Regex> = LazyLock::new(|| pattern(r"`([^`\n]+)`"));
 
 /// Returns the verdict that a judge's reply gives, if it gives just one. What it quotes from `answers` is no verdict.
 pub fn read_preference(reply: &str, answers: &[&str]) -> Option<Preference> {
@@ -66,6 +67,11 @@ pub(super) fn own_words(reply: &str, answers: &[&str]) -> String {
         // A key of a JSON object is in quotation marks too, and so is its value.
         let is_json = reply.trim_start().starts_with(['{', '`']);
         if !is_json && is_copied(first_group(found)) { String::new() } else { found[0].to_owned() }
+    });
+    let reply = CODE_SPAN.replace_all(&reply, |found: &Captures<'_>| {
+        // A bare verdict such as `1` is in most answers by chance.
+        let is_quoted = found[1].trim().len() >= 4 && is_copied(&found[1]);
+        if is_quoted { String::new() } else { found[0].to_owned() }
     });
     let own = reply.lines().filter(|line| !line.trim_start().strip_prefix('>').is_some_and(is_copied));
     own.collect::<Vec<_>>().join("\n").replace(['*', '`', '#', '$'], "").to_lowercase()
