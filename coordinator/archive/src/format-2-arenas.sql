@@ -18,6 +18,7 @@ CREATE TABLE matches (
     styles   TEXT NOT NULL,               -- JSON: MatchResult::styles
     calls    INTEGER NOT NULL,
     cost     INTEGER,
+    reused   INTEGER NOT NULL,            -- 1: another sweep paid for a reply of the judge
     PRIMARY KEY (sweep, id)
 ) STRICT;
 

@@ -14,7 +14,7 @@ use super::columns::{Columns, json};
 use super::{Archive, CellRow};
 
 const COLUMNS: &str =
-    "id, first, second, position, run, item, task, judge, verdict, error, styles, calls, cost";
+    "id, first, second, position, run, item, task, judge, verdict, error, styles, calls, cost, reused";
 
 /// How a benchmark's cells are matched and rated. Reports show it as it is stored.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -79,6 +79,8 @@ pub struct MatchResult {
     pub calls: u64,
     /// At list price, where the judge has one.
     pub cost: Option<Usd>,
+    /// Whether another sweep paid for one of the judge's replies.
+    pub reused: bool,
 }
 
 impl Archive {
@@ -98,10 +100,10 @@ impl Archive {
 
     /// Stores a match with the judge's replies, in place of any earlier try.
     pub fn put_match(&self, sweep: SweepId, result: &MatchResult, replies: &[String]) -> Result<()> {
-        let MatchResult { id, cells, run, item, labels, outcome, styles, calls, cost } = result;
+        let MatchResult { id, cells, run, item, labels, outcome, styles, calls, cost, reused } = result;
         let error = if let MatchOutcome::Failed(reason) = outcome { Some(reason) } else { None };
         let insert =
-            format!("INSERT OR REPLACE INTO matches (sweep, {COLUMNS}) VALUES ({})", ["?"; 14].join(", "));
+            format!("INSERT OR REPLACE INTO matches (sweep, {COLUMNS}) VALUES ({})", ["?"; 15].join(", "));
         self.connection.prepare_cached(&insert)?.execute(params![
             sweep,
             id,
@@ -117,6 +119,7 @@ impl Archive {
             json(styles),
             *calls as i64,
             cost.map(Usd::nanos),
+            reused,
         ])?;
         let mut insert =
             self.connection.prepare_cached("INSERT OR REPLACE INTO match_replies VALUES (?, ?, ?)")?;
@@ -193,5 +196,5 @@ fn read_match(row: &Row<'_>) -> rusqlite::Result<MatchResult> {
     };
     let (styles, calls) = (columns.json()?, columns.count()?);
     let cost = columns.value::<Option<i64>>()?.map(Usd::from_nanos);
-    Ok(MatchResult { id, cells, run, item, labels, outcome, styles, calls, cost })
+    Ok(MatchResult { id, cells, run, item, labels, outcome, styles, calls, cost, reused: columns.value()? })
 }

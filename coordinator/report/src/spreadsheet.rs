@@ -51,14 +51,14 @@ fn reads_as_formula(text: &str) -> bool {
 /// Writes one row for each cell. The columns are those of the summary's JSON, by the same names.
 pub fn csv(summary: &Summary, out: impl Write) -> Result<()> {
     #[rustfmt::skip]
-    const COLUMNS: [&str; 48] = [
+    const COLUMNS: [&str; 49] = [
         "sweep", "cell", "model", "model_label", "strategy", "strategy_label", "params", "benchmark", "planned",
         "correct", "wrong", "no_answer", "truncated", "refused", "failed", "accuracy", "interval_low", "interval_high",
         "interval_method", "accuracy_with_failures", "mean_over_tasks", "calls", "calls_cached", "input_tokens",
         "output_tokens", "cost_usd", "fixed_price_cost_usd", "grading_cost_usd", "comparisons",
         "first_position_win_rate", "order_agreement", "unparsed_verdicts", "max_tokens", "stopped", "spared",
         "simulated", "answered", "unscored", "reused", "main_metric", "shown_best",
-        "rating", "rating_low", "rating_high", "rank", "games", "arena_unparsed", "arena_failed",
+        "rating", "rating_low", "rating_high", "rank", "games", "arena_unparsed", "arena_failed", "arena_reused",
     ];
     let metrics = distinct(summary.cells.iter().flat_map(|cell| cell.metrics.iter().map(|(name, _)| name)));
     let named = |name| ["mean", "low", "high"].map(|part| format!("metrics.{name}.{part}"));
@@ -87,6 +87,7 @@ fn flattened(summary: &Summary, cell: &CellSummary) -> Value {
     row["simulated"] = json!(summary.simulated);
     if let Some(arena) = summary.arena(&cell.benchmark) {
         (row["arena_unparsed"], row["arena_failed"]) = (json!(arena.unparsed), json!(arena.failed));
+        row["arena_reused"] = json!(arena.reused);
         let rating = json!(arena.rating_of(&cell.id));
         (row["rating_low"], row["rating_high"]) =
             (rating["interval"][0].clone(), rating["interval"][1].clone());

@@ -155,8 +155,8 @@ impl Calls<'_> {
         Draw { run, ..self.draw }
     }
 
-    /// Runs async code to its end, and returns what it gave with the calls that it made. They are booked as the
-    /// grading of `place`'s cell, and go to `judge` unless they name another model.
+    /// Runs async code to its end. Returns what it gave, the calls that it made, and whether another sweep paid for
+    /// any. They are booked as the grading of `place`'s cell, and go to `judge` unless they name another model.
     pub async fn execute<T>(
         &self,
         id: InstanceId,
@@ -164,7 +164,7 @@ impl Calls<'_> {
         judge: Option<LaneId>,
         first_sample: u32,
         execution: Execution<'_, Result<T, Fault>>,
-    ) -> Result<(Result<T, Fault>, Vec<TracedCall>), Parking> {
+    ) -> Result<(Result<T, Fault>, Vec<TracedCall>, bool), Parking> {
         let job = &self.plan.cells[place.cell].job;
         let asker = Asker {
             caller: &self.caller,
@@ -186,10 +186,9 @@ impl Calls<'_> {
         let records = retry_until_available(|| self.store.records(&keys)).await;
         // If the store has lost a reply, it is asked for again.
         let records = records.into_iter().collect::<Option<Vec<_>>>().ok_or(Parking::Closed)?;
-        Ok((
-            given,
-            calls.into_iter().zip(records).map(|(call, record)| traced(self.plan, call, record)).collect(),
-        ))
+        let reused = records.iter().any(|record| record.origin.sweep != Some(self.descriptor.sweep));
+        let calls = calls.into_iter().zip(records).map(|(call, record)| traced(self.plan, call, record));
+        Ok((given, calls.collect(), reused))
     }
 
     /// Scores a solution with a scorer that makes calls.
@@ -198,7 +197,7 @@ impl Calls<'_> {
         let benchmark = self.plan.benchmark_of(place.cell);
         let item = benchmark.items.item_in_run(place.position, place.run);
         let execution = scoring::start(&*benchmark.scorer, &item, &trace.solution, result);
-        let (scored, calls) = self
+        let (scored, calls, _) = self
             .execute(*id, *place, benchmark.grader, *first_sample, execution)
             .await
             .map_err(|parking| (*id, parking))?;

@@ -117,6 +117,17 @@ fn an_edit_pays_only_for_the_matches_that_it_adds() {
 }
 
 #[test]
+fn judgments_that_another_sweep_paid_for_are_marked() {
+    let (desk, provider) = (with_prompts(3), Scripted::start(by_the_alphabet));
+    let benchmark = format!("{ARENA}judge = 'lab/judge'");
+    desk.write("sweep.toml", sweep("", &provider.base_url, &["a", "b"], &["judge"], &benchmark));
+    assert_eq!(desk.run(&[], 0)["arenas"][0]["reused"], 0);
+    assert_eq!(desk.run(&["--name", "later"], 0)["arenas"][0]["reused"], 6);
+    let report = desk.evalmill(&["report", "later", "--format", "markdown"]).exited(0).stdout;
+    assert!(report.contains("; 6 reused from an earlier sweep"), "{report}");
+}
+
+#[test]
 fn an_unreadable_verdict_is_asked_for_again_and_then_left_out() {
     let provider = Scripted::start(|request, count| {
         let text = last_message(request);

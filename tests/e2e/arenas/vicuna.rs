@@ -106,7 +106,9 @@ fn shared_data_the_vicuna_arena_gives_its_recorded_ratings_though_a_worker_is_ki
 
     assert_eq!(&desk.run(&[], 0)["arenas"][0], arena);
     let another_folder = desk.evalmill(&["run", "sweep.toml", "--json", "--state", "other"]).exited(0).json();
-    assert_eq!((&another_folder["arenas"][0], served.load(Ordering::Relaxed)), (arena, paid));
+    let mut all_reused = arena.clone();
+    all_reused["reused"] = arena["judgments"].clone();
+    assert_eq!((&another_folder["arenas"][0], served.load(Ordering::Relaxed)), (&all_reused, paid));
 }
 
 #[test]

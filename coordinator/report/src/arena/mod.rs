@@ -34,6 +34,8 @@ pub struct ArenaSummary {
     pub judgments: u64,
     pub unparsed: u64,
     pub failed: u64,
+    /// The judgments that another sweep paid for.
+    pub reused: u64,
     /// The judges' calls at list price, cached or not.
     #[serde(serialize_with = "dollars")]
     pub cost_usd: Option<Usd>,
@@ -166,6 +168,7 @@ impl<'a> Played<'a> {
         leaderboard.notes.extend(self.failure_note());
         ArenaSummary {
             judgments: games.len() as u64,
+            reused: judged.iter().filter(|(result, _)| result.reused).count() as u64,
             cost_usd: self.matches.iter().map(|(result, _)| result.cost).sum(),
             control: self.control.iter().flat_map(|control| control.terms()).copied().zip(effects).collect(),
             tasks: self.tasks(&judged),

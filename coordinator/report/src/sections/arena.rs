@@ -112,8 +112,12 @@ pub fn progress(arena: &ArenaSummary) -> String {
         .map(|(count, what)| format!("{} {what}", grouped(*count)))
         .collect();
     let gaps = if gaps.is_empty() { String::new() } else { format!("; left out: {}", gaps.join(", ")) };
+    let reused = match arena.reused {
+        0 => String::new(),
+        count => format!("; {} reused from an earlier sweep", grouped(count)),
+    };
     format!(
-        "{}, which cost {} at list price{gaps}.",
+        "{}, which cost {} at list price{reused}{gaps}.",
         counted(arena.judgments, "judgment"),
         shown::money(arena.cost_usd)
     )
