@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use evalmill_archive::Archive;
+use evalmill_archive::{Archive, Sweep};
 use evalmill_base::problem::Problem;
 use evalmill_base::text::counted;
 use evalmill_benchmarks::judging::{Vote, read_votes};
@@ -80,10 +80,7 @@ fn of_sweep(
     votes: &mut Votes,
     notes: &mut Vec<String>,
 ) -> Result<Option<Vec<Game>>> {
-    let archive = if args.votes.is_file() { None } else { Archive::open(&settings.state_dir)? };
-    let sweep =
-        archive.as_ref().map(|archive| archive.sweep_named(&args.votes.to_string_lossy())).transpose()?;
-    let Some((archive, sweep)) = archive.zip(sweep.flatten()) else {
+    let Some((archive, sweep)) = find_sweep(args, settings)? else {
         return match args.benchmark.is_some() || args.judge.is_some() {
             true => Err(Problem::new(
                 "`--benchmark` and `--judge` are for a sweep",
@@ -115,4 +112,21 @@ fn of_sweep(
     );
     notes.extend(sweep.simulated.then(|| evalmill_report::document::SIMULATED.into()));
     Ok(Some(games))
+}
+
+/// Gives the argument as a sweep's name, unless it is a file of votes.
+fn sweep_meant(args: &Args) -> Option<String> {
+    let Ok(name) = super::sweep_name(&args.votes.to_string_lossy());
+    let is_file = args.votes.exists() && !args.votes.is_dir();
+    (!is_file || name.ends_with(".toml")).then_some(name)
+}
+
+fn find_sweep(args: &Args, settings: &Settings) -> Result<Option<(Archive, Sweep)>> {
+    let Some(name) = sweep_meant(args) else { return Ok(None) };
+    // What has no extension is far likelier a mistyped sweep than a missing file.
+    if args.votes.extension().is_none_or(|extension| extension == "toml") {
+        return Archive::open_sweep(&settings.state_dir, &name).map(Some);
+    }
+    let Some(archive) = Archive::open(&settings.state_dir)? else { return Ok(None) };
+    Ok(archive.find(&name).ok().map(|sweep| (archive, sweep)))
 }

@@ -331,6 +331,10 @@ fn the_example_needs_no_key_and_shows_on_the_page_and_in_the_metrics() {
         line.starts_with("evalmill_arena_rating{") && line.ends_with(&best["rating"].to_string())
     };
     assert!(site.get("/metrics").body.lines().any(is_its_rating));
+    for name in ["arena-sim", "arena", example.to_str().unwrap()] {
+        assert_eq!(desk.evalmill(&["rank", name, "--json"]).exited(0).json()["votes"], arena["judgments"]);
+    }
+    desk.evalmill(&["rank", "arnea"]).exited(2).said("there is no sweep `arnea`");
     let csv = desk.evalmill(&["matches", "arena-sim", "--csv"]).exited(0).stdout;
     let ranked = desk.write("votes.csv", csv).evalmill(&["rank", "votes.csv", "--json"]).exited(0).json();
     assert!(
