@@ -9,7 +9,7 @@ use crate::settings::{Flags, Settings};
 use crate::{commands, remote};
 
 /// The commands that only read the state folder, and that a server runs for its users.
-pub const READING_COMMANDS: &[&str] = &["status", "report", "compare", "export", "show", "trend"];
+pub const READING_COMMANDS: &[&str] = &["status", "report", "compare", "export", "show", "trend", "matches"];
 
 /// Evaluate LLM reasoning methods, on one machine or a cluster.
 #[derive(Parser)]

@@ -41,6 +41,21 @@ pub async fn forward(client: &Client) -> Result<Exit> {
     Ok(exit_with(run_there(client, arguments, output).await?))
 }
 
+/// Returns what a command printed on the server. If it failed there, this process ends as that one did.
+pub async fn output_of(client: &Client, arguments: Vec<String>) -> Result<Vec<u8>> {
+    let mut output = Vec::new();
+    let mut write = |_: Option<String>, data: &[u8]| -> Result<()> {
+        output.extend_from_slice(data);
+        Ok(())
+    };
+    let (errors, code) = client.command(arguments, &mut write).await?;
+    let _ = write!(std::io::stderr(), "{}", printable(&errors));
+    if code != 0 {
+        std::process::exit(code.into());
+    }
+    Ok(output)
+}
+
 /// Runs a command on the server, and writes here what it wrote there. `output` is the path that `--output` named.
 async fn run_there(client: &Client, arguments: Vec<String>, output: Option<String>) -> Result<u8> {
     let (mut stdout, mut open) = (std::io::stdout().lock(), None::<(String, File)>);

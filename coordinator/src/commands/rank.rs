@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use evalmill_archive::{Archive, Sweep};
+use evalmill_base::preference::Preference;
 use evalmill_base::problem::Problem;
 use evalmill_base::text::counted;
 use evalmill_benchmarks::judging::{Vote, read_votes};
@@ -12,6 +13,7 @@ use evalmill_report::arena::{MatchFilter, MatchRow, Votes};
 use evalmill_stats::arena::Game;
 
 use crate::exit::Exit;
+use crate::remote;
 use crate::settings::Settings;
 
 #[derive(clap::Args)]
@@ -34,8 +36,12 @@ pub struct Args {
 
 pub async fn run(args: Args, settings: &Settings) -> Result<Exit> {
     let (mut votes, mut notes) = (Votes::default(), Vec::new());
-    let games = match of_sweep(&args, settings, &mut votes, &mut notes)? {
-        Some(games) => games,
+    let games = match judgments(&args, settings).await? {
+        Some(rows) => of_sweep(&args.votes, &rows, &mut votes, &mut notes)?,
+        None if args.benchmark.is_some() || args.judge.is_some() => {
+            let cause = "`--benchmark` and `--judge` are for a sweep";
+            return Err(Problem::new(cause, "name a sweep, or leave them out").into());
+        }
         None => of_file(&args.votes, &mut votes, &mut notes)?,
     };
     if games.is_empty() {
@@ -73,34 +79,50 @@ fn of_file(path: &Path, votes: &mut Votes, notes: &mut Vec<String>) -> Result<Ve
     Ok(games)
 }
 
-/// Gives `None` where the argument names a file, or no sweep.
-fn of_sweep(
-    args: &Args,
-    settings: &Settings,
-    votes: &mut Votes,
-    notes: &mut Vec<String>,
-) -> Result<Option<Vec<Game>>> {
-    let Some((archive, sweep)) = find_sweep(args, settings)? else {
-        return match args.benchmark.is_some() || args.judge.is_some() {
-            true => Err(Problem::new(
-                "`--benchmark` and `--judge` are for a sweep",
-                "name a sweep, or leave them out",
-            )
-            .into()),
-            false => Ok(None),
-        };
-    };
+/// The fields of a [`MatchRow`] that a ranking needs.
+#[derive(serde::Deserialize)]
+struct Judgment {
+    benchmark: String,
+    prompt: String,
+    first: String,
+    second: String,
+    verdict: Option<Preference>,
+    simulated: bool,
+}
+
+/// Lists a sweep's matches, here or on the server. Gives `None` where the argument names a file, or no sweep.
+async fn judgments(args: &Args, settings: &Settings) -> Result<Option<Vec<Judgment>>> {
+    if let Some(name) = sweep_meant(args)
+        && let Some(client) = remote::client(settings)?
+    {
+        // Only the listing runs there, since the people's votes are in a file here.
+        let mut arguments = vec!["matches".to_owned(), "--json".to_owned()];
+        arguments.extend(args.benchmark.as_ref().map(|benchmark| format!("--benchmark={benchmark}")));
+        arguments.extend(args.judge.as_ref().map(|judge| format!("--judge={judge}")));
+        arguments.extend(["--".to_owned(), name]);
+        let lines = remote::output_of(&client, arguments).await?;
+        let rows = serde_json::Deserializer::from_slice(&lines).into_iter::<Judgment>();
+        let rows = rows.collect::<Result<Vec<_>, _>>()?;
+        return Ok(Some(rows));
+    }
+    let Some((archive, sweep)) = find_sweep(args, settings)? else { return Ok(None) };
     let filter = MatchFilter {
         benchmark: args.benchmark.clone(),
         judge: args.judge.clone(),
         ..MatchFilter::default()
     };
-    let rows = MatchRow::list(&archive, &sweep, &filter)?;
+    let judgment = |MatchRow { benchmark, prompt, first, second, verdict, simulated, .. }: MatchRow| {
+        Judgment { benchmark, prompt, first, second, verdict, simulated }
+    };
+    Ok(Some(MatchRow::list(&archive, &sweep, &filter)?.into_iter().map(judgment).collect()))
+}
+
+fn of_sweep(name: &Path, rows: &[Judgment], votes: &mut Votes, notes: &mut Vec<String>) -> Result<Vec<Game>> {
     if rows.iter().any(|row| row.benchmark != rows[0].benchmark) {
         let remedy = format!("pick one, as in `--benchmark {}`", rows[0].benchmark);
-        return Err(Problem::new(format!("`{}` has several arenas", sweep.name), remedy).into());
+        return Err(Problem::new(format!("`{}` has several arenas", name.display()), remedy).into());
     }
-    let game = |row: &MatchRow| Some(votes.game(Some(&row.prompt), [&row.first, &row.second], row.verdict?));
+    let game = |row: &Judgment| Some(votes.game(Some(&row.prompt), [&row.first, &row.second], row.verdict?));
     let games = rows.iter().filter_map(game).collect::<Result<Vec<_>, _>>()?;
     let missing = (rows.len() - games.len()) as u64;
     notes.extend(
@@ -110,8 +132,9 @@ fn of_sweep(
         "These are the verdicts alone: `evalmill report` adds any control, and allows for adaptive pairing."
             .into(),
     );
-    notes.extend(sweep.simulated.then(|| evalmill_report::document::SIMULATED.into()));
-    Ok(Some(games))
+    let simulated = rows.iter().any(|row| row.simulated);
+    notes.extend(simulated.then(|| evalmill_report::document::SIMULATED.into()));
+    Ok(games)
 }
 
 /// Gives the argument as a sweep's name, unless it is a file of votes.

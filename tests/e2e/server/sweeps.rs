@@ -64,6 +64,29 @@ fn two_users_files_of_one_name_are_two_sweeps_that_both_can_read() {
 }
 
 #[test]
+fn an_arenas_matches_are_listed_and_ranked_from_afar() {
+    let team = Team::start(&[]);
+    let ann = team.user("ann");
+    let arena = "[[benchmarks]]\nname = 'chat'\npath = 'chat.jsonl'\ninput = 'prompt'\nscorer = 'arena'";
+    ann.desk.write("chat.jsonl", json!({ "prompt": "How do I grow beans?" }).to_string());
+    ann.desk
+        .write("sweep.toml", format!("models = ['sim/small', 'sim/large']\n{arena}\njudge = 'sim/judge'"));
+    ann.submit(&["--wait"], 0);
+    for command in ["matches", "rank"] {
+        let local = team.operator.evalmill(&[command, "ann/sweep", "--json"]).exited(0).stdout;
+        assert_eq!(ann.desk.evalmill(&[command, "sweep", "--json"]).exited(0).stdout, local);
+    }
+    let votes = ann.desk.evalmill(&["matches", "sweep", "--csv"]).exited(0).stdout;
+    ann.desk.write("people.csv", votes);
+    for source in ["sweep", "people.csv"] {
+        let ranked =
+            ann.desk.evalmill(&["rank", source, "--people", "people.csv", "--json"]).exited(0).json();
+        assert_eq!(ranked["people"]["judge_with_people"]["pairs"], 4);
+    }
+    ann.desk.evalmill(&["rank", "march"]).exited(2).said("there is no sweep `march`");
+}
+
+#[test]
 fn submitting_again_sends_only_what_changed_and_pays_only_for_what_is_new() {
     let (team, gate) = gated(Desk::new(), &[]);
     let ann = team.user("ann");

@@ -47,6 +47,7 @@ pub struct MatchRow {
     pub first_cell: String,
     pub second_cell: String,
     pub error: Option<String>,
+    pub simulated: bool,
     #[serde(skip)]
     result: MatchResult,
 }
@@ -92,6 +93,7 @@ impl MatchRow {
                 } else {
                     None
                 },
+                simulated: sweep.simulated,
                 result,
             })
         };
