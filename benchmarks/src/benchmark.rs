@@ -223,6 +223,10 @@ impl Benchmark {
         if !self.commits().is_empty() {
             record["commits"] = json!(self.commits());
         }
+        // The entry of a built-in arena names no scorer.
+        if self.entry().scorer == Some(crate::score::ScorerKind::Arena) {
+            record["arena"] = true.into();
+        }
         if self.skipped_rows() > 0 {
             record["skipped_rows"] = self.skipped_rows().into();
         }

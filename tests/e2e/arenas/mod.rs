@@ -327,6 +327,8 @@ fn the_example_needs_no_key_and_shows_on_the_page_and_in_the_metrics() {
         let page = site.get(&format!("/sweeps/arena-sim{path}"));
         assert!(page.status == 200 && page.body.contains(text), "{path}: {}", page.body);
     }
+    let overview = site.get("/sweeps/arena-sim").body;
+    assert!(overview.contains(">Ratings</a>") && overview.contains(">Matches</a>"), "{overview}");
     let is_its_rating = |line: &str| {
         line.starts_with("evalmill_arena_rating{") && line.ends_with(&best["rating"].to_string())
     };
