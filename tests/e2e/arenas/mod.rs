@@ -336,6 +336,7 @@ fn the_example_needs_no_key_and_shows_on_the_page_and_in_the_metrics() {
     for name in ["arena-sim", "arena", example.to_str().unwrap()] {
         assert_eq!(desk.evalmill(&["rank", name, "--json"]).exited(0).json()["votes"], arena["judgments"]);
     }
+    desk.evalmill(&["matches", "arena", "--judge", "sim/jugde"]).exited(2).said("has no judge `sim/jugde`");
     desk.evalmill(&["rank", "arnea"]).exited(2).said("there is no sweep `arnea`");
     let csv = desk.evalmill(&["matches", "arena-sim", "--csv"]).exited(0).stdout;
     let ranked = desk.write("votes.csv", csv).evalmill(&["rank", "votes.csv", "--json"]).exited(0).json();

@@ -1,6 +1,6 @@
 //! A sweep's matches one by one: a row for each, and any one with both answers and the judge's reasons.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io::Write;
 
 use anyhow::Result;
@@ -9,6 +9,7 @@ use evalmill_base::conversation::Speaker;
 use evalmill_base::named::Word;
 use evalmill_base::preference::Preference;
 use evalmill_base::problem::Problem;
+use evalmill_base::suggest::suggest;
 use evalmill_base::text::{one_line, printable};
 use serde::Serialize;
 use serde_json::json;
@@ -56,6 +57,11 @@ impl MatchRow {
     pub const VERDICTS: [&str; 5] = ["first", "second", "tie", "unparsed", "failed"];
 
     pub fn list(archive: &Archive, sweep: &Sweep, filter: &MatchFilter) -> Result<Vec<Self>> {
+        let arenas = archive.arenas(sweep.id)?;
+        let benchmarks = arenas.iter().map(|arena| arena.benchmark.as_str());
+        check_known("arena", filter.benchmark.as_deref(), benchmarks.collect())?;
+        let judges = arenas.iter().flat_map(|arena| &arena.panel).map(|(name, _)| name.as_str());
+        check_known("judge", filter.judge.as_deref(), judges.collect())?;
         let cells = archive.cells(sweep.id)?;
         let varies = |name: &dyn Fn(&Cell) -> String| cells.iter().any(|cell| name(cell) != name(&cells[0]));
         let (models, methods) =
@@ -119,6 +125,16 @@ impl MatchRow {
             sheet.write(COLUMNS.iter().map(|&name| &row[name]))?;
         }
         sheet.finish()
+    }
+}
+
+/// Refuses a mistyped name, which would otherwise look like one with no matches.
+fn check_known(what: &str, wanted: Option<&str>, known: BTreeSet<&str>) -> Result<(), Problem> {
+    match wanted {
+        Some(name) if !known.is_empty() && !known.contains(name) => {
+            Err(Problem::new(format!("the sweep has no {what} `{name}`"), suggest(name, known)))
+        }
+        _ => Ok(()),
     }
 }
 
