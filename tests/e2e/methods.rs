@@ -188,5 +188,13 @@ fn open_answers_are_graded_by_a_model_and_only_it_sees_the_gold() {
     }
     assert_eq!(desk.evalmill(&["rescore", "sweep", "--json"]).exited(0).json()["cells"], summary["cells"]);
     desk.run(&[], 0);
+    let dearer = tables.replace("output = 10.0", "output = 20.0");
+    let after = desk.write("sweep.toml", provider.sweep("strategies = ['cot']", "", "", &dearer)).run(&[], 0);
+    let cell = &after["cells"][0];
+    assert_eq!(
+        json!([cell["cost_usd"], cell["grading_cost_usd"], after["spent_usd"]]),
+        json!([0.0104, 0.0204, 0.0208]),
+        "a new price for the judge alone"
+    );
     assert_eq!(provider.requests().len(), 4);
 }

@@ -27,6 +27,8 @@ pub struct CellEdits {
     pub moves: Vec<(ResultRow, Option<usize>)>,
     /// Its results were costed at other prices.
     pub repriced: bool,
+    /// Their grading was costed at other prices.
+    pub grading_repriced: bool,
     /// Results to score again with no call.
     pub to_rescore: Vec<Stale>,
     /// Solutions to score again with a scorer that calls a model or runs programs.
@@ -142,8 +144,12 @@ fn compare(
     for row in others {
         place_result(row, &archive.result(row)?, false)?;
     }
+    let mut graders = stored.info.grading_prices.iter();
+    let grading_repriced =
+        graders.any(|(model, price)| info.grading_prices.get(model).is_some_and(|now| now != price));
     Ok(CellEdits {
         repriced: has_results && stored.info.prices != info.prices,
+        grading_repriced,
         stored: Some(stored),
         ..edits
     })

@@ -54,7 +54,7 @@ pub fn apply(
 ) -> Result<Vec<CellRow>> {
     for (index, cell) in edits.cells.iter().enumerate() {
         let Some(stored) = &cell.stored else { continue };
-        if cell.repriced {
+        if cell.repriced || cell.grading_repriced {
             archive.forget_prices(stored.row)?;
             let change = |_: &_, result: &mut _, trace: &mut _| reprice(plan, index, result, trace);
             update(archive, sweep, &archive.result_rows(stored.row)?, |row| *row, change)?;

@@ -196,6 +196,8 @@ impl Builder<'_> {
             (needs.programs || planned.scorer.needs().programs).then(|| self.models.add_lane(Lane::Programs));
         let python_lanes: Vec<_> = spec.python.iter().flat_map(|function| function.lanes()).collect();
         let others = python_lanes.iter().filter_map(|lane| self.models.lanes[lane.0].model());
+        let scorer_lanes = planned.scorer.lanes().into_iter().chain(planned.grader);
+        let graders = scorer_lanes.filter_map(|lane| self.models.lanes[lane.0].model());
         let (solving, judging) = (self.models.model(solver), self.models.model(judge));
         let hash = method_hash(&spec.name, built);
         let material = (items.label(), items.kind(), items.material_hash(needs));
@@ -221,6 +223,7 @@ impl Builder<'_> {
             id_in_name: None,
             temperature_sent: solving.settings.sampling != Sampling::Refused,
             prices: others.chain([judging, solving]).map(|model| (model.id(), model.price.clone())).collect(),
+            grading_prices: graders.map(|model| (model.id(), model.price.clone())).collect(),
         };
         let benchmark_kind = items.kind().map(String::from);
         Ok(PlannedCell {
