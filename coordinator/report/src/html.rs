@@ -53,11 +53,7 @@ fn figures(summary: &Summary) -> String {
         ),
     ];
     figures.extend(summary.savings.map(|savings| {
-        (
-            "Saved",
-            (savings.cost_usd - savings.spent_usd).to_string(),
-            format!("of {} at list price", savings.cost_usd),
-        )
+        ("Saved", savings.total().to_string(), format!("of {} at list price", savings.cost_usd))
     }));
     let figure =
         |(name, value, detail)| format!("<div><dt>{name}</dt><dd>{value}<small>{detail}</small></dd></div>");

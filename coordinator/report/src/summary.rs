@@ -89,6 +89,13 @@ pub struct Savings {
     pub unfinished: bool,
 }
 
+impl Savings {
+    /// Adds up the three savings. An edit of a price saves nothing.
+    pub fn total(&self) -> Usd {
+        self.cost_usd - self.spent_usd - self.price_change_usd
+    }
+}
+
 /// What is needed to repeat the sweep, beside each cell's `settings` and `prompt_hashes`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Record {

@@ -146,7 +146,7 @@ fn savings(savings: Savings) -> Value {
         (amount != Usd::ZERO).then(|| context! { by, amount => amount.to_string() })
     };
     context! {
-        total => (savings.cost_usd - savings.spent_usd - savings.price_change_usd).to_string(),
+        total => savings.total().to_string(),
         cost => savings.cost_usd.to_string(),
         parts => parts.into_iter().filter_map(part).collect::<Value>(),
     }

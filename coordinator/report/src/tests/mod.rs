@@ -144,6 +144,17 @@ fn savings_add_up_to_the_cost_and_to_the_bill() {
 }
 
 #[test]
+fn a_higher_price_is_no_saving() {
+    let sample = Sample::of(&[CellInfo { repriced: true, ..info("sim/a", "cot", "gsm8k") }]);
+    sample.put(0, 0, Correct, |result| {
+        result.effort = Effort { calls: 5, cost: cents(100), ..result.effort };
+        result.paid = Paid { calls: 3, cost: cents(70), spent: cents(35), batch_saving: cents(0) };
+    });
+    sample.pay(sample.cells[0].id, Purpose::Method, 3, Some(cents(35)));
+    assert!(crate::html(&sample.summary()).contains("<dt>Saved</dt><dd>$0.30<"));
+}
+
+#[test]
 fn an_unpriced_model_costs_unknown_and_never_zero() {
     let sample =
         Sample::of(&[CellInfo { prices: [("lab/x".into(), None)].into(), ..info("lab/x", "cot", "gsm8k") }]);
