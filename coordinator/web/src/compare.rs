@@ -77,6 +77,7 @@ fn test(comparison: &Comparison) -> Value {
         high,
         unit => if comparison.range == Bounds::UNIT { "points" } else { comparison.metric.as_str() },
         items => paired.items,
+        weighting => comparison.weighting_note(),
         relative => comparison.relative_change.map(|share| format!("{:+.1}", share * 100.0)),
         name => paired.test.name(),
         p_value => p_shown(paired.p_value),

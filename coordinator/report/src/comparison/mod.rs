@@ -64,6 +64,9 @@ pub struct Side {
     name: String,
     #[serde(skip)]
     scored: u64,
+    /// Whether its report leads with the mean over tasks.
+    #[serde(skip)]
+    reported_over_tasks: bool,
 }
 
 type ItemKey = (String, ContentHash);
@@ -175,6 +178,7 @@ impl Side {
             gaps: cell.gaps(),
             cost_per_instance_usd: cell.per_instance.and_then(|each| each.cost_usd),
             scored: cell.outcomes.scored(),
+            reported_over_tasks: cell.figure_is_mean_over_tasks,
             id: cell.id,
             model: cell.model,
             strategy: cell.strategy,
@@ -197,6 +201,7 @@ impl Side {
             gaps: sides.iter().fold(Gaps::default(), |all, side| all + side.gaps),
             cost_per_instance_usd: sides.iter().map(weighted).sum(),
             scored,
+            reported_over_tasks: sides.iter().any(|side| side.reported_over_tasks),
             ..sides[0].clone()
         }
     }

@@ -24,6 +24,12 @@ impl Comparison {
         shown::score(side.mean, self.range) + &shown::bracketed(&side.gaps.letters())
     }
 
+    /// Says why the means differ from the report's, where that weighs tasks and not items.
+    pub fn weighting_note(&self) -> Option<&'static str> {
+        (self.a.reported_over_tasks || self.b.reported_over_tasks)
+            .then_some("Here every item counts alike. The report leads with the mean over tasks.")
+    }
+
     fn sides(&self) -> String {
         let row = |letter: &str, side: &Side, better: u64| {
             let sweep =
@@ -97,6 +103,7 @@ impl fmt::Display for Comparison {
             .map(|(letter, side)| Some(format!("Instances of {letter}: {}.", side.gaps.in_words()?)));
         left_out
             .into_iter()
+            .chain(self.weighting_note().map(String::from))
             .chain(gaps.into_iter().flatten())
             .try_for_each(|note| out.write_str(&wrapped(&note, "", width())))
     }

@@ -44,6 +44,14 @@ fn notes(summary: &Summary) -> Vec<String> {
             "Accuracy is correct out of scored: correct, wrong, no answer, truncated and refused.".to_owned(),
         );
     }
+    let over_tasks = summary.cells.iter().filter(|cell| cell.figure_is_mean_over_tasks);
+    let over_tasks = distinct(over_tasks.map(|cell| cell.benchmark.as_str()));
+    if !over_tasks.is_empty() {
+        notes.push(format!(
+            "That counts every instance alike. For {}, the leading table and the plots give the mean over tasks instead.",
+            over_tasks.join(", ")
+        ));
+    }
     if summary.cells.iter().any(|cell| cell.interval_method == IntervalMethod::Clustered) {
         notes.push("Intervals are clustered by item, since the runs of one item tend to agree.".into());
     }

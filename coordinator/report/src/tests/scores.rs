@@ -33,6 +33,22 @@ fn compared(sample: &Sample, metric: Option<&str>) -> anyhow::Result<Comparison>
     )
 }
 
+#[test]
+fn a_mean_over_items_is_told_from_the_mean_over_tasks() {
+    let sample = Sample::of(&["cot", "direct"].map(|method| info("sim/a", method, "bbh")));
+    for cell in 0..2 {
+        for (position, (task, outcome)) in
+            [("big", Correct), ("big", Correct), ("small", Wrong)].into_iter().enumerate()
+        {
+            sample.put(cell, position, outcome, |result| result.task = Some(task.into()));
+        }
+    }
+    assert!(
+        html(&sample.summary()).contains("For bbh, the leading table and the plots give the mean over tasks")
+    );
+    assert!(compared(&sample, None).unwrap().to_string().contains("Here every item counts alike."));
+}
+
 /// The reference values are SciPy's `ttest_1samp` and `ttest_rel`.
 #[test]
 fn grades_have_means_intervals_and_a_paired_test_in_their_own_units() {
