@@ -20,12 +20,17 @@ pub fn pick_cell<'a>(cells: &'a [Cell], words: &str) -> Result<&'a Cell, Problem
     fits.retain(|(fit, _)| Some(*fit) == best);
     let mut found: Vec<&Cell> = fits.into_iter().map(|(_, cell)| cell).collect();
     // `cot` means plain `cot` rather than `cot shots=8`, but it does not choose between models or benchmarks.
-    let spelled_out = |cell: &Cell| {
-        split(&cell.info.strategy_name().to_lowercase()).iter().all(|word| wanted.contains(word))
-    };
+    // Failing that, it means `cot shots=8` rather than a `cot` that has a label.
     let place = |cell: &'a Cell| (cell.info.model_name(), cell.info.benchmark.as_str());
-    let named: HashSet<_> = found.iter().filter(|cell| spelled_out(cell)).map(|cell| place(cell)).collect();
-    found.retain(|cell| spelled_out(cell) || !named.contains(&place(cell)));
+    for most_words in [usize::MAX, 1] {
+        let spelled_out = |cell: &Cell| {
+            let name = split(&cell.info.strategy_name().to_lowercase());
+            name.iter().take(most_words).all(|word| wanted.contains(word))
+        };
+        let named: HashSet<_> =
+            found.iter().filter(|cell| spelled_out(cell)).map(|cell| place(cell)).collect();
+        found.retain(|cell| spelled_out(cell) || !named.contains(&place(cell)));
+    }
     match found[..] {
         [cell] => Ok(cell),
         [] => Err(Problem::new(

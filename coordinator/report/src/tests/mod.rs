@@ -251,3 +251,15 @@ fn a_cell_is_picked_by_its_id_or_its_words() {
         ["shots=1", "arca", ""].iter().all(|words| pick(words).unwrap_err().cause.starts_with("no cell"))
     );
 }
+
+#[test]
+fn a_method_with_parameters_is_picked_before_one_with_a_label() {
+    let arca = || info("sim/a", "arca", "game24");
+    let infos = [
+        CellInfo { strategy_label: Some("arca-without-borda".into()), ..arca() },
+        CellInfo { params: [("directions".into(), json!(3))].into(), ..arca() },
+    ];
+    let cells = Sample::of(&infos).cells;
+    assert_eq!(pick_cell(&cells, "arca").unwrap().id, cells[1].id);
+    assert_eq!(pick_cell(&cells, "arca-without-borda").unwrap().id, cells[0].id);
+}
