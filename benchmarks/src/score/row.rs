@@ -92,7 +92,10 @@ impl Row<'_> {
         if BENCHMARKS.contains(&name) {
             return describe(name, self.task, self.input, gold).ok_or_else(lacks);
         }
-        let scorer = name.parse().map_err(|_| unknown(name))?;
+        let scorer = match name {
+            "humaneval" | "mbpp" => ScorerKind::Evalplus,
+            _ => name.parse::<ScorerKind>().map_err(|_| unknown(name))?,
+        };
         let format = match scorer {
             ScorerKind::Number => AnswerFormat::Number,
             ScorerKind::Choice => AnswerFormat::Choice { options: options_in(self.input).ok_or_else(lacks)? },
@@ -121,9 +124,23 @@ impl Row<'_> {
 
 fn unknown(name: &str) -> BadRow {
     let scorers = ["number", "choice", "choices", "word", "sequence", "exact", "math"];
-    let remedy = match nearest(name, BENCHMARKS.into_iter().chain(scorers)) {
+    let benchmarks: Vec<&str> =
+        BENCHMARKS.into_iter().chain(["mmlu-pro", "gpqa", "mgsm", "ifeval", "humaneval", "mbpp"]).collect();
+    let remedy = match nearest(name, benchmarks.iter().copied().chain(scorers)) {
         Some(nearest) => format!("did you mean `{nearest}`?"),
-        None => format!("name a benchmark ({}) or a scorer ({})", BENCHMARKS.join(", "), scorers.join(", ")),
+        None => format!("name a benchmark ({}) or a scorer ({})", benchmarks.join(", "), scorers.join(", ")),
     };
     BadRow { cause: format!("unknown benchmark `{}`", name.chars().take(60).collect::<String>()), remedy }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Row;
+
+    #[test]
+    fn a_built_in_benchmark_is_never_called_unknown() {
+        let remedy = |benchmark| Row { benchmark, ..Row::default() }.score().err().unwrap().remedy;
+        assert!(remedy("humaneval").contains("`item`"));
+        assert_eq!(remedy("mmlu-pr"), "did you mean `mmlu-pro`?");
+    }
 }
