@@ -388,3 +388,12 @@ fn the_best_cell_is_found_with_no_baseline() {
     assert_eq!(summary["best"], json!([left(1), left(2)]));
     assert!(provider.requests().len() < 400, "{}", provider.requests().len());
 }
+
+#[test]
+fn an_arena_with_no_verdict_says_why() {
+    let (desk, provider) = (with_prompts(2), Scripted::start(|_, _| Scripted::reply("Hard to say.", "stop")));
+    let benchmark = format!("{ARENA}judge = 'lab/judge'");
+    desk.write("sweep.toml", sweep("", &provider.base_url, &["a", "b"], &["judge"], &benchmark));
+    let shown = desk.evalmill(&["run", "sweep.toml"]).exited(0).stdout;
+    assert!(shown.contains("4 unreadable") && shown.contains("Most verdicts could not be read"), "{shown}");
+}

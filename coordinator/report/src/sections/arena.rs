@@ -82,7 +82,20 @@ pub fn standings(summary: &Summary, arena: &ArenaSummary) -> Table {
         Some(shown::unit_price(cell(row)?.per_instance?.cost_usd))
     });
     add_column(&mut table, "answers", Align::Left, rows, |row| cell(row)?.gaps().in_words());
+    if rows.is_empty() {
+        // A table with no rows is left out, and with it the notes that say why there are no ratings.
+        table.columns.push(("rating".into(), Align::Right));
+        for cell in summary.cells_of(&arena.benchmark) {
+            table.push([summary.short_name(cell), shown::NONE.to_owned()]);
+        }
+    }
     table.notes.insert(0, progress(arena));
+    if arena.unparsed > arena.judgments {
+        table.notes.push(
+            "Most verdicts could not be read. `evalmill matches` shows what the judge wrote: raise its `max_tokens` if that is cut off, or try another `judge`."
+                .into(),
+        );
+    }
     if arena.planned.is_none() {
         table
             .notes
