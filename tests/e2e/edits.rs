@@ -354,3 +354,14 @@ fn a_sweep_keeps_its_commit_of_the_hub_when_it_is_run_again_or_rescored() {
         assert_eq!(later["record"]["benchmarks"], first["record"]["benchmarks"]);
     }
 }
+
+#[test]
+fn an_edit_of_a_system_prompt_is_named_as_such() {
+    let (desk, provider) = (Desk::new(), Provider::start(json!({ "latency_ms": 0 })));
+    let benchmark = "[[benchmarks]]\nname = 'q'\npath = 'q.csv'\nscorer = 'number'\nsystem = 'Be brief.'";
+    let sweep = provider.sweep("", "", "", benchmark);
+    desk.write("q.csv", "question,answer\nWhat is 1 + 8?,9\n").write("sweep.toml", &sweep).run(&[], 0);
+    desk.write("sweep.toml", sweep.replace("brief", "kind"));
+    let said = desk.evalmill(&["plan", "sweep.toml"]).exited(0).stderr;
+    assert!(said.contains("because the `system` of `q` changed"), "{said}");
+}

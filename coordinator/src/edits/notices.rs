@@ -27,7 +27,17 @@ impl Edits {
                     *sum = (sum.0 + instances, sum.1 + cost);
                 }
             };
-            add(format!("the text of their questions in `{benchmark}` changed"), edits.asked_again);
+            let [before, now] = [&sweep.manifest, &plan.manifest].map(|manifest| {
+                manifest
+                    .benchmarks
+                    .get(&planned.info.benchmark)
+                    .map(|described| &described["entry"]["system"])
+            });
+            let changed = match before.zip(now) {
+                Some((before, now)) if before != now => "the `system` of",
+                _ => "the text of their questions in",
+            };
+            add(format!("{changed} `{benchmark}` changed"), edits.asked_again);
             let replaced = dropped
                 .iter()
                 .position(|cell| edits.stored.is_none() && is_namesake(&cell.info, &planned.info));
