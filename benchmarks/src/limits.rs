@@ -1,4 +1,4 @@
-//! The most that a user's file may hold. docs/own-questions.md states these.
+//! The most that a user's file may hold. docs/file-formats.md states these.
 
 use evalmill_base::problem::Problem;
 use indicatif::BinaryBytes;
