@@ -121,6 +121,9 @@ impl Builder<'_> {
 
     pub fn judge(&mut self, name: &str) -> Result<LaneId, Problem> {
         let mut entry = self.models.entry(name);
+        if self.overrides.revision.is_some() && self.is_under_test(&entry) {
+            entry.revision.clone_from(&self.overrides.revision);
+        }
         // A rehearsal must not call a real judge.
         if self.simulated
             && !self.overrides.models.is_empty()
@@ -129,6 +132,16 @@ impl Builder<'_> {
             entry = ModelEntry::from_name(&format!("{SIMULATED}/{}", entry.id));
         }
         self.models.add(&entry)
+    }
+
+    /// Says whether this entry is that of a model under test, and not one of `[[judges]]`.
+    fn is_under_test(&self, entry: &ModelEntry) -> bool {
+        let is_same = |other: &ModelEntry| other.id == entry.id && other.label == entry.label;
+        let is_solver = match self.overrides.models.is_empty() {
+            true => self.file.models.iter().any(|model| is_same(&model.get_ref().0)),
+            false => self.overrides.models.iter().any(|name| is_same(&self.models.entry(name))),
+        };
+        is_solver && !self.file.judges.iter().any(|judge| is_same(&judge.get_ref().0))
     }
 
     pub fn cells(

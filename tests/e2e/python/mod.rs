@@ -279,3 +279,15 @@ fn a_worker_with_no_sandbox_makes_the_calls_and_leaves_the_code_to_another() {
     let _code = no_keys.write("sweep.toml", "").worker(&[]);
     assert_eq!(total(&run.wait().exited(0).json(), "correct"), 3);
 }
+
+#[test]
+#[ignore = "needs a sandbox"]
+fn a_revision_also_holds_where_the_model_under_test_is_asked_by_name() {
+    let (desk, provider) = (Desk::new(), solver());
+    write_method(&desk, "return await ctx.ask(question.text, model='lab/m')");
+    desk.write("sweep.toml", provider.sweep(METHOD, "", "", desk.sums(2)));
+    for (revision, paid) in [("a", 2), ("b", 4), ("a", 4)] {
+        desk.run(&["--revision", revision], 0);
+        assert_eq!(provider.requests().len(), paid);
+    }
+}
