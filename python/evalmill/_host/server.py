@@ -110,12 +110,11 @@ class Server:
         call, number, files = order["call"], order["number"], self._setup["files"]
         self._printed.take()
         try:
-            with self._limit.of(self._setup["cpu_seconds"]):
-                waves = order["waves"]
-                if "start" in order:
-                    self._executions[number] = self._start(call, order["start"])
-                    waves = [[], *waves]
-                progress = self._advance(self._executions[number], call, waves)
+            waves = order["waves"]
+            if "start" in order:
+                self._executions[number] = self._start(call, order["start"])
+                waves = [[], *waves]
+            progress = self._advance(self._executions[number], call, waves)
             self._finish(progress)
         except Misuse as error:
             where = guards.place(error.stack, files) or self._definition(call)
@@ -143,17 +142,22 @@ class Server:
         call: Mapping[str, Any],
         waves: Sequence[Sequence[Answer]],
     ) -> dict[str, object]:
-        """Gives an instance the answers to each of these waves, and runs it on."""
-        wave = []
+        """Gives an instance the answers to each of these waves, and runs it on.
+
+        The CPU limit is for one run from one wave to the next, so no replay uses it up.
+        """
+        wave, seconds = [], self._setup["cpu_seconds"]
         for answers in waves:
             self._printed.take()
-            wave = execution.first.advance(answers)
-            with self._printed.muted():
+            with self._limit.of(seconds):
+                wave = execution.first.advance(answers)
+            with self._printed.muted(), self._limit.of(seconds):
                 execution.check(answers, wave)
         if wave:
             return {"wave": wave}
         read = scores_from if call["kind"] == "scorer" else reply_from
-        return {"returned": read(execution.first.result())}
+        with self._limit.of(seconds):
+            return {"returned": read(execution.first.result())}
 
     def _finish(self, progress: object) -> None:
         printed = self._printed.take()

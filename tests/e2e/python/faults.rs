@@ -132,3 +132,21 @@ fn a_missing_package_stops_the_run_before_any_call() {
     assert!(desk.evalmill(&["doctor", "sweep.toml"]).exited(2).stdout.contains(missing));
     assert!(provider.requests().is_empty());
 }
+
+#[test]
+#[ignore = "needs a sandbox"]
+fn a_replay_does_not_count_against_the_cpu_limit() {
+    let (desk, provider) = (Desk::new().with("EVALMILL_PYTHON_CPU_SECONDS", "0.5"), solver());
+    write_method(
+        &desk,
+        r#"
+import time
+until = time.process_time() + 0.35
+while time.process_time() < until:
+    sum(range(20_000))
+return await ctx.ask(question.text)
+"#,
+    );
+    let summary = desk.write("sweep.toml", provider.sweep(METHOD, "", "", desk.sums(1))).run(&[], 0);
+    assert_eq!(total(&summary, "correct"), 1);
+}
