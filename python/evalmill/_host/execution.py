@@ -2,6 +2,7 @@
 
 import asyncio
 import copy
+import dataclasses
 import inspect
 import math
 import numbers
@@ -49,6 +50,12 @@ class Execution:
         self, function: Function, call: Mapping[str, Any], question: Question
     ) -> None:
         self._loop = Loop(call["seed"])
+        # The function may change these, which its other run must not see.
+        question = dataclasses.replace(
+            question,
+            options=list(question.options),
+            earlier=[message.copy() for message in question.earlier],
+        )
         # A scorer's calls stand apart from the conversation that it scores.
         earlier = question.earlier if call["kind"] == "method" else ()
         self._context = WaveContext(self._loop, call["seed"], earlier)

@@ -150,3 +150,21 @@ return await ctx.ask(question.text)
     let summary = desk.write("sweep.toml", provider.sweep(METHOD, "", "", desk.sums(1))).run(&[], 0);
     assert_eq!(total(&summary, "correct"), 1);
 }
+
+#[test]
+#[ignore = "needs a sandbox"]
+fn a_method_that_edits_its_messages_is_not_taken_to_differ_on_replay() {
+    let (desk, provider) = (Desk::new(), Scripted::start(|_, _| Scripted::answer(9)));
+    write_method(
+        &desk,
+        r#"
+messages = question.messages
+messages[0]["content"] += " Be brief."
+return await ctx.ask(messages)
+"#,
+    );
+    desk.write("chat.jsonl", r#"{"turns": ["One?"]}"#);
+    let chat = "[[benchmarks]]\nname = 'chat'\npath = 'chat.jsonl'\nturns = 'turns'\nscorer = 'none'\nsystem = 'Hi.'";
+    desk.write("sweep.toml", provider.sweep(METHOD, "", "", chat)).run(&[], 0);
+    assert_eq!(provider.requests()[0]["messages"][0]["content"], "Hi. Be brief.");
+}
