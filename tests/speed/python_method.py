@@ -1,5 +1,6 @@
 """A Python method beside the same calls from a built-in one, and beside Inspect."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -74,6 +75,7 @@ class TreeUsage:
 
     cpu_seconds: float
     peak_mb: float
+    processes: int = 1
 
 
 def measure(rig: Rig) -> Iterator[Figure]:
@@ -126,6 +128,7 @@ def run(
         sweep.file.write_text(text.replace('"chain"\n', f'"chain"\n{CHAIN}'))
         process = sweep.start()
     usage = watch(process)
+    require(harness != "Python" or usage.processes > 1, "the interpreter was not seen")
     calls = simulator.calls()
     require(calls == CALLS_EACH * items, f"{harness}: {calls} calls for {items} items")
     return usage
@@ -152,7 +155,7 @@ def watch(process: Process) -> TreeUsage:
     """Follows a process to its end. Nobody waits for a sandbox, so it is sampled."""
     seen: dict[int, TreeUsage] = {}
     while process.is_running():
-        for pid in process.pid, *descendants(process.pid):
+        for pid in with_descendants(process.pid):
             try:
                 seen[pid] = TreeUsage(own_cpu_seconds(pid), peak_mb(pid))
             except (OSError, IndexError):
@@ -161,22 +164,29 @@ def watch(process: Process) -> TreeUsage:
     own = TreeUsage(own_cpu_seconds(process.pid), seen.pop(process.pid).peak_mb)
     process.finish()
     parts = [own, *seen.values()]
-    return TreeUsage(sum(p.cpu_seconds for p in parts), sum(p.peak_mb for p in parts))
+    return TreeUsage(
+        sum(p.cpu_seconds for p in parts), sum(p.peak_mb for p in parts), len(parts)
+    )
 
 
 def own_cpu_seconds(pid: int) -> float:
-    after_name = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return sum(map(int, after_name[11:13])) / os.sysconf("SC_CLK_TCK")
+    return sum(map(int, stat_after_name(pid)[11:13])) / os.sysconf("SC_CLK_TCK")
 
 
-def descendants(pid: int) -> Iterator[int]:
-    try:
-        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    except OSError:
-        return
-    for child in map(int, children):
-        yield child
-        yield from descendants(child)
+def stat_after_name(pid: int) -> list[bytes]:
+    return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+
+
+def with_descendants(root: int) -> list[int]:
+    """Goes by parents, since a list of children is one thread's, and a kernel may lack it."""
+    parents = {}
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        with contextlib.suppress(OSError, IndexError):
+            parents[pid] = int(stat_after_name(pid)[1])
+    found = [root]
+    for ancestor in found:
+        found.extend(pid for pid, parent in parents.items() if parent == ancestor)
+    return found
 
 
 def installed_peer() -> Path:
