@@ -111,3 +111,11 @@ fn a_plan_says_what_it_cannot_estimate_and_a_pilot_measures_it() {
     assert_eq!((plan["calls"]["expected"].as_f64(), plan["measured"].as_bool()), (Some(30.0), Some(true)));
     assert!((plan["cost_usd"]["expected"].as_f64().unwrap() - 30.0 * 0.0052).abs() < 1e-9, "{plan}");
 }
+
+#[test]
+fn a_scorer_that_takes_the_target_needs_a_column_for_it() {
+    let desk = Desk::new();
+    write_ideas(&desk, "@evalmill.scorer\ndef mark(output, target):\n    return target in output");
+    write_sweep(&desk, "", &marked_sums(&desk, 1).replace("target = 'answer'\n", ""));
+    desk.evalmill(&["plan", "sweep.toml"]).exited(2).said("`mark` takes `target`");
+}

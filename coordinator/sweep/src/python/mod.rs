@@ -108,6 +108,12 @@ impl Builder<'_> {
         let described = describe(self.source.folder(), &name, FunctionKind::Scorer, &place).await?;
         let mut function = self.function(&described, &BTreeMap::new())?;
         let (asks, name) = (function.parameter_for(Input::Ctx).is_some(), &described.name);
+        let entry = &self.file.benchmarks[index].get_ref().0;
+        if function.parameter_for(Input::Target).is_some() && entry.path.is_some() && entry.target.is_none() {
+            let cause = format!("`{name}` takes `target`, and its benchmark names no column for it");
+            let remedy = "set `target` to the column of gold answers, as in `target = \"answer\"`";
+            return Err(Problem::new(cause, remedy).at(place));
+        }
         match judge {
             Some(_) if !asks => {
                 let remedy = "remove `judge`, or give the scorer the parameter `ctx`";
