@@ -291,3 +291,15 @@ fn a_revision_also_holds_where_the_model_under_test_is_asked_by_name() {
         assert_eq!(provider.requests().len(), paid);
     }
 }
+
+#[test]
+#[ignore = "needs a sandbox"]
+fn a_model_is_found_where_ask_is_handed_on() {
+    let (desk, provider) = (Desk::new(), solver());
+    write_method(
+        &desk,
+        "import functools\nreturn await functools.partial(ctx.ask, model='lab/m')(question.text)",
+    );
+    let summary = desk.write("sweep.toml", provider.sweep(METHOD, "", "", desk.sums(1))).run(&[], 0);
+    assert_eq!(total(&summary, "correct"), 1);
+}

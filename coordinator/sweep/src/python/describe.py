@@ -243,7 +243,13 @@ def models(trees: list[ast.Module], method: str | None) -> dict[str, object]:
         if isinstance(function, Definition) and function.name == method
         for node in ast.walk(function.args)
     }
-    computes = any(not isinstance(node, ast.Constant) for node in given)
+    called = {call.func for call in calls}
+    # An `ask` that is handed on, as to `functools.partial`, may be given any model.
+    handed_on = any(
+        isinstance(n, ast.Attribute) and n.attr == "ask" and n not in called
+        for n in nodes
+    )
+    computes = handed_on or any(not isinstance(node, ast.Constant) for node in given)
     return {
         "models": sorted({str(node.value) for node in texts if node in given}),
         "computes_model": computes,
