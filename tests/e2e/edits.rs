@@ -365,3 +365,20 @@ fn an_edit_of_a_system_prompt_is_named_as_such() {
     let said = desk.evalmill(&["plan", "sweep.toml"]).exited(0).stderr;
     assert!(said.contains("because the `system` of `q` changed"), "{said}");
 }
+
+#[test]
+fn a_grade_that_another_sweep_paid_for_is_marked_as_reused() {
+    let desk = Desk::new();
+    let provider = Scripted::start(|request, _| match request["model"].as_str().unwrap() {
+        "m" => Scripted::answer(9),
+        _ => Scripted::reply("GRADE: correct", "stop"),
+    });
+    let night = |name: &str, model: &str| {
+        desk.write("sweep.toml", on_own_file(&provider, model, "scorer = 'model'\njudge = 'lab/judge'"))
+            .write("q.csv", "question,answer\nWhat is 1 + 8?,9\n");
+        desk.evalmill(&["run", "sweep.toml", "--name", name]).exited(0).stdout
+    };
+    assert!(!night("first", "").contains("[R]"));
+    assert!(night("second", "temperature = 0.3").contains("[R]"));
+    assert_eq!(provider.requests().len(), 3, "the second sweep pays for its answer alone");
+}

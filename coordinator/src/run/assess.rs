@@ -1,6 +1,7 @@
 //! From a worker's report to a scored result.
 
 use std::collections::HashSet;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -17,8 +18,10 @@ use evalmill_shared::store::Store;
 use evalmill_strategies::{Execution, Fault};
 use evalmill_sweep::Plan;
 use evalmill_worker::{Asker, Caller};
+use jiff::Timestamp;
 
 use super::in_flight::Place;
+use super::reuse::ReuseWatch;
 use crate::costs::{add_up, list_cost};
 use crate::scoring::{self, align};
 
@@ -148,6 +151,7 @@ pub struct Calls<'a> {
     pub caller: Arc<Caller>,
     pub store: Arc<dyn Store>,
     pub draw: Draw,
+    pub reuse: Rc<ReuseWatch>,
 }
 
 impl Calls<'_> {
@@ -155,8 +159,9 @@ impl Calls<'_> {
         Draw { run, ..self.draw }
     }
 
-    /// Runs async code to its end. Returns what it gave, the calls that it made, and whether another sweep paid for
-    /// any. They are booked as the grading of `place`'s cell, and go to `judge` unless they name another model.
+    /// Runs async code to its end. Returns what it gave, the calls that it made, and the date of the oldest reply
+    /// that another sweep paid for. The calls are booked as the grading of `place`'s cell, and go to `judge` unless
+    /// they name another model.
     pub async fn execute<T>(
         &self,
         id: InstanceId,
@@ -164,7 +169,7 @@ impl Calls<'_> {
         judge: Option<LaneId>,
         first_sample: u32,
         execution: Execution<'_, Result<T, Fault>>,
-    ) -> Result<(Result<T, Fault>, Vec<TracedCall>, bool), Parking> {
+    ) -> Result<(Result<T, Fault>, Vec<TracedCall>, Option<Timestamp>), Parking> {
         let job = &self.plan.cells[place.cell].job;
         let asker = Asker {
             caller: &self.caller,
@@ -186,9 +191,9 @@ impl Calls<'_> {
         let records = retry_until_available(|| self.store.records(&keys)).await;
         // If the store has lost a reply, it is asked for again.
         let records = records.into_iter().collect::<Option<Vec<_>>>().ok_or(Parking::Closed)?;
-        let reused = records.iter().any(|record| record.origin.sweep != Some(self.descriptor.sweep));
+        let reused_from = self.reuse.oldest_reused(&records);
         let calls = calls.into_iter().zip(records).map(|(call, record)| traced(self.plan, call, record));
-        Ok((given, calls.collect(), reused))
+        Ok((given, calls.collect(), reused_from))
     }
 
     /// Scores a solution with a scorer that makes calls.
@@ -197,10 +202,11 @@ impl Calls<'_> {
         let benchmark = self.plan.benchmark_of(place.cell);
         let item = benchmark.items.item_in_run(place.position, place.run);
         let execution = scoring::start(&*benchmark.scorer, &item, &trace.solution, result);
-        let (scored, calls, _) = self
+        let (scored, calls, reused_from) = self
             .execute(*id, *place, benchmark.grader, *first_sample, execution)
             .await
             .map_err(|parking| (*id, parking))?;
+        result.reused_from = result.reused_from.into_iter().chain(reused_from).min();
         scoring::record(result, trace, scored, calls);
         Ok(assessed)
     }

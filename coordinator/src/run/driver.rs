@@ -22,7 +22,6 @@ use super::display::Display;
 use super::in_flight::Place;
 use super::judging::{self, Judged, Judging};
 use super::links::Outgoing;
-use super::reuse::ReuseWatch;
 use super::run_loop::{Action, Event, RunLoop};
 
 const TICK: Duration = Duration::from_millis(250);
@@ -44,7 +43,6 @@ pub struct Driver<'a> {
     /// Closes the ledger, and tells the workers.
     pub closing: CancellationToken,
     pub noted: Noted,
-    pub reuse: ReuseWatch,
 }
 
 /// What has been recorded about models and cells, so that it is written only once.
@@ -152,7 +150,7 @@ impl<'a> Driver<'a> {
                     score(Assessed::reported(plan, place, self.rows[place.cell], report, Vec::new()));
                 }
                 Action::Score(place, report, records) => {
-                    let reused_from = self.reuse.oldest_reused(&records);
+                    let reused_from = self.calls.reuse.oldest_reused(&records);
                     let mut assessed =
                         Assessed::reported(plan, place, self.rows[place.cell], report, records);
                     assessed.result.reused_from = reused_from;

@@ -59,7 +59,7 @@ pub fn start<'a>(
             Execution::new(0, move |ctx| async move { arena.asking.judge(&ctx, item, texts).await });
         let place = Place { cell: cells[0], position, run };
         let asked = calls.execute(id, place, Some(planned.lane(plan)), 0, execution).await;
-        let (judgment, calls, reused) = asked.map_err(|parking| (id, parking))?;
+        let (judgment, calls, reused_from) = asked.map_err(|parking| (id, parking))?;
         let outcome = match judgment {
             Ok(verdict) => verdict.map_or(MatchOutcome::Unparsed, MatchOutcome::Verdict),
             Err(Fault(reason)) => MatchOutcome::Failed(reason),
@@ -78,7 +78,7 @@ pub fn start<'a>(
             styles: texts.map(|text| Style::of(text).into()),
             calls: calls.len() as u64,
             cost: calls.iter().map(|call| call.cost).sum(),
-            reused,
+            reused: reused_from.is_some(),
         };
         Ok(Judged { result, replies: calls.iter().filter_map(reply).collect(), calls })
     };

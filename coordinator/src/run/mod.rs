@@ -312,11 +312,17 @@ impl Session<'_> {
         let run_loop = RunLoop::new(plan, descriptor, progress, opening.clone(), Instant::now());
         let driver = driver::Driver {
             run_loop: if cluster { run_loop } else { run_loop.with_own_worker() },
-            calls: assess::Calls { plan, descriptor, caller, store: services.store.clone(), draw },
+            calls: assess::Calls {
+                plan,
+                descriptor,
+                caller,
+                store: services.store.clone(),
+                draw,
+                reuse: std::rc::Rc::new(reuse::ReuseWatch::new(sweep)),
+            },
             cluster,
             closing: closing.clone(),
             noted: Default::default(),
-            reuse: reuse::ReuseWatch::new(sweep),
             archive,
             rows,
             solutions,

@@ -1,5 +1,7 @@
 //! Notices when a sweep takes replies that another sweep paid for.
 
+use std::cell::Cell;
+
 use evalmill_archive::Sweep;
 use evalmill_base::ids::SweepId;
 use evalmill_base::job::{Content, Record};
@@ -9,19 +11,19 @@ use jiff::Timestamp;
 pub struct ReuseWatch {
     sweep: SweepId,
     created_at: Timestamp,
-    told: bool,
+    told: Cell<bool>,
 }
 
 impl ReuseWatch {
     pub fn new(sweep: &Sweep) -> Self {
-        Self { sweep: sweep.id, created_at: sweep.created_at, told: false }
+        Self { sweep: sweep.id, created_at: sweep.created_at, told: Cell::new(false) }
     }
 
-    /// Finds when the oldest of an instance's replies from other sweeps was made.
-    pub fn oldest_reused(&mut self, records: &[Record]) -> Option<Timestamp> {
+    /// Finds when the oldest of these replies from other sweeps was made.
+    pub fn oldest_reused(&self, records: &[Record]) -> Option<Timestamp> {
         let replies = records.iter().filter(|record| matches!(record.content, Content::Model { .. }));
         let oldest = replies.filter_map(|record| self.made_elsewhere_at(record)).min()?;
-        if !std::mem::replace(&mut self.told, true) {
+        if !self.told.replace(true) {
             let age = Timestamp::now().duration_since(oldest).unsigned_abs();
             tracing::warn!(
                 "this sweep takes replies from the cache that another sweep paid for, one of them made {} ago ({}); \
