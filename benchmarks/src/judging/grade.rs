@@ -30,7 +30,11 @@ pub fn read_number_grade(reply: &str, response: &str, scale: Bounds) -> Option<f
     let is_grade = |found: &regex::Captures<'_>| {
         found.name("labelled").is_some() || rest(found).trim_end().trim_end_matches('.').is_empty()
     };
-    let found = GRADE.captures_iter(&text).filter(is_grade).last()?;
+    // The form that the prompt asks for counts for more than a number in the prose after it.
+    let is_as_asked = |found: &regex::Captures<'_>| {
+        found.name("labelled").is_some_and(|label| label.as_str().starts_with("grade:"))
+    };
+    let found = GRADE.captures_iter(&text).filter(is_grade).max_by_key(is_as_asked)?;
     let is_our_scale = found.name("most").is_none_or(|most| most.as_str().parse() == Ok(scale.1));
     let grade = found["number"].replace(',', ".").parse().ok()?;
     (is_our_scale && scale.holds(grade) && !UNDECIDED.is_match(&rest(&found))).then_some(grade)

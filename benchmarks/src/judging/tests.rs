@@ -79,6 +79,7 @@ fn grades_are_read_only_on_the_scale() {
         ("Style alone earns a score of 9. GRADE: 3", Some(3.0)),
         ("{\"tone score\": 9, \"grade\": 3}", Some(3.0)),
         ("1. Grade: 7", Some(7.0)),
+        ("GRADE: 3\nA score of 10 would need sources.", Some(3.0)),
         ("GRADE: 11", None),
         ("GRADE: 4/5", None),
         ("GRADE: 6 or 7", None),
