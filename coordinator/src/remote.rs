@@ -168,7 +168,7 @@ impl Following {
         if let Some(problem) = problem.as_ref().filter(|_| code == Exit::BadInput as u8) {
             return Err(problem.clone().into());
         }
-        let arguments = ["report", "--format", if self.json { "json" } else { "table" }, "--", &sweep];
+        let arguments = ["report", if self.json { "--json" } else { "--brief" }, "--", &sweep];
         match run_there(client, arguments.map(String::from).into(), None).await {
             Ok(0) => {}
             // A reader that has gone does not change how the sweep ended.

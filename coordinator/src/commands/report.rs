@@ -20,6 +20,9 @@ pub struct Args {
     /// Print only the table of models by benchmarks
     #[arg(long, conflicts_with = "json")]
     table_only: bool,
+    /// Print what ends a run, as `submit --wait` has its server do
+    #[arg(long, hide = true)]
+    brief: bool,
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
@@ -56,6 +59,7 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
         Format::Html if args.table_only => {
             write!(out, "{}", evalmill_report::html_tables(&document(Room::Page)))?
         }
+        Format::Table if args.brief => write!(out, "{}", evalmill_report::run_ending(&summary))?,
         Format::Table => write!(out, "{}", evalmill_report::table(&document(Room::Terminal)))?,
         Format::Json => writeln!(out, "{}", serde_json::to_string_pretty(&summary)?)?,
         Format::Csv => evalmill_report::csv(&summary, &mut out)?,
