@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 import dataclasses
 import importlib.util
 import inspect
@@ -56,6 +57,12 @@ class WorkerQuestion(Question):
 
     query: Callable[[object], Any] = dataclasses.field(default=print, repr=False)
     known: dict[object, Any] = dataclasses.field(default_factory=dict, repr=False)
+
+    def __deepcopy__(self, memo: object) -> "WorkerQuestion":
+        # The line to the worker cannot be copied.
+        return dataclasses.replace(
+            self, options=list(self.options), earlier=copy.deepcopy(self.earlier)
+        )
 
     def answer_in(self, reply: str) -> str | None:
         if not isinstance(reply, str):

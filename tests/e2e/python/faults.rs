@@ -158,9 +158,10 @@ fn a_method_that_edits_its_messages_is_not_taken_to_differ_on_replay() {
     write_method(
         &desk,
         r#"
+import copy
 messages = question.messages
 messages[0]["content"] += " Be brief."
-return await ctx.ask(messages)
+return await ctx.ask(copy.deepcopy(question).messages)
 "#,
     );
     desk.write("chat.jsonl", r#"{"turns": ["One?"]}"#);
