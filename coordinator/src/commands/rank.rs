@@ -63,6 +63,9 @@ pub async fn run(args: Args, settings: &Settings) -> Result<Exit> {
 }
 
 fn of_file(path: &Path, votes: &mut Votes, notes: &mut Vec<String>) -> Result<Vec<Game>, Problem> {
+    if !path.exists() {
+        return Err(Problem::new(format!("there is no file {}", path.display()), "check the path"));
+    }
     let mut games = Vec::new();
     let counts = read_votes(path, &mut |Vote { prompt, first, second, verdict }| {
         games.push(votes.game(prompt, [first, second], verdict)?);
