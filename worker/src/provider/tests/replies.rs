@@ -189,7 +189,7 @@ fn reasoning_is_kept_apart_from_the_answer() {
 #[test]
 fn refusals_and_truncations_are_results() {
     let said = || json!({"content": "4"});
-    let cases: [(&str, Value, Finish); 17] = [
+    let cases: [(&str, Value, Finish); 19] = [
         ("together", chat(said(), "eos"), Complete),
         ("gemini", json!({"candidates": [{"finishReason": "ESCALATION"}]}), Refused),
         (
