@@ -21,7 +21,8 @@ pub fn has_content(text: &str) -> bool {
 pub fn strip_prefix_ignoring_case<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
     let (start, rest) = text.split_at_checked(prefix.len())?;
     let is_same = start.eq_ignore_ascii_case(prefix)
-        || (!prefix.is_ascii()
+        || (!start.is_ascii()
+            && !prefix.is_ascii()
             && start.chars().flat_map(char::to_lowercase).eq(prefix.chars().flat_map(char::to_lowercase)));
     is_same.then_some(rest)
 }
