@@ -16,6 +16,13 @@ const PLAIN_TOKENS: &[&str] = &[
     "<seed:eos>",
     "[/INST]",
     "[EOS]",
+    "<EOS>",
+    "<eot>",
+    "<eop>",
+    "<unk>",
+    "<turn|>",
+    "<end_of_utterance>",
+    "[e~[",
 ];
 
 /// The names, in letters alone, of the tokens that end the model's turn.
@@ -32,6 +39,9 @@ const TURN_ENDS: &[&str] = &[
     "endofturn",
     "endofturntoken",
     "endofsentence",
+    "endofutterance",
+    "turn",
+    "plamoeos",
     "return",
     "user",
 ];
@@ -58,6 +68,10 @@ pub fn removed(reply: &str) -> Cow<'_, str> {
                 kept.push_str("~~")
             }
             name if TURN_ENDS.contains(&name) && has_spoken => return kept.into(),
+            // A server may drop the token that ends a turn, and keep the one that starts the next.
+            "imstart" | "startofturn" | "startheaderid" if has_spoken && rest.starts_with("user") => {
+                return kept.into();
+            }
             "imstart" | "start" | "startofturn" | "startheaderid" | "channel" => {
                 from = reply.len() - after_any(rest, &["assistant", "model", "final"]).unwrap_or(rest).len();
             }
@@ -75,9 +89,11 @@ fn opening_token(text: &str) -> Option<&str> {
     let between_bars = |(open, close): (&str, &str)| {
         let (name, _) = head(text.strip_prefix(open)?, 60).split_once(close)?;
         // `<|x|>` may be mathematics.
-        let is_name = name.len() > 2 && name.chars().all(|c| c.is_ascii_alphanumeric() || "_▁/".contains(c));
+        let is_name = name.len() > 2 && name.chars().all(|c| c.is_ascii_alphanumeric() || "_▁/:".contains(c));
+        // `[|abc|]` may be too.
+        let is_name = is_name && (open != "[|" || ["endofturn", "assistant", "user"].contains(&name));
         is_name.then(|| &text[..open.len() + name.len() + close.len()])
     };
     let plain = PLAIN_TOKENS.iter().copied().find(|token| text.starts_with(token));
-    plain.or_else(|| [("<|", "|>"), ("<｜", "｜>")].into_iter().find_map(between_bars))
+    plain.or_else(|| [("<|", "|>"), ("<｜", "｜>"), ("[|", "|]")].into_iter().find_map(between_bars))
 }

@@ -230,6 +230,10 @@ fn special_tokens_are_no_part_of_an_answer() {
         "<|return|>",
         "<eos><pad>",
         "<|other|>",
+        "[|endofturn|]",
+        "<turn|>",
+        "<end_of_utterance>",
+        "<|plamo:eos|>",
     ] {
         check(
             &of(AnswerFormat::Text),
@@ -240,6 +244,7 @@ fn special_tokens_are_no_part_of_an_answer() {
         &of(AnswerFormat::Number),
         "She has <|begin_of_box|>18<|end_of_box|> eggs for 3 days. => 18
          Answer: 18<|im_end|>⏎<|im_start|>user⏎And 2 + 3?<|im_end|>⏎The final answer is 5 => 18
+         Answer: 18<|im_start|>user⏎And 2 + 3? The final answer is 5 => 18
          <|im_start|>assistant⏎18<|im_end|> => 18
          <s>The answer is <s>26</s> 18</s> => 18",
     );
