@@ -130,7 +130,12 @@ fn tag<'a>(before: &str, after: &'a str) -> Found<'a> {
 }
 
 fn json<'a>(before: &str, after: &'a str) -> Found<'a> {
-    before_name(before).strip_suffix(['"', '\''])?;
+    // A model that is told to write "The final answer is" may make a key of it.
+    let (before, after) = match (before.strip_suffix("The final "), after.strip_prefix(" is")) {
+        (Some(before), Some(after)) => (before, after),
+        _ => (before_name(before), after),
+    };
+    before.strip_suffix(['"', '\''])?;
     let value = after.strip_prefix(['"', '\''])?.trim_start().strip_prefix(':')?.trim_start();
     let content = match value.chars().next()? {
         quote @ ('"' | '\'') => {
@@ -146,27 +151,34 @@ fn json<'a>(before: &str, after: &'a str) -> Found<'a> {
 
 /// Ends a phrase with the JSON string that it stands in, as in `"Conclusion": "The final answer is 17"`.
 fn within_json_string<'a>(before: &str, (kind, content): (Kind, Cow<'a, str>)) -> (Kind, Cow<'a, str>) {
-    let line = before.rsplit('\n').next().unwrap_or_default();
-    let opens_value = |(at, _): (usize, &str)| {
-        let lead = line[..at].trim_end();
-        lead.is_empty() || lead.trim_end_matches(['[', ' ']).ends_with("\":")
-    };
-    let closes_value = |&(at, _): &(usize, &str)| {
-        let rest = content[at + 1..].trim_start_matches([' ', '\r']);
-        let rest = rest.strip_prefix(',').map_or(rest, |it| it.trim_start_matches([' ', '\r']));
-        !content[..at].ends_with('\\') && (rest.is_empty() || rest.starts_with(['\n', '}', ']', '"']))
-    };
-    let is_open =
-        line.match_indices('"').rfind(|&(at, _)| !line[..at].ends_with('\\')).is_some_and(opens_value);
-    let end = content.split('\n').next().and_then(|line| line.match_indices('"').find(closes_value));
-    match end.filter(|_| is_open && !is_placeholder(content.trim_start())) {
+    let end = ['"', '\''].into_iter().find_map(|quote| string_end(before, &content, quote));
+    match end.filter(|_| !is_placeholder(content.trim_start())) {
         // With single backslashes, the `\\` of a matrix is no escape.
-        Some((end, _)) if content.contains("\\begin") && !content.contains("\\\\begin") => {
+        Some(end) if content.contains("\\begin") && !content.contains("\\\\begin") => {
             (kind, content[..end].to_owned().into())
         }
-        Some((end, _)) => (kind, unescaped(&content[..end], '\0').into()),
+        Some(end) => (kind, unescaped(&content[..end], '\0').into()),
         None => (kind, content),
     }
+}
+
+/// Where in `content` the string ends that is open at the end of `before`. Python's strings have single quotes.
+fn string_end(before: &str, content: &str, quote: char) -> Option<usize> {
+    let (opening, _) = before.match_indices(quote).rfind(|&(at, _)| !before[..at].ends_with('\\'))?;
+    let lead = before[..opening].rsplit('\n').next()?.trim_end();
+    let key = lead.trim_end_matches(['[', ' ']).strip_suffix([':', ',']);
+    let follows_key = key.is_some_and(|key| key.ends_with(quote));
+    let is_on_this_line = !before[opening..].contains('\n');
+    let stands_alone = quote == '"' && is_on_this_line && (lead.is_empty() || lead.ends_with([':', '[']));
+    (follows_key || stands_alone).then_some(())?;
+    let closes = |&at: &usize| {
+        let rest = content[at + 1..].trim_start_matches([' ', '\r']);
+        let rest = rest.strip_prefix([',', '.']).map_or(rest, |it| it.trim_start_matches([' ', '\r']));
+        let is_last = rest.is_empty() || rest.starts_with(['\n', '}', ']', quote]) || rest.starts_with("//");
+        // In `the answer is "Oslo"`, the quotes are the answer's own.
+        is_last && !content[..at].ends_with('\\') && (is_on_this_line || !content[..at].contains(quote))
+    };
+    content.split('\n').next()?.match_indices(quote).map(|(at, _)| at).find(closes)
 }
 
 /// A JSON string as models write one: `\frac` and `\times` are LaTeX, not a form feed and a tab.

@@ -175,6 +175,9 @@ impl<'a> Translator<'a> {
             }
             _ => return None,
         };
+        if is_json_key(place) {
+            return Some((noun.into(), place.after));
+        }
         let subject_end = after_fillers(place.after, meaning.vocabulary);
         let verb_end = after_one_of(subject_end, &meaning.vocabulary.is);
         let linked = match verb_end {
@@ -237,11 +240,18 @@ impl<'a> Translator<'a> {
     }
 }
 
+fn is_json_key(Place { before, after, .. }: Place) -> bool {
+    before.ends_with('"') && after.starts_with("\":")
+}
+
 /// Appends English words, set apart from their neighbours and with a capital at the start of a sentence.
 fn push_words(text: &mut String, words: &str, place: Place, rest: &str) {
     let words = words.trim_end();
     if words.is_empty() {
         return text.truncate(text.trim_end_matches(' ').len());
+    }
+    if is_json_key(place) {
+        return text.push_str(words);
     }
     if !text.is_empty() && !text.ends_with([' ', '\n', '*', '(', '【']) {
         text.push(' ');

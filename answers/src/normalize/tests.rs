@@ -263,6 +263,28 @@ fn a_sentence_in_a_json_string_ends_with_the_string() {
 }
 
 #[test]
+fn an_answer_is_read_from_loosely_written_json() {
+    check(
+        &of(AnswerFormat::Math),
+        r#"{'Result': 'The final answer is 23', 'Steps': 2} => 23
+           ["Add them", "The final answer is 23"] => 23
+           {"Result": "The final answer is 23" // checked⏎} => 23
+           {"Result": "Add them.⏎The final answer is 23"⏎} => 23
+           - **Result**: "The final answer is 23". => 23
+           {"The final answer is": "23"} => 23
+           {"answer": "There are 23 ways."} => 23
+           {"answer": "There are 23 or 24 ways."} => 23 or 24
+           {"答案": "23", "步骤": 4} => 23
+           {"Respuesta final": 23, "pasos": 4} => 23"#,
+    );
+    check(
+        &of(AnswerFormat::Text),
+        r#"The list is "a", "b"⏎The final answer is "Lima" => Lima
+           {'Result': 'The final answer is Côte d'Ivoire'} => Côte d'Ivoire"#,
+    );
+}
+
+#[test]
 fn a_pattern_takes_the_first_group_of_its_last_match() {
     let question = Question { extract: Some(r"RESULT=(\S*)".parse().unwrap()), ..of(AnswerFormat::Number) };
     check(

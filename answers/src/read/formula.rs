@@ -12,7 +12,7 @@ pub fn read(text: &str, enclosed: bool) -> Option<Reading> {
     if let Some((answer, rest)) = formulas(start) {
         return Some(Reading::opening(answer, first_sentence(rest.split('\n').next()?)));
     }
-    if enclosed {
+    if enclosed && !is_sentence(start) {
         return (!start.is_empty()).then(|| Reading::new(start, Fit::Whole));
     }
     let sentence = first_sentence(start);
@@ -33,6 +33,11 @@ pub fn read(text: &str, enclosed: bool) -> Option<Reading> {
             None => Some(Reading::new(written, if prose <= 2 { Fit::Leading } else { Fit::Within })),
         },
     }
+}
+
+/// Whether the text is a sentence that states a value, as a JSON field may hold: "There are 17 ways."
+fn is_sentence(text: &str) -> bool {
+    opens_with(text, &["the", "there"]) && words(text).any(|word| ["is", "are", "equals"].contains(&word))
 }
 
 /// The text without bold and code marks, but with Python's `**` for a power.
