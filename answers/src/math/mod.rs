@@ -29,7 +29,9 @@ pub const LONGEST: usize = 1000;
 pub fn equivalent(answer: &str, gold: &str) -> bool {
     let (answer, gold) = (standard_form(answer), standard_form(gold));
     let without_names = || names::removed(&answer).filter(|_| !gold.contains('='));
-    gives(&answer, &gold) || without_names().is_some_and(|values| gives(&values, &gold))
+    gives(&answer, &gold)
+        || without_names().is_some_and(|values| gives(&values, &gold))
+        || names::coordinates(&answer).is_some_and(|point| gives(point, &gold))
 }
 
 fn gives(answer: &str, gold: &str) -> bool {

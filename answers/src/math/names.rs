@@ -29,10 +29,26 @@ pub fn removed(answer: &str) -> Option<String> {
     Some(values.join(","))
 }
 
+/// The coordinates of a point that has a label: `P: (2, 3)`, `\text{Point } P''(2, 3)`.
+pub fn coordinates(answer: &str) -> Option<&str> {
+    const NOUNS: &[&str] = &["point", "vertex", "center", "centre", "midpoint", "focus", "pair"];
+    let answer = unquoted(answer);
+    let (label, point) = answer.split_at(answer.find('(')?);
+    let is_label = words(label).all(|word| {
+        is_any(word, NOUNS)
+            || ["text", "prime", "left"].contains(&word)
+            || (word.len() == 1 && word.starts_with(char::is_uppercase))
+    }) && !label.contains(|c: char| c.is_ascii_digit() || "+-*/<>".contains(c));
+    (is_label && words(label).next().is_some() && point.contains(',')).then_some(point)
+}
+
 fn is_name(text: &str) -> bool {
     const RELATIONS: &[&str] =
         &["or", "and", "if", "when", "for", "at", "not", "ne", "neq", "le", "leq", "ge", "geq", "quad"];
+    // "and" joins two answers only if there is one before it, unlike in "the sum of a and b".
+    let has_value = text.contains(|c: char| c.is_ascii_digit());
+    let is_described = !has_value && words(text).any(|word| word == "of");
     !text.ends_with(['<', '>', '!'])
         && !text.contains(';')
-        && !words(text).any(|word| is_any(word, RELATIONS))
+        && !words(text).any(|word| is_any(word, RELATIONS) && !(is_described && word == "and"))
 }

@@ -40,6 +40,10 @@ fn spellings_of_one_object_are_equivalent() {
           \det \mathbf{A} = 1,200 ~ 1200
           \vec{v} = \begin{pmatrix} 1 \\ 2 \end{pmatrix} ~ \begin{pmatrix} 1 \\ 2 \end{pmatrix}
           P(2, 3) ~ (2,3)
+          Q: (4, 1) ~ (4,1)
+          Q''(4, 1) ~ (4,1)
+          \text{Point } Q^{\prime}\left(4, 1\right) ~ (4,1)
+          \text{Sum of a and b} = 9 ~ 9
           A'\left(\frac12, -1, 0\right) ~ (0.5,-1,0)
           P_1(0, 1), P_2(2, 3) ~ (2,3), (0,1)
           2⅓ ~ \frac73
@@ -66,6 +70,9 @@ fn near_misses_are_not() {
           \|v\| >= 7 ~ 7
           \|v\| = 7 ~ x = 7
           P(3, 2) ~ (2,3)
+          -Q(4, 1) ~ (4,1)
+          \gcd(4, 1) ~ (4,1)
+          5 \text{ and } \|v\| = 7 ~ 7
           204_6 ~ 204_5
           1 1/2 ~ 11/2
           KAME ~ \text{MAKE}

@@ -285,6 +285,18 @@ fn an_answer_is_read_from_loosely_written_json() {
 }
 
 #[test]
+fn a_name_is_not_taken_for_its_value_nor_a_coordinate_for_its_point() {
+    check(
+        &of(AnswerFormat::Math),
+        r"The final answer is $\|w\|^2$ = 9. => \|w\|^2 = 9
+          The final answer is $CD$ is $2\sqrt3$. => CD = 2\sqrt3
+          The final answer is $\frac12$ is 50%. => \frac12
+          The final answer is the vertex V(4, 1). => (4, 1)
+          答案是点Q（4，1）。 => (4, 1)",
+    );
+}
+
+#[test]
 fn a_pattern_takes_the_first_group_of_its_last_match() {
     let question = Question { extract: Some(r"RESULT=(\S*)".parse().unwrap()), ..of(AnswerFormat::Number) };
     check(

@@ -94,6 +94,9 @@ pub fn last(reply: &str) -> Option<String> {
 fn formulas(text: &str) -> Option<(String, &str)> {
     let (first, mut rest) = formula(text)?;
     let mut answer = String::from(unquoted(first));
+    if let Some((value, later)) = value_of_name(first, rest) {
+        (answer, rest) = (format!("{answer} = {value}"), later);
+    }
     while let Some(joint) = after_any(rest.trim_start_matches(' '), &[", and", ", or", ",", "and", "or"])
         && let Some((next, later)) = formula(joint.trim_start())
     {
@@ -107,7 +110,36 @@ fn formulas(text: &str) -> Option<(String, &str)> {
     (!answer.is_empty()).then_some((answer, rest))
 }
 
+/// The value that follows a formula which only names it, as in `$AB$ = 17` and `$AB$ is $17$`, and the rest.
+fn value_of_name<'a>(name: &str, rest: &'a str) -> Option<(&'a str, &'a str)> {
+    let is_name = !name.contains(['=', '<', '>']) && !name.starts_with(|c: char| c.is_ascii_digit());
+    let link = rest.trim_start_matches(' ');
+    let value = after_any(link, &["=", "is", "equals"]).filter(|_| is_name)?.trim_start_matches(' ');
+    let marked = formula(value).map(|(inside, later)| (unquoted(inside), later));
+    let bare = || {
+        let written = unquoted(first_sentence(value));
+        let is_value = has_content(written) && prose_words(written) == 0 && !written.contains(['$', '"']);
+        is_value.then(|| Some((written, value.strip_prefix(written)?)))?
+    };
+    // "$\frac12$ is 50%" restates an answer.
+    marked.or_else(bare).filter(|_| link.starts_with('=') || crate::math::rational(name).is_none())
+}
+
+/// The point or interval that ends a sentence, as in "the vertex V(2, 3)".
+fn closing_pair(sentence: &str) -> Option<&str> {
+    let text = unquoted(sentence);
+    let inside = text.strip_suffix([')', ']'])?;
+    let start = inside.rfind(['(', '['])?;
+    let is_pair = inside[start..].contains(", ") && prose_words(&inside[start + 1..]) == 0;
+    // A number before it is the answer ("5 ways (2, 3)"), or another part of it.
+    let is_alone = !inside[..start].contains(|c: char| c.is_ascii_digit() || "$\\".contains(c));
+    (is_pair && is_alone).then(|| &text[start..])
+}
+
 fn last_in(sentence: &str) -> Option<String> {
+    if let Some(pair) = closing_pair(sentence) {
+        return Some(pair.into());
+    }
     let (mut rest, mut found) = (first_line(sentence), None);
     while let Some(at) = rest.find(['$', '\\']) {
         match formulas(&rest[at..]) {
