@@ -46,6 +46,13 @@ fn spellings_of_one_object_are_equivalent() {
           \text{Sum of a and b} = 9 ~ 9
           A'\left(\frac12, -1, 0\right) ~ (0.5,-1,0)
           P_1(0, 1), P_2(2, 3) ~ (2,3), (0,1)
+          x¹² + 2x⁴ ~ 2x^4 + x^{12}
+          2⁻¹ ~ \frac12
+          9 cm² ~ 9
+          ∛27 ~ 3
+          2θ ~ 2\theta
+          Q₁(x₂, 1) ~ (x_2,1)
+          5 ≦ x ~ [5,\infty)
           2⅓ ~ \frac73
           12\text{ 平方厘米} ~ 12
           4:30 PM ~ \text{4:30 p.m.}",

@@ -3,7 +3,7 @@
 use super::LONGEST;
 use super::value::Function;
 use crate::markup::{STYLE_COMMANDS, TEXT_COMMANDS, brace_group, unquoted};
-use crate::normalize::unicode::fraction;
+use crate::normalize::unicode::{fraction, split_subscript, split_superscript};
 use crate::prose::{after_any, is_any};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +28,21 @@ const UNITS: &[&str] = &[
     "way",
 ];
 
+const GREEK: [(char, &str); 12] = [
+    ('α', "alpha"),
+    ('β', "beta"),
+    ('γ', "gamma"),
+    ('δ', "delta"),
+    ('θ', "theta"),
+    ('λ', "lambda"),
+    ('μ', "mu"),
+    ('φ', "phi"),
+    ('ω', "omega"),
+    ('ρ', "rho"),
+    ('σ', "sigma"),
+    ('τ', "tau"),
+];
+
 pub fn read(text: &str) -> Option<Vec<Token>> {
     if text.len() > LONGEST {
         return None;
@@ -49,6 +64,18 @@ fn split_while(text: &str, belongs: impl Fn(&u8) -> bool) -> (&str, &str) {
     text.split_at(text.bytes().take_while(belongs).count())
 }
 
+/// The LaTeX for a power, index, root or Greek letter that opens the text in Unicode, and what follows it.
+fn as_latex(text: &str) -> Option<(String, &str)> {
+    if let Some((power, rest)) = split_superscript(text) {
+        return Some((format!("^{{{power}}}"), rest));
+    }
+    if let Some((index, rest)) = split_subscript(text) {
+        return Some((format!("_{{{index}}}"), rest));
+    }
+    let mut commands = GREEK.into_iter().chain([('∛', "sqrt[3]"), ('∜', "sqrt[4]")]);
+    commands.find_map(|(sign, name)| Some((format!("\\{name}"), text.strip_prefix(sign)?)))
+}
+
 impl Reader {
     fn read(&mut self, text: &str, is_prose: bool) -> Option<()> {
         self.nesting = Some(self.nesting + 1).filter(|&nesting| nesting < 8)?;
@@ -62,6 +89,10 @@ impl Reader {
                 'a'..='z' | 'A'..='Z' => self.letters(rest, is_prose, follows_space),
                 '\\' => self.command(later)?,
                 '_' => self.subscript(later)?,
+                _ if let Some((latex, later)) = as_latex(rest) => {
+                    self.read(&latex, false)?;
+                    later
+                }
                 _ => self.symbol(c, later),
             };
         }
@@ -175,6 +206,8 @@ impl Reader {
             ('>', Some(b'=')) => ('≥', 1),
             ('−' | '–', _) => ('-', 0),
             ('×' | '·' | '⋅', _) => ('*', 0),
+            ('≦' | '⩽', _) => ('≤', 0),
+            ('≧' | '⩾', _) => ('≥', 0),
             ('÷', _) => ('/', 0),
             (';', _) => (',', 0),
             ('⟨', _) => ('(', 0),
@@ -183,11 +216,6 @@ impl Reader {
                 Some(later) => ('°', rest.len() - later.len()),
                 None => ('^', 0),
             },
-            ('²' | '³', _) => {
-                self.tokens
-                    .extend([Token::Sign('^'), Token::Number(if c == '²' { "2" } else { "3" }.into())]);
-                return rest;
-            }
             _ if let Some((top, bottom)) = fraction(c) => {
                 self.tokens.extend([Token::Fraction, Token::Number(top), Token::Number(bottom)]);
                 return rest;
@@ -254,8 +282,7 @@ impl Reader {
                     "frac" | "dfrac" | "tfrac" | "cfrac" => Token::Fraction,
                     "binom" | "dbinom" | "tbinom" => Token::Binomial,
                     "overline" | "bar" => Token::Overline,
-                    "alpha" | "beta" | "gamma" | "delta" | "theta" | "lambda" | "mu" | "phi" | "omega"
-                    | "rho" | "sigma" | "tau" => Token::Variable(name.into()),
+                    _ if GREEK.iter().any(|&(_, known)| known == name) => Token::Variable(name.into()),
                     _ => Token::Function(Function::named(name)?),
                 });
                 return Some(rest);

@@ -171,6 +171,9 @@ fn numbers_are_read_in_every_script() {
          The final answer is ⅜ => 0.375
          The final answer is 2½ cups => 2.5
          The final answer is 3⁄4 => 0.75
+         The final answer is ‐3∕4 => -0.75
+         The final answer is 10⁴ => 10000
+         The final answer is 2.5 × 10⁻³ => 0.0025
          It takes 2 steps.⏎She ate ¼ of it. => 0.25",
     );
     assert!(AnswerFormat::Number.same("45000", "४.५万"));

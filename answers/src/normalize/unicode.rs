@@ -33,7 +33,8 @@ pub fn standard_form(text: &str) -> Cow<'_, str> {
             '٬' => plain.push(','),
             '٫' => plain.push('.'),
             '٪' => plain.push('%'),
-            '⁄' => plain.push('/'),
+            '⁄' | '∕' => plain.push('/'),
+            '‐' => plain.push('-'),
             '\u{2460}'..='\u{24ea}'
             | '\u{2f00}'..='\u{3000}'
             | '\u{fb00}'..='\u{ffef}'
@@ -58,6 +59,22 @@ pub fn fraction(c: char) -> Option<(String, String)> {
     matches!(c, '¼'..='¾' | '⅐'..='⅞').then_some(())?;
     let spelt: String = once(c).nfkd().collect();
     spelt.split_once('⁄').map(|(top, bottom)| (top.into(), bottom.into()))
+}
+
+/// The run of raised characters that opens the text, such as `⁻¹²`, in ordinary ones, and what follows it.
+pub fn split_superscript(text: &str) -> Option<(String, &str)> {
+    split_run(text, |c| matches!(c, '¹' | '²' | '³' | '⁰' | '⁴'..='⁻' | 'ⁿ'))
+}
+
+/// The run of lowered digits that opens the text, in ordinary ones, and what follows it.
+pub fn split_subscript(text: &str) -> Option<(String, &str)> {
+    split_run(text, |c| matches!(c, '₀'..='₉'))
+}
+
+fn split_run(text: &str, belongs: fn(char) -> bool) -> Option<(String, &str)> {
+    let rest = text.trim_start_matches(belongs);
+    let run = &text[..text.len() - rest.len()];
+    (!run.is_empty()).then(|| (run.nfkc().collect(), rest))
 }
 
 /// Whether the character is of a script that joins a word to its neighbours: Chinese, Japanese, Korean or Thai.

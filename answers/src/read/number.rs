@@ -5,7 +5,7 @@ use super::{ALTERNATIVES, BOUNDS, Fit, QUALIFIERS, REASONS, Reading, closing_lin
 use crate::markup::{only_bold, plain, plain_line, unquoted};
 use crate::math;
 use crate::normalize::myriads;
-use crate::normalize::unicode::{fraction, standard_form};
+use crate::normalize::unicode::{fraction, split_superscript, standard_form};
 use crate::prose::{
     after_any, before_any, first_sentence, is_any, opens_with, sentences, skip, split_last_word, split_word,
     words,
@@ -117,7 +117,7 @@ fn continues(rest: &str) -> bool {
         rest.strip_prefix(':').is_some_and(|it| it.starts_with(|c: char| c.is_ascii_digit()));
     operand.is_some_and(|it| it.starts_with(|c: char| c.is_ascii_digit() || "({\\".contains(c)))
         || opens_with(spaced, &["\\frac", "\\dfrac", "\\tfrac", "\\sqrt", "\\pi", "\\pm", "√", "π"])
-        || rest.starts_with(['²', '³'])
+        || split_superscript(rest).is_some()
         || is_time_or_ratio
 }
 
