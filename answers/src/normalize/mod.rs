@@ -53,7 +53,8 @@ impl Question {
             AnswerFormat::Math if has_comma => separators::english(&text, true),
             _ => Cow::Borrowed(&*text),
         };
-        let text = translator.translate(&myriads::expanded(&text));
+        let is_unit = !self.format.has_options() && myriads::are_the_unit(&self.text);
+        let text = translator.translate(&if is_unit { Cow::from(&*text) } else { myriads::expanded(&text) });
         if text.is_ascii() { text } else { unicode::with_english_punctuation(&text) }
     }
 }

@@ -1,6 +1,9 @@
 //! Chinese, Japanese and Korean numbers, which count in ten thousands: `4.5万`, `4만 5천`, `二十七`.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use crate::math;
 
@@ -34,11 +37,40 @@ const OTHER_WORDS: &[&str] = &[
 /// The most signs in one number, which bounds the work on a reply that loops.
 const MOST_PARTS: usize = 24;
 
+/// Spellings that are rewritten before a number is read, each a pattern and its replacement.
+static RESPELLINGS: LazyLock<[(Regex, &str); 4]> = LazyLock::new(|| {
+    [
+        // Markup may close before the sign, or open before it: `**4.5**万`, `4.5\text{万}`.
+        (r"([0-9])(\$|\*\*|\\\)) ?([万萬亿億억]|만 ?원)", "${1}${3}${2}"),
+        (r"([0-9])(?: |\\[, ])*\\text\{ ?([万萬亿億만억])", r"${1}${2}\text{"),
+        (r"([0-9]) (만 ?원|억)", "${1}${2}"),
+        // The denominator comes first.
+        (r"([0-9]+) ?(?:分之|分の|분의) ?([0-9]+)", "${2}/${1}"),
+    ]
+    .map(|(pattern, replacement)| (Regex::new(pattern).expect("the patterns are tested"), replacement))
+});
+
+/// Whether a question asks how many myriads there are, so that the `万` of its answer is only a unit.
+pub fn are_the_unit(question: &str) -> bool {
+    ["多少万", "多少萬", "多少亿", "多少億", "何万円", "何万人", "何億", "몇만 원", "몇 만 원", "몇 만원"]
+        .iter()
+        .any(|words| question.contains(words))
+}
+
 /// The text with plain digits for each number that begins with a digit and has a sign such as `万`.
 pub fn expanded(text: &str) -> Cow<'_, str> {
+    if text.is_ascii() {
+        return text.into();
+    }
+    let respelt = RESPELLINGS.iter().fold(text.to_owned(), |text, (pattern, replacement)| {
+        pattern.replace_all(&text, *replacement).into_owned()
+    });
+    with_plain_digits(&respelt).into_owned().into()
+}
+
+fn with_plain_digits(text: &str) -> Cow<'_, str> {
     let (mut rewritten, mut copied, mut from) = (String::new(), 0, 0);
-    let has_signs = !text.is_ascii();
-    while has_signs && let Some(start) = text[from..].find(|c: char| c.is_ascii_digit()).map(|at| from + at) {
+    while let Some(start) = text[from..].find(|c: char| c.is_ascii_digit()).map(|at| from + at) {
         let (_, rest) = split_coefficient(&text[start..]);
         from = text.len() - rest.len();
         if let Some((value, rest)) = split_power(rest).and_then(|_| opening(&text[start..])) {
@@ -52,8 +84,23 @@ pub fn expanded(text: &str) -> Cow<'_, str> {
 
 /// The number in Han numerals that opens the text, and what follows it. `一共27个` opens with none.
 pub fn in_han_numerals(text: &str) -> Option<(String, &str)> {
-    (text.starts_with('十') || han_digit(text).is_some()).then_some(())?;
-    let (value, rest) = opening(text)?;
+    let whole = |text| {
+        let counts = str::starts_with(text, ['十', '百', '千']) || han_digit(text).is_some();
+        opening(text).filter(|_| counts)
+    };
+    let (mut value, mut rest) = whole(text.strip_prefix("百分之").unwrap_or(text))?;
+    if let Some((top, later)) = ["分之", "分の"].iter().find_map(|of| whole(rest.strip_prefix(of)?)) {
+        (value, rest) = (math::rational(&format!("{top}/{value}"))?, later);
+    } else if let Some(mut later) = rest.strip_prefix(['点', '點']).filter(|it| han_digit(it).is_some()) {
+        value.push('.');
+        while let Some((digit, next)) = han_digit(later) {
+            value.push_str(&digit.to_string());
+            later = next;
+        }
+        // `三点五十分` is a time, and `三点五万` more than its digits say.
+        split_power(later).is_none().then_some(())?;
+        (value, rest) = (math::rational(&value)?, later);
+    }
     let unit = rest.split(|c: char| !c.is_alphabetic()).next()?;
     let goes_on = unit.chars().count() > 2
         || unit.char_indices().any(|(at, _)| han_digit(&unit[at..]).is_some())
@@ -77,7 +124,7 @@ fn opening(text: &str) -> Option<(String, &str)> {
             let is_spaced = rest.starts_with(' ');
             if !coefficient.is_empty()
                 && coefficient.len() as u32 <= room
-                && !(is_spaced && coefficient.len() < 3)
+                && !(is_spaced && coefficient.len() < 3 && !later.starts_with('원'))
             {
                 // `3万5` is short for `3万5千`.
                 let is_short = coefficient.len() == 1 && start == rest && last.is_some();

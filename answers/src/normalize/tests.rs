@@ -300,6 +300,28 @@ fn a_name_is_not_taken_for_its_value_nor_a_coordinate_for_its_point() {
 }
 
 #[test]
+fn myriads_and_han_numerals_are_read_whole() {
+    check(
+        &of(AnswerFormat::Number),
+        r"答案是 $6.5$ 万 => 65000
+          答案是 **6.5**万元 => 65000
+          \boxed{6.5\text{万元}} => 65000
+          정답은 6 만원입니다. => 60000
+          정답은 6만 50원입니다. => 60050
+          答えは8分の3です。 => 0.375
+          정답은 8분의 3입니다. => 0.375
+          答案是八分之三。 => 0.375
+          答案是百分之三十。 => 30
+          答案是负六点二五。 => -6.25
+          答案是三点五十分。 => -
+          答えは千五百円です。 => 1500
+          উত্তর: ২ কোটি ৫০ লাখ ৩০ হাজার => 25030000
+          Ответ: 1 миллион 200 тысяч 300 => 1200300",
+    );
+    check(&Question::new("利润是多少万元？", AnswerFormat::Number), "答案是6.5万元。 => 6.5");
+}
+
+#[test]
 fn a_pattern_takes_the_first_group_of_its_last_match() {
     let question = Question { extract: Some(r"RESULT=(\S*)".parse().unwrap()), ..of(AnswerFormat::Number) };
     check(

@@ -107,17 +107,25 @@ fn extended<'a>(numeral: &Numeral<'a>) -> Option<Numeral<'a>> {
     };
     let (suffix, later) = written.map(|later| (&rest[..rest.len() - later.len()], later)).or_else(spelt)?;
     let value = math::rational(&format!("{value}{suffix}"))?;
-    // `1 lakh 50 thousand`
-    let smaller = || {
-        let power: usize = suffix.strip_prefix('e').filter(|_| written.is_none())?.parse().ok()?;
-        let (digits, rest) = split_digits(later.strip_prefix(' ')?);
-        let (factor, rest) =
-            MODIFIERS.iter().find_map(|(words, factor)| Some((factor, after_any(rest, &[words])?)))?;
-        let part = math::rational(&format!("{digits}{factor}"))
-            .filter(|part| !digits.is_empty() && part.len() <= power)?;
-        Some(Numeral { value: math::rational(&format!("{value}+{part}"))?, rest })
-    };
-    Some(smaller().unwrap_or(Numeral { value, rest: later }))
+    let mut sum = Numeral { value, rest: later };
+    let mut last_factor = if written.is_none() { suffix } else { "" };
+    while let Some((factor, larger)) = with_smaller_part(&sum, last_factor) {
+        (last_factor, sum) = (factor, larger);
+    }
+    Some(sum)
+}
+
+/// Adds the `50 thousand` of `1 lakh 50 thousand`, and gives that part's own factor, which is below the last.
+fn with_smaller_part<'a>(sum: &Numeral<'a>, last_factor: &str) -> Option<(&'static str, Numeral<'a>)> {
+    let power: usize = last_factor.strip_prefix('e')?.parse().ok()?;
+    let (digits, rest) = split_digits(sum.rest.strip_prefix(' ')?);
+    let scaled = MODIFIERS.iter().find_map(|(words, factor)| Some((*factor, after_any(rest, &[words])?)));
+    let ends_number =
+        power == 3 && !rest.starts_with(['/', ':']) && !rest.contains(|c: char| c.is_ascii_digit());
+    let (factor, rest) = scaled.or(ends_number.then_some(("", rest)))?;
+    let part = math::rational(&format!("{digits}{factor}"))
+        .filter(|part| !digits.is_empty() && part != "0" && part.len() <= power)?;
+    Some((factor, Numeral { value: math::rational(&format!("{}+{part}", sum.value))?, rest }))
 }
 
 /// The number that opens the text in Han numerals or, if it is below a hundred, in English.
@@ -147,8 +155,9 @@ pub fn in_words(text: &str) -> Option<Numeral<'_>> {
     const TENS: [&str; 8] = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"];
     const LONGER: &[&str] =
         &["hundred", "thousand", "million", "half", "third", "thirds", "quarter", "quarters", "of"];
-    if let Some((value, rest)) = in_han_numerals(text) {
-        return Some(Numeral { value, rest });
+    let unsigned = text.strip_prefix('-');
+    if let Some((value, rest)) = in_han_numerals(unsigned.unwrap_or(text)) {
+        return Some(Numeral { value: if unsigned.is_some() { format!("-{value}") } else { value }, rest });
     }
     let place = |word: &str, names: &[&str]| names.iter().position(|name| name.eq_ignore_ascii_case(word));
     let (word, mut rest) = split_word(text);
