@@ -13,6 +13,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 pub(crate) struct Vocabulary {
     decimal_comma: bool,
     point_regions: Vec<String>,
+    pub number_last: bool,
     pub final_answer: Vec<String>,
     pub answer: Vec<String>,
     pub is: Vec<String>,

@@ -55,7 +55,11 @@ impl Question {
         };
         let is_unit = !self.format.has_options() && myriads::are_the_unit(&self.text);
         let text = translator.translate(&if is_unit { Cow::from(&*text) } else { myriads::expanded(&text) });
-        if text.is_ascii() { text } else { unicode::with_english_punctuation(&text) }
+        if text.is_ascii() {
+            return text;
+        }
+        let text = if self.format.has_options() { phrases::with_latin_labels(&text) } else { text };
+        unicode::with_english_punctuation(&text)
     }
 }
 

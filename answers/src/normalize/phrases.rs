@@ -7,7 +7,7 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 
 use super::unicode::{is_latin, is_unspaced, standard_form};
 use crate::language::{VOCABULARIES, Vocabulary};
-use crate::prose::{has_content, head, strip_prefix_ignoring_case, tail};
+use crate::prose::{has_content, head, split_word, strip_prefix_ignoring_case, tail};
 use crate::{AnswerFormat, Question};
 
 /// How far around a phrase its sentence is looked at, in bytes.
@@ -205,8 +205,13 @@ impl<'a> Translator<'a> {
             None if has_options && names_only_options(next) => (" is", linked),
             None => return None,
         };
-        let (letter, rest) =
-            if has_options { own_letter(rest, meaning.vocabulary) } else { (String::new(), rest) };
+        let (letter, rest) = if has_options {
+            own_letter(after_article(rest), meaning.vocabulary)
+        } else {
+            (String::new(), rest)
+        };
+        let has_unit_first = meaning.vocabulary.number_last && *self.format == AnswerFormat::Number;
+        let rest = if has_unit_first { after_unit(rest, meaning.vocabulary) } else { rest };
         Some((format!("the {noun}{link} {letter}"), rest))
     }
 
@@ -230,6 +235,15 @@ impl<'a> Translator<'a> {
                     phrase.chars().count() == 1 && !phrase.starts_with(|c| ('一'..'가').contains(&c));
                 let may_be_variable = *self.format == AnswerFormat::Math && !is_used;
                 (english, (is_used && !is_short) || (joins_answers(place) && !may_be_variable))
+            }
+            Role::Word(scale @ ("thousand" | "lakh" | "million" | "billion"))
+                if meaning.vocabulary.number_last =>
+            {
+                let number =
+                    after.strip_prefix(' ').filter(|it| it.starts_with(|c: char| c.is_ascii_digit()))?;
+                let rest = number.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+                let digits = number[..number.len() - rest.len()].trim_end_matches('.');
+                return Some((format!("{digits} {scale}"), &number[digits.len()..]));
             }
             // No such phrase is English too.
             Role::Word(english @ ("is correct" | "is wrong")) => (english, true),
@@ -277,6 +291,35 @@ fn after_fillers<'t>(mut text: &'t str, vocabulary: &Vocabulary) -> &'t str {
         text = rest;
     }
     text
+}
+
+/// Passes over the Portuguese article before an option's letter: "a C". In "a" alone, it is the letter.
+fn after_article(text: &str) -> &str {
+    text.trim_start().strip_prefix("a ").filter(|rest| names_only_options(rest)).unwrap_or(text)
+}
+
+/// Passes over a noun that stands before its number, unless it is one of the language's `words`, such as "not".
+fn after_unit<'t>(text: &'t str, vocabulary: &Vocabulary) -> &'t str {
+    let (unit, rest) = split_word(text.trim_start_matches(EMPHASIS));
+    let is_known = vocabulary.words.values().flatten().any(|word| word.eq_ignore_ascii_case(unit));
+    let counts =
+        rest.starts_with(' ') && rest.trim_start_matches(EMPHASIS).starts_with(|c: char| c.is_ascii_digit());
+    if counts && !is_known { rest } else { text }
+}
+
+/// The text with a Latin letter for each label of another script behind an English "answer is".
+pub fn with_latin_labels(text: &str) -> String {
+    const CUE: &str = "answer is";
+    let mut parts = text.split(CUE);
+    let mut latin = String::from(parts.next().unwrap_or_default());
+    for part in parts {
+        let mut labels = VOCABULARIES.values().map(|it| own_letter(part.trim_start_matches(':'), it));
+        match labels.find(|(letter, _)| !letter.is_empty()) {
+            Some((letter, rest)) => latin.extend([CUE, " ", &letter, rest]),
+            None => latin.extend([CUE, part]),
+        }
+    }
+    latin
 }
 
 /// The Latin letter for a label of the language's own that stands alone at the start of the text, and the rest.

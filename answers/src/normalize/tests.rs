@@ -48,6 +48,10 @@ fn a_stated_number_beats_a_later_one_in_every_language() {
          A resposta é R$ 32, pois são 4 caixas de 8. => 32
          ОТВЕТ — 32, так как в 4 коробках по 8. => 32
          Jibu ni shilingi 32, kwa sababu kuna masanduku 4 ya 8. => 32
+         Jibu ni vitabu 32 kwa siku 8. => 32
+         Jibu ni shilingi elfu 32. => 32000
+         Jibu ni milioni 3.2 => 3200000
+         A resposta é de 32 reais em 8 dias. => 32
          సమాధానం 32, ఎందుకంటే 4 పెట్టెలలో 8 ఉన్నాయి. => 32
          ดังนั้นคำตอบคือ ๓๒ บาท เพราะมี ๔ กล่อง กล่องละ ๘ => 32
          所以最终答案应该是**32**个，一共4箱，每箱8个。 => 32
@@ -89,6 +93,19 @@ fn an_option_is_read_in_every_language() {
          సరైన సమాధానం C. => C
          Antwort: C⏎Antwort A ist falsch. => C
          Antwort C ist richtig. => C
+         Richtig ist C. => C
+         Lösung: C => C
+         A resposta correta é a C. => C
+         A resposta correta é C. => C
+         A resposta correta: A => A
+         A resposta é A. => A
+         La respuesta correcta sería la C. => C
+         说法正确的是C。 => C
+         最も適切なのはCです。 => C
+         올바른 선택지는 C입니다. => C
+         The final answer is С. => C
+         The final answer is (ج) => C
+         C不是正确答案。 => -
          正解はCではありません。 => -
          选择A会导致矛盾。 => -",
     );
