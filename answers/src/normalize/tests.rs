@@ -333,7 +333,8 @@ fn myriads_and_han_numerals_are_read_whole() {
           答案是三点五十分。 => -
           答えは千五百円です。 => 1500
           উত্তর: ২ কোটি ৫০ লাখ ৩০ হাজার => 25030000
-          Ответ: 1 миллион 200 тысяч 300 => 1200300",
+          Ответ: 1 миллион 200 тысяч 300 => 1200300
+          The answer is 5 thousand 3 years later. => 5000",
     );
     check(&Question::new("利润是多少万元？", AnswerFormat::Number), "答案是6.5万元。 => 6.5");
 }

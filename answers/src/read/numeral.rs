@@ -2,7 +2,7 @@
 
 use crate::math;
 use crate::normalize::myriads::in_han_numerals;
-use crate::prose::{after_any, split_word};
+use crate::prose::{after_any, has_content, split_word};
 
 const CURRENCIES: [char; 9] = ['€', '£', '¥', '₹', '¢', '₩', '₽', '฿', '৳'];
 
@@ -120,8 +120,8 @@ fn with_smaller_part<'a>(sum: &Numeral<'a>, last_factor: &str) -> Option<(&'stat
     let power: usize = last_factor.strip_prefix('e')?.parse().ok()?;
     let (digits, rest) = split_digits(sum.rest.strip_prefix(' ')?);
     let scaled = MODIFIERS.iter().find_map(|(words, factor)| Some((*factor, after_any(rest, &[words])?)));
-    let ends_number =
-        power == 3 && !rest.starts_with(['/', ':']) && !rest.contains(|c: char| c.is_ascii_digit());
+    // In "5 thousand 3 years later", the 3 counts something else.
+    let ends_number = power == 3 && !has_content(rest);
     let (factor, rest) = scaled.or(ends_number.then_some(("", rest)))?;
     let part = math::rational(&format!("{digits}{factor}"))
         .filter(|part| !digits.is_empty() && part != "0" && part.len() <= power)?;
