@@ -31,7 +31,7 @@ pub fn equivalent(answer: &str, gold: &str) -> bool {
     let without_names = || names::removed(&answer).filter(|_| !gold.contains('='));
     gives(&answer, &gold)
         || without_names().is_some_and(|values| gives(&values, &gold))
-        || names::coordinates(&answer).is_some_and(|point| gives(point, &gold))
+        || names::coordinates(&answer).or_else(|| names::residue(&answer)).is_some_and(|it| gives(it, &gold))
 }
 
 fn gives(answer: &str, gold: &str) -> bool {

@@ -42,6 +42,15 @@ pub fn coordinates(answer: &str) -> Option<&str> {
     (is_label && words(label).next().is_some() && point.contains(',')).then_some(point)
 }
 
+/// The 4 of `n \equiv 4 \pmod{9}`, where the question names the modulus.
+pub fn residue(answer: &str) -> Option<&str> {
+    let (congruence, modulus) = answer.split_once("\\pmod").or_else(|| answer.split_once("(mod "))?;
+    let (name, value) =
+        congruence.split_once("\\equiv").or_else(|| congruence.split_once('≡')).unwrap_or(("", congruence));
+    let is_all = modulus.trim_matches([' ', '{', '}', ')', '.']).chars().all(|c| c.is_ascii_alphanumeric());
+    (is_all && is_name(name)).then_some(value)
+}
+
 fn is_name(text: &str) -> bool {
     const RELATIONS: &[&str] =
         &["or", "and", "if", "when", "for", "at", "not", "ne", "neq", "le", "leq", "ge", "geq", "quad"];

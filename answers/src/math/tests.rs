@@ -40,6 +40,8 @@ fn spellings_of_one_object_are_equivalent() {
           \det \mathbf{A} = 1,200 ~ 1200
           \vec{v} = \begin{pmatrix} 1 \\ 2 \end{pmatrix} ~ \begin{pmatrix} 1 \\ 2 \end{pmatrix}
           P(2, 3) ~ (2,3)
+          n \equiv 4 \pmod{9} ~ 4
+          4 (mod 9) ~ 4
           Q: (4, 1) ~ (4,1)
           Q''(4, 1) ~ (4,1)
           \text{Point } Q^{\prime}\left(4, 1\right) ~ (4,1)
@@ -77,6 +79,8 @@ fn near_misses_are_not() {
           \|v\| >= 7 ~ 7
           \|v\| = 7 ~ x = 7
           P(3, 2) ~ (2,3)
+          13 \pmod{9} ~ 4
+          4 \pmod{9} \text{ or } 5 ~ 4
           -Q(4, 1) ~ (4,1)
           \gcd(4, 1) ~ (4,1)
           5 \text{ and } \|v\| = 7 ~ 7
