@@ -1,6 +1,9 @@
 -- Goes through one page of what was last used before `began`, oldest first. It unlists what has expired, and removes
 -- what nobody needs while the cache is over its size. Returns when it began, how many went, and whether to go on.
-local PAGE, size, began = 200, tonumber(ARGV[1]), tonumber(ARGV[2]) or clock()
+-- A full Redis lets a script write only if it begins by removing something, so this one does not call `clock`.
+local time = call('TIME')
+local this_moment = time[1] * 1000 + math.floor(time[2] / 1000)
+local PAGE, size, began = 200, tonumber(ARGV[1]), tonumber(ARGV[2]) or this_moment
 local bytes, removed = tonumber(call('GET', CACHE_BYTES)) or 0, 0
 
 local function needs_of(name)
@@ -9,10 +12,11 @@ local function needs_of(name)
 end
 
 local function renew(name, length)
-  note_use(name, length, whole(clock() + 1))
+  unlist(name, length)
+  note_use(name, length, whole(this_moment + 1))
   for id in string.gmatch(call('GET', PREFIX .. name), '\1(' .. string.rep('%x', 32) .. ')') do
     local piece_length = call('STRLEN', PREFIX .. 'text:' .. id)
-    if piece_length > 0 then note_use('text:' .. id, piece_length, whole(clock() + 1)) end
+    if piece_length > 0 then note_use('text:' .. id, piece_length, whole(this_moment + 1)) end
   end
 end
 
