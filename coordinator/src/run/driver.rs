@@ -211,6 +211,7 @@ impl<'a> Driver<'a> {
             archive.touch(sweep)
         };
         write(archive, change).await?;
+        self.release_replies(outcomes.iter().flatten().map(|judged| judged.result.id).collect());
         let event = |outcome| match outcome {
             Ok(Judged { result, .. }) => Event::Judged(result.id, result.outcome.verdict(), result.cost),
             Err((id, parking)) => Event::ScoringParked(id, parking),
@@ -247,10 +248,14 @@ impl<'a> Driver<'a> {
             archive.touch(sweep)
         };
         write(archive, change).await?;
-        let (store, done) =
-            (self.calls.store.clone(), Vec::from_iter(results.iter().map(|assessed| assessed.id)));
+        self.release_replies(results.iter().map(|assessed| assessed.id).collect());
+        Ok(())
+    }
+
+    /// Lets a cache that is over its size drop the replies of instances or matches that are in the archive.
+    fn release_replies(&self, done: Vec<InstanceId>) {
+        let (store, sweep) = (self.calls.store.clone(), self.calls.descriptor.sweep);
         // If this is lost, the end of the sweep makes up for it.
         tokio::spawn(async move { store.release_replies(sweep, &done).await });
-        Ok(())
     }
 }
