@@ -131,11 +131,16 @@ impl Archive {
         })
     }
 
-    /// Deletes all of a sweep's results and their traces.
+    /// Deletes all of a sweep's matches, results and traces.
     pub fn delete_results(&self, sweep: SweepId) -> Result<()> {
         const SOME: &str =
             "SELECT row FROM results WHERE cell IN (SELECT row FROM cells WHERE sweep = ?1) LIMIT ?2";
         let values = params![sweep, ROWS_A_TURN as i64];
+        self.in_turns(|| {
+            let some = "sweep = ?1 AND id IN (SELECT id FROM matches WHERE sweep = ?1 ORDER BY id LIMIT ?2)";
+            self.connection.execute(&format!("DELETE FROM match_replies WHERE {some}"), values)?;
+            Ok(self.connection.execute(&format!("DELETE FROM matches WHERE {some}"), values)? == ROWS_A_TURN)
+        })?;
         self.in_turns(|| {
             self.connection.execute(&format!("DELETE FROM traces WHERE result IN ({SOME})"), values)?;
             Ok(self.connection.execute(&format!("DELETE FROM results WHERE row IN ({SOME})"), values)?
