@@ -248,7 +248,10 @@ impl<'a> Driver<'a> {
             archive.touch(sweep)
         };
         write(archive, change).await?;
-        self.release_replies(results.iter().map(|assessed| assessed.id).collect());
+        // A second copy would pay again for a reply that is gone, so those stay until the sweep ends.
+        let mut done = Vec::from_iter(results.iter().map(|assessed| assessed.id));
+        done.retain(|id| !self.run_loop.sent_twice.remove(id));
+        self.release_replies(done);
         Ok(())
     }
 

@@ -124,6 +124,8 @@ pub struct RunLoop<'a> {
     generation: Option<u64>,
     /// Since when each lane has had nothing queued and nothing running.
     idle_since: HashMap<LaneId, Instant>,
+    /// Instances that were sent again in case they were lost, and so may still run after their result is stored.
+    pub sent_twice: HashSet<InstanceId>,
 }
 
 /// Whether the run waits only to book a batch.
@@ -165,6 +167,7 @@ impl<'a> RunLoop<'a> {
             dead_calls: HashMap::new(),
             generation: None,
             idle_since: HashMap::new(),
+            sent_twice: HashSet::new(),
         };
         run_loop.start_trials();
         run_loop

@@ -33,7 +33,10 @@ impl RunLoop<'_> {
             let lane = self.plan.cells[instance.place.cell].job.instance_lane();
             instance.stage() == Stage::Solving && (reconnected || lost_lanes.contains(&lane))
         };
-        self.progress.dispatcher.in_flight.select(is_lost).into_iter().for_each(|id| self.send(id));
+        for id in self.progress.dispatcher.in_flight.select(is_lost) {
+            self.sent_twice.insert(id);
+            self.send(id);
+        }
     }
 
     pub(super) fn dead_letter(&mut self, letter: DeadLetter) {

@@ -120,7 +120,9 @@ fn instances_are_sent_again_after_a_reconnection_or_a_long_silence() {
     let sweep = Sweep::of(3);
     let (mut run, sent) = sweep.begin();
     assert_eq!(published(&run.handle(sweep.start, [sweep.survey(0)])), []);
+    assert!(run.sent_twice.is_empty());
     assert_eq!(published(&run.handle(sweep.start + LOST_AFTER, [sweep.survey(0)])), sent);
+    assert!(sent.iter().all(|id| run.sent_twice.contains(id)));
     assert_eq!(
         published(&run.handle(sweep.start + LOST_AFTER, [solved(sent[0]), sweep.survey(1)])),
         sent[1..]
