@@ -85,8 +85,16 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
         Ok(Mode::Cluster { amqp, redis }) => {
             needs_programs = false;
             findings.push(("RabbitMQ", broker(amqp).await));
-            findings.extend(redis_findings(redis).await.into_iter().map(|finding| ("Redis", finding)));
-            if let Ok(workers) = fleet(redis, settings).await {
+            let (mut of_redis, listed) = (redis_findings(redis).await, fleet(redis, settings).await);
+            if let Err(error) = &listed
+                && !of_redis.iter().any(|finding| matches!(finding, Fault(_)))
+            {
+                let remedy =
+                    "it must have room, and let this user run scripts on every `evalmill:` key and channel";
+                of_redis = vec![Fault(Problem::new(format!("cannot use {error}"), remedy))];
+            }
+            findings.extend(of_redis.into_iter().map(|finding| ("Redis", finding)));
+            if let Ok(workers) = listed {
                 findings.push(match workers.len() {
                     0 => ("workers", Fault(Problem::new("none is running", START_A_WORKER))),
                     count => ("workers", Fine(format!("{count} running"))),

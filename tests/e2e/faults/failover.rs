@@ -110,7 +110,7 @@ fn sentinel_leads_to_the_new_primary_and_the_calls_in_flight_are_booked() {
 
 #[test]
 #[ignore = "needs Redis"]
-fn doctor_finds_cluster_mode_eviction_and_no_persistence() {
+fn doctor_finds_cluster_mode_eviction_no_persistence_and_forbidden_scripts() {
     let findings = |settings: &[&str]| {
         let redis = Server::start("redis", settings);
         reaching_redis_at(redis.url.clone()).evalmill(&["doctor"]).exited(2).stdout
@@ -118,6 +118,8 @@ fn doctor_finds_cluster_mode_eviction_and_no_persistence() {
     assert!(findings(&["cluster-enabled yes"]).contains("is in cluster mode"));
     let careless = findings(&["appendonly no", "maxmemory 100mb", "maxmemory-policy allkeys-lru"]);
     assert!(careless.contains("it evicts keys") && careless.contains("not append-only"), "{careless}");
+    let strict = findings(&["user default on nopass ~* &* +@all -@scripting"]);
+    assert!(strict.contains("cannot use Redis") && !strict.contains("is a primary"), "{strict}");
 }
 
 #[test]
