@@ -4,7 +4,7 @@ use evalmill_base::ids::CallKey;
 use serde_json::{Value, json};
 
 use super::relay::Relay;
-use super::trial::{RUN, Trial, count, keys, on_shared_broker, redis};
+use super::trial::{RUN, SLOTS, Trial, count, keys, on_shared_broker, redis};
 use crate::harness::{Desk, Provider, Scripted, total, wait_until};
 
 const QUESTIONS: usize = 4;
@@ -89,13 +89,14 @@ fn a_bounded_cache_drops_old_replies_and_keeps_those_of_unfinished_instances() {
     let cluster = on_shared_broker();
     let trial = Trial::new(Desk::new().on(&cluster).with("EVALMILL_CACHE_SIZE", "8 KB"));
     let _workers = trial.workers(1);
-    let mut run = trial.run_until_held(1);
+    // Only the first four calls are made, and they can finish no more than one instance, of three samples.
+    trial.gate.allow(0);
+    let run = trial.desk.spawn(&RUN);
+    trial.gate.wait_until_holding(SLOTS);
     run.signal("INT");
-    run.wait_for_log("letting the calls in flight land");
-    wait_until("its calls have landed", || {
-        trial.gate.allow(1);
-        !run.is_running()
-    });
+    let ledger = keys(&cluster, "sweep:*:ledger").remove(0);
+    wait_until("no other call can begin", || redis(&cluster, &["HGET", &ledger, "open"]) == "closed");
+    trial.gate.open();
     let paused = run.wait().exited(130).json();
     assert!(count(&paused, "calls_paid") > total(&paused, "calls"), "no instance is half done");
 
@@ -108,8 +109,7 @@ fn a_bounded_cache_drops_old_replies_and_keeps_those_of_unfinished_instances() {
     provider.assert_billed_exactly(&other.run(&[], 0));
     assert!(keys(&cluster, "reply:*").len() < 60);
 
-    trial.gate.open();
-    trial.provider.assert_billed_exactly(&trial.finish(trial.desk.spawn(&RUN)));
+    trial.provider.assert_billed_exactly(&trial.resume());
     let cached = count(&trial.desk.evalmill(&["cache", "--json"]).exited(0).json(), "bytes");
     assert!((1..=SIZE).contains(&cached), "{cached} bytes");
     assert_eq!(keys(&cluster, "needed"), [""; 0]);
