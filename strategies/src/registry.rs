@@ -69,7 +69,11 @@ fn suggest_strategy(unknown: &str) -> String {
     let is_slip = |name: &&str| {
         name.len().abs_diff(unknown.len()) <= (name.len() / 5).max(1) && nearest(unknown, [*name]).is_some()
     };
-    match strategy_names().filter(is_slip).collect::<Vec<_>>()[..] {
+    let mut near: Vec<_> = strategy_names().filter(is_slip).collect();
+    if near.len() > 1 {
+        near.retain(|name| unknown.starts_with(name));
+    }
+    match near[..] {
         [name] => suggest(unknown, [name]),
         _ => format!("use one of: {}", strategy_names().collect::<Vec<_>>().join(", ")),
     }
