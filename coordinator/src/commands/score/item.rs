@@ -60,7 +60,9 @@ impl BuiltInItems {
             let asks = match execution.advance() {
                 Progress::Wave(asks) => asks,
                 Progress::Done(scored, _) => {
-                    return scored.map_err(|Fault(cause)| Problem::new(cause, "check the benchmark's files"));
+                    let remedy =
+                        "install any package that is missing, or name another Python in EVALMILL_PYTHON";
+                    return scored.map_err(|Fault(cause)| Problem::new(cause, remedy));
                 }
             };
             let mut answers = Vec::new();
