@@ -43,7 +43,9 @@ impl Answered {
 
 /// A reply as a solution. One with no answer keeps its text, for `rescore`, unless that could pass for one.
 pub fn solution_of(question: &Question, reply: Reply) -> Solution {
-    let misleads = Answered::read(question, &reply).is_none() && question.extract(&reply.text).is_some();
+    let misleads = reply.finish != Finish::Complete
+        && Answered::read(question, &reply).is_none()
+        && question.extract(&reply.text).is_some();
     Solution::new(if misleads { String::new() } else { reply.text }, reply.finish)
 }
 

@@ -154,19 +154,21 @@ impl LaneServer {
 
     fn take_call(self: &Arc<Self>, job: CallJob, receipt: Box<dyn Receipt>) {
         let lane = self.clone();
-        self.tasks.spawn(async move {
+        // Spawning copies a future several times, so the large ones are boxed.
+        self.tasks.spawn(Box::pin(async move {
             let _counted = Counted::new(&lane.calls);
             let made = match (&lane.job_runner, job.work.clone()) {
                 (JobRunner::Model(executor, batcher), Work::Model(prompt)) => match executor.model.service {
                     Service::Live => executor.call(&job, prompt).await,
-                    Service::Batch => batcher.add(&job, prompt).await,
+                    Service::Batch => Box::pin(batcher.add(&job, prompt)).await,
                 },
                 (JobRunner::Programs(sandbox), Work::Program(source)) => {
-                    run_program(&lane.lease_client, sandbox, &job, source).await
+                    Box::pin(run_program(&lane.lease_client, sandbox, &job, source)).await
                 }
                 (JobRunner::Python(runner), Work::Python(step)) => {
                     let session = runner.session(FunctionKind::Scorer);
-                    let Some(outcome) = lane.ended.run_until_cancelled(session.step(&step)).await else {
+                    let Some(outcome) = lane.ended.run_until_cancelled(Box::pin(session.step(&step))).await
+                    else {
                         return;
                     };
                     outcome.map(Answer::Program).map_or_else(JobOutcome::Halted, JobOutcome::Answered)
@@ -182,7 +184,7 @@ impl LaneServer {
                 outcome => lane.lease_client.announce(&job, outcome).await,
             }
             receipt.acknowledge().await;
-        });
+        }));
     }
 
     fn may_leave_calls_to_others(&self) -> bool {
@@ -197,7 +199,8 @@ impl LaneServer {
         };
         let (lane, id) = (self.clone(), job.id);
         self.tasks.spawn(async move {
-            let report = lane.ended.run_until_cancelled(lane.instances.run(job, lane.python())).await;
+            let solving = Box::pin(lane.instances.run(job, lane.python()));
+            let report = lane.ended.run_until_cancelled(solving).await;
             // Before the report goes: a parked instance can be sent again at once, and must then run again.
             let receipts = lock(&lane.running).remove(&id).unwrap_or_default();
             let Some(message) = report.map(|report| [fitted(report)]) else { return };

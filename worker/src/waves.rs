@@ -52,7 +52,7 @@ impl Asker<'_> {
             match execution.advance() {
                 Progress::Wave(asks) => {
                     if let (Some(session), [(_, Ask::Python(step))]) = (&session, &asks[..]) {
-                        execution.give(vec![Response::Program(session.step(step).await?)]);
+                        execution.give(vec![Response::Program(Box::pin(session.step(step)).await?)]);
                         continue;
                     }
                     execution.give(self.answer(wave, asks, calls, notes).await?);

@@ -52,7 +52,19 @@ static RESPELLINGS: LazyLock<[(Regex, &str); 4]> = LazyLock::new(|| {
 
 /// Whether a question asks how many myriads there are, so that the `万` of its answer is only a unit.
 pub fn are_the_unit(question: &str) -> bool {
-    ["多少万", "多少萬", "多少亿", "多少億", "何万円", "何万人", "何億", "몇만 원", "몇 만 원", "몇 만원"]
+    !question.is_ascii()
+        && [
+            "多少万",
+            "多少萬",
+            "多少亿",
+            "多少億",
+            "何万円",
+            "何万人",
+            "何億",
+            "몇만 원",
+            "몇 만 원",
+            "몇 만원",
+        ]
         .iter()
         .any(|words| question.contains(words))
 }

@@ -15,6 +15,8 @@ use crate::store::{BATCH_HOLDER, OUTAGE};
 use evalmill_base::ids::MemberId;
 
 const MOST_IN_A_GROUP: usize = 1_024;
+/// A call passes through several tasks between two of its operations, so a group waits for that many turns.
+const MOST_TURNS: usize = 6;
 
 /// Hands over an operation's value, once its transaction is committed.
 type Finish = Box<dyn FnOnce() + Send>;
@@ -34,8 +36,14 @@ impl Writer {
         let last_error = writer.last_error.clone();
         tokio::spawn(async move {
             while let Some(first) = waiting.recv().await {
-                // Lets every other task that is ready add its operation.
-                tokio::task::yield_now().await;
+                // Lets every other task that is ready add its operation, for as long as more arrive.
+                for _ in 0..MOST_TURNS {
+                    let before = waiting.len();
+                    tokio::task::yield_now().await;
+                    if waiting.len() == before {
+                        break;
+                    }
+                }
                 let rest = std::iter::from_fn(|| waiting.try_recv().ok());
                 let group = std::iter::once(first).chain(rest).take(MOST_IN_A_GROUP).collect();
                 if let (Err(error), Ok(mut last)) = (commit(&mut connection, group), last_error.lock()) {
