@@ -80,6 +80,10 @@ impl Gate {
             if is_current && self.is_open_in(&state, now) && state.ramp.has_room(now) {
                 return self.admit(&mut state, ask, &mut Progress::default(), now);
             }
+            if state.in_line == 0 {
+                // What held up an earlier line may have been a limit that is gone.
+                state.obstacle = Obstacle::default();
+            }
             state.in_line += 1;
             Queued { queue: &self.queue, _counted: Counted::new(&self.waiting) }
         };

@@ -240,6 +240,19 @@ async fn a_limit_that_is_removed_holds_up_no_later_call() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_limit_that_is_removed_is_not_named_as_a_reason_to_wait() {
+    let [(limiter, _)] = workers();
+    let limited = limiter.gate(&model("m", in_flight(1)), NONE);
+    let permit = limited.enter(ASK).await;
+    assert!(timeout(SECOND, limited.enter(ASK)).await.is_err());
+    drop(permit);
+    sleep(60 * SECOND).await;
+    let open = limiter.gate(&model("m", NONE), NONE);
+    let (_, waiting) = tokio::join!(biased; open.enter(ASK), async { open.waiting() });
+    assert_eq!(waiting.unwrap().reason, "the rate of calls to ramp up");
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_call_above_a_whole_minute_of_tokens_holds_up_no_other() {
     let [gate] = gates(Limits { tokens_per_minute: Some(60_000), ..NONE });
     drop(gate.enter(TokenAsk { input_bytes: 2_000_000, ..ASK }).await);
