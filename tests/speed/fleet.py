@@ -13,6 +13,8 @@ WORKERS = 1_000
 # Each has a simulator of its own, since one address has too few ports for so many calls.
 PROCESSES = 5
 SLOTS = 50
+# With no limit, two cores do not carry the 5,000 calls a second that so many slots ask for.
+FLOWING_SLOTS = 8
 LATENCY_SECONDS = 10
 TIGHT_SLOTS = 200
 # A quarter of it may be reserved at once, which is about as many calls.
@@ -34,8 +36,13 @@ class Fleet:
         self.rig, self.cluster = rig, Cluster(rig)
         self.simulators = [Simulator(rig, "fleet") for _ in range(PROCESSES)]
         self.size = rig.scaled(WORKERS // PROCESSES) * PROCESSES
+
+    def staff(self, slots: int) -> None:
+        """Replaces the workers with ones of this many slots."""
+        while self.cluster.workers:
+            self.cluster.workers.pop().stop()
         for simulator in self.simulators:
-            flags = f"--slots={SLOTS}", f"--copies={self.size // PROCESSES}"
+            flags = f"--slots={slots}", f"--copies={self.size // PROCESSES}"
             self.cluster.workers.append(self.cluster.start_worker(simulator, *flags))
             wait_for_log(self.cluster.workers[-1], "is ready")
 
@@ -90,16 +97,23 @@ def measure(rig: Rig) -> Iterator[Figure]:
     fleet = Fleet(rig)
     yield Figure("workers", fleet.size, "")
     fleet.set_latency(LATENCY_SECONDS)
+    fleet.staff(FLOWING_SLOTS)
+    yield from fleet.flowing(f"{LATENCY_SECONDS} s a call", {})
+
+    fleet.staff(SLOTS)
     tight = rig.scaled(TIGHT_SLOTS)
     yield from fleet.flowing(f"{tight} slots", {"max_in_flight": tight})
     budget = TIGHT_BUDGET_USD * rig.scale
     yield from fleet.flowing(f"a budget of ${budget:g}", {}, f"--budget={budget}")
-    yield from fleet.flowing(f"{LATENCY_SECONDS} s a call", {})
 
     # No call ends, so whatever the services do meanwhile is upkeep.
     fleet.set_latency(3_600)
     run = fleet.start({})
-    run.wait_until(lambda: fleet.total("in_flight") >= SLOTS * fleet.size, seconds=900)
+    nearly_all = 0.99 * SLOTS * fleet.size
+    run.wait_until(lambda: fleet.total("in_flight") >= nearly_all, seconds=900)
+    sent = 0
+    while sent != (sent := fleet.total("calls_billed")):
+        time.sleep(LATENCY_SECONDS)
     yield from figures("no call ends", fleet.sample(run), is_upkeep=True)
     for part, pids in fleet.cluster.parts().items():
         yield Figure(f"peak memory: {part}", sum(map(peak_mb, pids)), "MB")
