@@ -29,7 +29,19 @@ fn every_strategy_finishes_on_all_shared_data_in_both_modes() {
     let fleet = Desk::new().with_shared_data().on(&cluster);
     let _workers = fleet.write("sweep.toml", &sweep).workers(2, &[]);
     fleet.run(&["--limit", "2"], 0);
-    assert!(fleet.rows(&["--traces"]) == alone.rows(&["--traces"]), "the traces differ");
+    let (ours, expected) = (traces(&fleet), traces(&alone));
+    assert_eq!(ours.len(), expected.len());
+    ours.iter().zip(&expected).for_each(|(row, expected)| assert_eq!(row, expected));
+}
+
+/// Exports the traces without `shared_bytes`: of two methods that share a call, the first to ask marks its prefix.
+fn traces(desk: &Desk) -> Vec<Value> {
+    let mut rows = desk.rows(&["--traces"]);
+    let calls = rows.iter_mut().flat_map(|row| row["trace"]["calls"].as_array_mut().unwrap());
+    for shared in calls.filter_map(|call| call.pointer_mut("/content/model/prompt/shared_bytes")) {
+        shared.take();
+    }
+    rows
 }
 
 #[test]
