@@ -107,6 +107,7 @@ def measure(rig: Rig) -> Iterator[Figure]:
     yield from fleet.flowing(f"a budget of ${budget:g}", {}, f"--budget={budget}")
 
     # No call ends, so whatever the services do meanwhile is upkeep.
+    fleet.staff(SLOTS)
     fleet.set_latency(3_600)
     run = fleet.start({})
     nearly_all = 0.99 * SLOTS * fleet.size
