@@ -29,7 +29,13 @@ pub fn strip_prefix_ignoring_case<'a>(text: &'a str, prefix: &str) -> Option<&'a
 
 /// What follows the first of `phrases` that opens the text as whole words, in any case.
 pub fn after_any<'a>(text: &'a str, phrases: &[&str]) -> Option<&'a str> {
-    phrases.iter().find_map(|phrase| {
+    // Nearly every phrase differs from the text in its first letter.
+    let initial = text.bytes().next().filter(u8::is_ascii);
+    let may_open = |phrase: &&&str| match (initial, phrase.bytes().next()) {
+        (Some(ours), Some(theirs)) if theirs.is_ascii() => ours.eq_ignore_ascii_case(&theirs),
+        _ => true,
+    };
+    phrases.iter().filter(may_open).find_map(|phrase| {
         let rest = strip_prefix_ignoring_case(text, phrase)?;
         let splits_word = phrase.ends_with(char::is_alphanumeric) && rest.starts_with(char::is_alphanumeric);
         (!splits_word).then_some(rest)

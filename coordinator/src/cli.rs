@@ -97,10 +97,15 @@ fn start(cli: Cli, only_reads: bool) -> anyhow::Result<Exit> {
     settings.reader.iter().for_each(|user| evalmill_archive::read_as(user));
     // Each call in flight holds a socket, and the usual soft limit is 1,024.
     rlimit::increase_nofile_limit(1 << 20)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let (done, is_done) = tokio::sync::oneshot::channel::<()>();
     // Tasks wait on sockets, which one thread does with the least CPU. Commands keep this thread for scoring and
     // the archive, so that neither delays a heartbeat or a call.
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-    let exit = runtime.block_on(dispatch(cli.command, only_reads, &settings));
+    let exit = std::thread::scope(|scope| {
+        scope.spawn(|| runtime.block_on(is_done));
+        let _done = done;
+        runtime.handle().block_on(dispatch(cli.command, only_reads, &settings))
+    });
     match settings.is_cluster() {
         // The broker's client has a thread of its own, which panics if it finds the runtime gone.
         Ok(true) => std::mem::forget(runtime),

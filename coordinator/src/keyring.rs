@@ -64,9 +64,7 @@ impl Keyring {
         let known = lock(&self.simulators).get(&run).and_then(Weak::upgrade);
         let simulator = match known {
             Some(simulator) => simulator,
-            None => {
-                Arc::new(Simulator::start(simulation.settings.clone(), ([127, 0, 0, 1], 0).into()).await?)
-            }
+            None => Arc::new(Simulator::start(simulation.settings.clone(), ([127, 0, 0, 1], 0).into())?),
         };
         let mut simulators = lock(&self.simulators);
         simulators.retain(|_, simulator| simulator.strong_count() > 0);

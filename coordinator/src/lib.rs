@@ -3,8 +3,6 @@
 mod backends;
 mod cli;
 mod commands;
-mod costs;
-mod edits;
 pub mod exit;
 mod hosting;
 mod keyring;
@@ -13,7 +11,6 @@ mod outlook;
 mod planning;
 mod remote;
 mod run;
-mod scoring;
 pub mod settings;
 mod signals;
 

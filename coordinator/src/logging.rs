@@ -1,9 +1,8 @@
 //! Log lines go to standard error, above the live progress display where there is one.
 
 use std::io::{self, Write};
-use std::sync::LazyLock;
 
-use indicatif::MultiProgress;
+use evalmill_run::display::DISPLAY;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::fmt::format::Writer;
@@ -12,9 +11,6 @@ use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
 use evalmill_base::text::printable;
-
-/// Whatever draws on the terminal is added here, so that log lines do not tear it.
-pub static DISPLAY: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 const WARNING: &str = "warning: ";
 

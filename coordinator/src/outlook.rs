@@ -12,11 +12,11 @@ use evalmill_shared::store::IN_FLIGHT_DIVISOR;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::costs::likely_bill;
-use crate::edits::Edits;
-use crate::run::BATCH_LOOKAHEAD;
-use crate::run::matches::Matches;
 use evalmill_archive::{Archive, InstanceResult, Status};
+use evalmill_run::BATCH_LOOKAHEAD;
+use evalmill_run::costs::likely_bill;
+use evalmill_run::edits::Edits;
+use evalmill_run::matches::Matches;
 use evalmill_stats::projection::{PilotCell, project};
 use evalmill_sweep::Plan;
 use evalmill_sweep::estimate::{self, Guess, Workload};
@@ -121,7 +121,7 @@ impl Outlook {
         let stored = archive.zip(sweep.as_ref());
         let mut finished: Vec<_> = plan.cells.iter().map(|_| Finished::default()).collect();
         let mut matches = Matches::of(plan);
-        let edits = Edits::of(stored, plan, false, |place, result, _| {
+        let edits = Edits::of(stored, plan, false, &mut |place, result, _| {
             finished[place.cell].add(result);
             matches.iter_mut().for_each(|arena| arena.answered(place, result.status == Status::Failed));
         })?;

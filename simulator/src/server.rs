@@ -38,7 +38,7 @@ pub struct Simulator {
 
 impl Simulator {
     /// Starts serving on the current tokio runtime. Port 0 picks a free one.
-    pub async fn start(settings: Settings, address: SocketAddr) -> io::Result<Self> {
+    pub fn start(settings: Settings, address: SocketAddr) -> io::Result<Self> {
         settings.validate().map_err(|cause| io::Error::new(io::ErrorKind::InvalidInput, cause))?;
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;

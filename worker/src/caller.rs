@@ -6,12 +6,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use evalmill_base::ids::{CallKey, MemberId};
-use evalmill_base::job::{
-    Announcement, Answer, Block, BlockKind, CallJob, FORMAT, Halt, LaneId, Parking, encode,
-};
+use evalmill_base::job::{Announcement, Answer, Block, BlockKind, CallJob, FORMAT, Halt, LaneId, Parking};
 use evalmill_base::locks::lock;
 use evalmill_shared::member::RunDescriptor;
-use evalmill_shared::queue::{MOST_MESSAGE_BYTES, QueueSpec};
+use evalmill_shared::queue::{MOST_MESSAGE_BYTES, Message, QueueSpec};
 use evalmill_shared::service::{Unavailable, retry_until_available, warn_now_and_then};
 use evalmill_shared::store::{CallState, Lookup};
 use futures::StreamExt;
@@ -47,7 +45,7 @@ pub struct Caller {
 struct Waiting {
     askers: Vec<oneshot::Sender<CallResult>>,
     queue: Arc<QueueSpec>,
-    message: Vec<u8>,
+    message: Message,
     /// When it was last published, or seen to be held.
     accounted_for: Instant,
     patience: Duration,
@@ -60,26 +58,33 @@ impl Caller {
     /// It listens for answers until `stop`.
     pub async fn start(me: MemberId, services: Services, stop: CancellationToken) -> Arc<Self> {
         let announcements = retry_until_available(|| services.store.listen(me)).await;
+        Self::listening(me, services, announcements, stop)
+    }
+
+    fn listening(
+        me: MemberId,
+        services: Services,
+        announcements: BoxStream<'static, Announcement>,
+        stop: CancellationToken,
+    ) -> Arc<Self> {
         let caller = Arc::new(Self { me, services, waiting: Mutex::default() });
         let upkeep = futures::future::join(caller.clone().listen(announcements), caller.clone().keep_watch());
         tokio::spawn(stop.run_until_cancelled_owned(upkeep));
         caller
     }
 
-    /// Publishes at once all the calls that the store has no reply for. Every one ends before this returns, since
+    /// Publishes at once all the calls of one instance that the store has no reply for. Every one ends before this returns, since
     /// one that was dropped might still be billed. No answer is [`Answer::InStore`].
     pub async fn ask(&self, descriptor: &RunDescriptor, calls: &[(LaneId, CallJob)]) -> Vec<CallResult> {
         let mut outcomes: Vec<CallResult> = vec![Ok(Answer::InStore); calls.len()];
         loop {
             let open: Vec<_> =
                 (0..calls.len()).filter(|&index| outcomes[index] == Ok(Answer::InStore)).collect();
-            if open.is_empty() {
-                return outcomes;
-            }
-            let wanted: Vec<_> =
-                open.iter().map(|&index| (calls[index].1.instance, calls[index].1.key)).collect();
+            let Some(instance) = open.first().map(|&index| calls[index].1.instance) else { return outcomes };
+            let wanted: Vec<_> = open.iter().map(|&index| calls[index].1.key).collect();
             let lookups =
-                retry_until_available(|| self.services.store.look_up(descriptor.sweep, &wanted)).await;
+                retry_until_available(|| self.services.store.look_up(descriptor.sweep, instance, &wanted))
+                    .await;
             let mut missing = Vec::new();
             for (index, lookup) in open.into_iter().zip(lookups) {
                 match lookup {
@@ -100,19 +105,18 @@ impl Caller {
         descriptor: &RunDescriptor,
         calls: impl Iterator<Item = &'a (LaneId, CallJob)>,
     ) -> Vec<oneshot::Receiver<CallResult>> {
-        let mut outgoing = HashMap::<LaneId, (Arc<QueueSpec>, Vec<Vec<u8>>)>::new();
+        let mut outgoing = HashMap::<LaneId, (Arc<QueueSpec>, Vec<Message>)>::new();
         let register = |(lane, job): &(LaneId, CallJob)| {
             let (asker, answer) = oneshot::channel();
             match lock(&self.waiting).entry((descriptor.run, job.key)) {
                 Entry::Occupied(shared) => shared.into_mut().askers.push(asker),
                 Entry::Vacant(place) => {
-                    let message = encode(job);
-                    if message.len() > MOST_MESSAGE_BYTES {
+                    let Some(message) = self.services.queue.pack(&Message::new(job.clone())) else {
                         let reason =
                             format!("a prompt is above the limit of {} MiB", MOST_MESSAGE_BYTES >> 20);
                         let _ = asker.send(Err(Halt::Failed(reason)));
                         return answer;
-                    }
+                    };
                     let (queue, messages) =
                         outgoing.entry(*lane).or_insert_with(|| (descriptor.calls(*lane).into(), vec![]));
                     messages.push(message.clone());

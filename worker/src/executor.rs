@@ -5,13 +5,14 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use evalmill_base::call::{Completion, Prompt};
-use evalmill_base::ids::CallKey;
+use evalmill_base::ids::{CallKey, Epoch};
 use evalmill_base::job::{Answer, CallJob, Halt, Parking};
-use evalmill_base::ledger::{Account, Bill, Purpose};
+use evalmill_base::ledger::{Account, Bill, Lease, Purpose};
 use evalmill_base::money::{Service, Usd};
 use evalmill_base::provider::{Model, WireFormat};
 use evalmill_shared::member::Wait;
 use evalmill_shared::service::retry_until_available;
+use evalmill_shared::store::Claim;
 use jiff::Timestamp;
 use tokio::time::{Instant, sleep};
 
@@ -58,15 +59,10 @@ enum Sent {
 
 impl Executor {
     /// Makes a call, and stores and announces its reply. If it fails, finds out whose fault that is.
-    pub async fn call(&self, job: &CallJob, prompt: Prompt) -> JobOutcome {
+    pub async fn call(&self, job: &CallJob, prompt: &Prompt) -> JobOutcome {
         let account = LeaseClient::account(job, Some(&self.model));
-        let call = PlannedCall {
-            key: job.key,
-            account: &account,
-            prompt: &prompt,
-            model: &self.model,
-            job: Some(job),
-        };
+        let call =
+            PlannedCall { key: job.key, account: &account, prompt, model: &self.model, job: Some(job) };
         let (mut attempts, mut is_second_chance) = (Attempts::default(), false);
         loop {
             let (request, error) = match self.send_with_retries(&call, &mut attempts).await {
@@ -80,7 +76,7 @@ impl Executor {
                     Evidence::Blocked(block) => return Parking::Blocked(block).into(),
                     _ if self.lease_client.closing.is_cancelled() => return Parking::Closed.into(),
                     Evidence::NeedsControl if let Some(_checking) = self.health.begin_control() => {
-                        if let Err(outcome) = Box::pin(self.control(&account, &prompt)).await {
+                        if let Err(outcome) = Box::pin(self.control(&account, prompt)).await {
                             return outcome;
                         }
                     }
@@ -163,6 +159,9 @@ impl Executor {
             let surcharge = self.surcharge();
             let lease =
                 lease_client.lease(call.key, call.account.clone(), prompt.worst_case(model) + surcharge);
+            if !at_once && let Some((epoch, permit)) = self.start_in_a_free_slot(&lease, prompt).await {
+                break (lease, epoch, permit);
+            }
             let epoch = match lease_client.claim(&lease, at_once).await {
                 Ok(epoch) => epoch,
                 Err(outcome) => return Sent::Done(outcome),
@@ -210,6 +209,25 @@ impl Executor {
         sent
     }
 
+    /// Takes a slot that is free now, and then the lease as sent, which spares the store a write.
+    async fn start_in_a_free_slot(&self, lease: &Lease, prompt: &Prompt) -> Option<(Epoch, Permit)> {
+        let LeaseClient { store, descriptor, closing, .. } = &*self.lease_client;
+        // A budget refuses many claims, and the limiter would count each as a call that went out.
+        if descriptor.has_budget || closing.is_cancelled() {
+            return None;
+        }
+        let permit = self.gate.try_enter(self.token_ask(prompt))?;
+        let Claim::Granted(epoch) = retry_until_available(|| store.claim(lease, true)).await else {
+            return None;
+        };
+        self.metrics.limiter_wait.observe(0.0);
+        Some((epoch, permit))
+    }
+
+    fn token_ask(&self, prompt: &Prompt) -> TokenAsk {
+        TokenAsk { input_bytes: prompt.bytes(), output_cap: self.model.settings.max_tokens }
+    }
+
     /// Tells whether a reply may state a cost that the budget has not reserved. Only OpenAI's formats state any.
     fn may_have_an_unknown_fee(&self) -> bool {
         let wire = self.endpoint.client.provider().wire_of(&self.model);
@@ -224,8 +242,8 @@ impl Executor {
     }
 
     async fn wait_for_rate_limit(&self, prompt: &Prompt) -> Permit {
-        let (asked, output_cap) = (Instant::now(), self.model.settings.max_tokens);
-        let permit = self.gate.enter(TokenAsk { input_bytes: prompt.bytes(), output_cap }).await;
+        let asked = Instant::now();
+        let permit = self.gate.enter(self.token_ask(prompt)).await;
         self.metrics.limiter_wait.observe(asked.elapsed().as_secs_f64());
         permit
     }

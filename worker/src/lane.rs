@@ -7,12 +7,12 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use evalmill_base::ids::InstanceId;
-use evalmill_base::job::{Answer, CallJob, Halt, InstanceJob, InstanceReport, Parking, Work, decode, encode};
+use evalmill_base::job::{Answer, CallJob, Halt, InstanceJob, InstanceReport, Parking, Work};
 use evalmill_base::locks::lock;
 use evalmill_base::money::Service;
 use evalmill_base::python::FunctionKind;
 use evalmill_shared::member::{LaneLoad, Wait};
-use evalmill_shared::queue::{Delivery, MOST_MESSAGE_BYTES, Queue, QueueSpec, Receipt};
+use evalmill_shared::queue::{Delivery, MOST_MESSAGE_BYTES, Message, Queue, QueueSpec, Receipt};
 use evalmill_shared::service::retry_until_available;
 use futures::StreamExt;
 use serde::de::DeserializeOwned;
@@ -39,6 +39,7 @@ const SCORER_SLOTS: u16 = 16;
 
 pub struct LaneServer {
     pub queue: Arc<dyn Queue>,
+    pub reports: QueueSpec,
     pub lease_client: Arc<LeaseClient>,
     pub job_runner: JobRunner,
     pub instances: Arc<Instances>,
@@ -121,7 +122,7 @@ impl LaneServer {
         }
     }
 
-    async fn consume<J: DeserializeOwned>(
+    async fn consume<J: Clone + DeserializeOwned + 'static>(
         self: Arc<Self>,
         queue: QueueSpec,
         slots: u16,
@@ -131,8 +132,8 @@ impl LaneServer {
             loop {
                 // The coordinator makes the queue, and makes it again if the broker loses it.
                 if let Ok(mut deliveries) = self.queue.consume(&queue.name, slots).await {
-                    while let Some(Delivery { body, receipt }) = deliveries.next().await {
-                        match decode(&body) {
+                    while let Some(Delivery { message, receipt }) = deliveries.next().await {
+                        match message.read() {
                             Ok(job) => take(&self, job, receipt),
                             Err(error) => {
                                 tracing::warn!(
@@ -157,17 +158,17 @@ impl LaneServer {
         // Spawning copies a future several times, so the large ones are boxed.
         self.tasks.spawn(Box::pin(async move {
             let _counted = Counted::new(&lane.calls);
-            let made = match (&lane.job_runner, job.work.clone()) {
+            let made = match (&lane.job_runner, &job.work) {
                 (JobRunner::Model(executor, batcher), Work::Model(prompt)) => match executor.model.service {
                     Service::Live => executor.call(&job, prompt).await,
-                    Service::Batch => Box::pin(batcher.add(&job, prompt)).await,
+                    Service::Batch => Box::pin(batcher.add(&job, prompt.clone())).await,
                 },
                 (JobRunner::Programs(sandbox), Work::Program(source)) => {
-                    Box::pin(run_program(&lane.lease_client, sandbox, &job, source)).await
+                    Box::pin(run_program(&lane.lease_client, sandbox, &job, source.clone())).await
                 }
                 (JobRunner::Python(runner), Work::Python(step)) => {
                     let session = runner.session(FunctionKind::Scorer);
-                    let Some(outcome) = lane.ended.run_until_cancelled(Box::pin(session.step(&step))).await
+                    let Some(outcome) = lane.ended.run_until_cancelled(Box::pin(session.step(step))).await
                     else {
                         return;
                     };
@@ -203,9 +204,8 @@ impl LaneServer {
             let report = lane.ended.run_until_cancelled(solving).await;
             // Before the report goes: a parked instance can be sent again at once, and must then run again.
             let receipts = lock(&lane.running).remove(&id).unwrap_or_default();
-            let Some(message) = report.map(|report| [fitted(report)]) else { return };
-            let reports = lane.lease_client.descriptor.reports();
-            let publish = retry_until_available(|| lane.queue.publish(&reports.name, &message));
+            let Some(message) = report.map(|report| [fitted(&*lane.queue, report)]) else { return };
+            let publish = retry_until_available(|| lane.queue.publish(&lane.reports.name, &message));
             let reported = lane.ended.run_until_cancelled(publish).await.is_some();
             for receipt in receipts.into_iter().filter(|_| reported) {
                 receipt.acknowledge().await;
@@ -214,16 +214,14 @@ impl LaneServer {
     }
 }
 
-/// Encodes a report as a message that the broker takes. The candidates in its notes are also in its calls, so they go first.
-fn fitted(mut report: InstanceReport) -> Vec<u8> {
-    let mut message = encode(&report);
-    if message.len() > MOST_MESSAGE_BYTES {
-        report.notes.selections.clear();
-        message = encode(&report);
+/// Packs a report as a message that the queue takes. The candidates in its notes are also in its calls, so they go first.
+fn fitted(queue: &dyn Queue, mut report: InstanceReport) -> Message {
+    if let Some(message) = queue.pack(&Message::new(report.clone())) {
+        return message;
     }
-    if message.len() > MOST_MESSAGE_BYTES {
+    report.notes.selections.clear();
+    queue.pack(&Message::new(report.clone())).unwrap_or_else(|| {
         let reason = format!("its result is above the limit of {} MiB", MOST_MESSAGE_BYTES >> 20);
-        message = encode(&InstanceReport { outcome: Err(Halt::Failed(reason)), calls: Vec::new(), ..report });
-    }
-    message
+        Message::new(InstanceReport { outcome: Err(Halt::Failed(reason)), calls: Vec::new(), ..report })
+    })
 }

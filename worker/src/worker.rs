@@ -180,6 +180,7 @@ impl Worker {
             let Some((job_runner, slots)) = self.job_runner(&lease_client, id, lane).await else { continue };
             let server = Arc::new(LaneServer {
                 queue: self.services.queue.clone(),
+                reports: descriptor.reports(),
                 instances: instances.clone(),
                 ended: serving.ended.clone(),
                 tasks: self.tasks.clone(),

@@ -1,8 +1,9 @@
 //! The places where a reply says "this is my answer", whatever the answer's format.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
-use memchr::memmem;
+use memchr::memmem::Finder;
 
 use super::opening::is_placeholder;
 use crate::markup::{brace_group, plain};
@@ -79,9 +80,8 @@ enum Cue {
     Hashes,
 }
 
-/// The statements of a reply, last first.
-pub fn last_first(text: &str, has_options: bool) -> impl Iterator<Item = Statement<'_>> {
-    const CUES: [(&str, Cue); 6] = [
+static CUES: LazyLock<[(Finder<'static>, Cue); 6]> = LazyLock::new(|| {
+    let words = [
         ("answer", Cue::Answer),
         ("\\boxed", Cue::Box),
         ("\\fbox", Cue::Box),
@@ -89,11 +89,16 @@ pub fn last_first(text: &str, has_options: bool) -> impl Iterator<Item = Stateme
         ("option", Cue::Option),
         ("choice", Cue::Option),
     ];
+    words.map(|(word, cue)| (Finder::new(word), cue))
+});
+
+/// The statements of a reply, last first.
+pub fn last_first(text: &str, has_options: bool) -> impl Iterator<Item = Statement<'_>> {
     let lower = text.to_ascii_lowercase();
     let mut cues = Vec::new();
-    for (word, cue) in CUES.into_iter().filter(|(_, cue)| has_options || !matches!(cue, Cue::Option)) {
+    for (word, cue) in CUES.iter().filter(|(_, cue)| has_options || !matches!(cue, Cue::Option)) {
         let first = cues.len();
-        cues.extend(memmem::find_iter(lower.as_bytes(), word).map(|at| (at, at + word.len(), cue)));
+        cues.extend(word.find_iter(lower.as_bytes()).map(|at| (at, at + word.needle().len(), *cue)));
         cues.drain(first..cues.len().saturating_sub(MOST_MARKERS).max(first));
     }
     cues.sort_unstable_by_key(|&(at, ..)| std::cmp::Reverse(at));

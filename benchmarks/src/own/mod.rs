@@ -50,7 +50,7 @@ pub(crate) async fn load(
         let (file, spot) = places[row as usize];
         files[usize::from(file)].text.at(spot).to_string()
     };
-    check_items(entry, &mut contents, place)?;
+    check_items(entry, &mut contents, &place)?;
 
     let wanted = entry.examples.iter().flat_map(|paths| &paths.0).filter(|path| worked || !is_remote(path));
     let paths: Vec<_> = wanted.cloned().collect();
@@ -113,7 +113,7 @@ fn read_items(
 fn check_items(
     entry: &BenchmarkEntry,
     contents: &mut Contents,
-    place: impl Fn(u32) -> String,
+    place: &dyn Fn(u32) -> String,
 ) -> Result<(), Problem> {
     let Contents { items, warnings, .. } = contents;
     if entry.id.is_some()

@@ -1,8 +1,10 @@
 //! The results of instances.
 
+use std::sync::LazyLock;
+
 use anyhow::Result;
 use evalmill_base::ids::SweepId;
-use rusqlite::{OptionalExtension, Row, params};
+use rusqlite::{Row, params};
 
 use super::columns::{Columns, json};
 use super::{Archive, CellRow, Effort, InstanceResult, Outcome, Paid, ResultRow, Trace, Word};
@@ -54,26 +56,30 @@ impl Archive {
 
     /// Stores a result in place of any other for the same instance, such as a failure that was run again.
     pub fn put_result(&self, result: &InstanceResult, trace: &Trace) -> Result<()> {
+        // Nearly every result is new, and SQLite copies each page that a REPLACE changes, in case it must undo it.
+        static INSERT: LazyLock<String> = LazyLock::new(|| writing("INSERT OR IGNORE"));
+        if self.write_result(&INSERT, None, result)? {
+            return self.put_trace(ResultRow(self.connection.last_insert_rowid()), trace);
+        }
         let mut find = self
             .connection
             .prepare_cached("SELECT row FROM results WHERE cell = ? AND position = ? AND run = ?")?;
-        let old = find
-            .query_row(params![result.cell.0, result.position as i64, result.run], |row| row.get(0))
-            .optional()?;
-        self.write_result(old.map(ResultRow), result, trace)
+        let old =
+            find.query_row(params![result.cell.0, result.position as i64, result.run], |row| row.get(0))?;
+        self.replace_result(ResultRow(old), result, trace)
     }
 
     /// Stores a changed result in the row that it was read from.
     pub fn replace_result(&self, row: ResultRow, result: &InstanceResult, trace: &Trace) -> Result<()> {
-        self.write_result(Some(row), result, trace)
+        static REPLACE: LazyLock<String> = LazyLock::new(|| writing("REPLACE"));
+        self.write_result(&REPLACE, Some(row), result)?;
+        self.put_trace(row, trace)
     }
 
-    fn write_result(&self, row: Option<ResultRow>, result: &InstanceResult, trace: &Trace) -> Result<()> {
+    /// Runs a statement that [`writing`] made, and says whether it wrote a row.
+    fn write_result(&self, statement: &str, row: Option<ResultRow>, result: &InstanceResult) -> Result<bool> {
         let InstanceResult { effort, paid, .. } = result;
-        static INSERT: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {
-            format!("REPLACE INTO results (row, {COLUMNS}) VALUES ({})", ["?"; 27].join(", "))
-        });
-        let row = self.connection.prepare_cached(&INSERT)?.insert(params![
+        let written = self.connection.prepare_cached(statement)?.execute(params![
             row.map(|row| row.0),
             result.cell.0,
             i64::try_from(result.position).ok(),
@@ -102,7 +108,7 @@ impl Archive {
             unimplied_scores(result),
             result.reused_from.as_ref().map(json),
         ])?;
-        self.put_trace(ResultRow(row), trace)
+        Ok(written == 1)
     }
 
     /// How many of a sweep's instances have a result, and how many of those failed.
@@ -160,6 +166,11 @@ impl Archive {
             std::thread::sleep(started.elapsed());
         }
     }
+}
+
+/// Makes the statement that writes a whole result with this verb.
+fn writing(verb: &str) -> String {
+    format!("{verb} INTO results (row, {COLUMNS}) VALUES ({})", ["?"; 27].join(", "))
 }
 
 fn unimplied_scores(result: &InstanceResult) -> Option<String> {

@@ -13,10 +13,10 @@ use evalmill_worker::provider::Client;
 
 use crate::backends;
 use crate::exit::Exit;
-use crate::run::ArchivedBatches;
 use crate::settings::Settings;
 use evalmill_archive::{Action, Archive, Sweep, owner_of};
 use evalmill_base::text::counted;
+use evalmill_run::books::ArchivedBatches;
 
 #[derive(clap::Args)]
 pub struct Args {

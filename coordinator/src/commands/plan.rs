@@ -7,12 +7,13 @@ use evalmill_base::problem::Problem;
 
 use crate::exit::Exit;
 use crate::outlook::{Outlook, Range};
-use crate::run::{Options, check_python, own_keys};
+use crate::run::{check_python, own_keys};
 use crate::settings::Settings;
 use evalmill_archive::Archive;
 use evalmill_base::text::{counted, grouped, one_line};
 use evalmill_report::columns::{Align, table};
 use evalmill_report::shown::span;
+use evalmill_run::Options;
 use evalmill_sweep::{Overrides, Plan};
 
 #[derive(clap::Args)]

@@ -5,20 +5,18 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use evalmill_archive::{Archive, Cell, InstanceResult, Origin, State, Sweep, Trace};
+use evalmill_archive::{Archive, Origin, State, Sweep};
 use evalmill_base::problem::Problem;
 use evalmill_base::text::{counted, grouped};
-use evalmill_benchmarks::score::scorers;
-use evalmill_benchmarks::{Benchmark, DataSource, Item};
+use evalmill_benchmarks::{Benchmark, DataSource};
 use evalmill_report::Summary;
 use evalmill_sweep::{Overrides, Plan};
 
-use crate::edits::{Edits, Positions};
 use crate::exit::Exit;
-use crate::run::Options;
-use crate::run::resume::update;
-use crate::scoring::{align, asks_the_same, is_current, replay};
 use crate::settings::Settings;
+use evalmill_run::Options;
+use evalmill_run::edits::Edits;
+use evalmill_run::rescore::{Counts, rescore};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,16 +29,6 @@ pub struct Args {
     /// Print the summary as JSON
     #[arg(long)]
     json: bool,
-}
-
-#[derive(Default)]
-struct Counts {
-    scored: u64,
-    changed: u64,
-    /// Results that were left as they were, since their new scores need a model or a program.
-    need_calls: u64,
-    /// Results whose items the file no longer has, which were scored by their own gold.
-    unmatched: u64,
 }
 
 pub async fn run(args: Args, settings: &Settings) -> Result<Exit> {
@@ -145,65 +133,6 @@ async fn current_plan(
     Ok(read.inspect_err(warn).ok())
 }
 
-fn rescore(
-    archive: &Archive,
-    sweep: &Sweep,
-    cell: &Cell,
-    plan: Option<&Plan>,
-    counts: &mut Counts,
-) -> Result<()> {
-    // An edit may have made the cell a new one; its solutions still answer the benchmark's items.
-    let planned = plan.and_then(|plan| {
-        let index = plan.cells.iter().position(|planned| planned.info.benchmark == cell.info.benchmark)?;
-        Some((plan, index))
-    });
-    let mut planned =
-        planned.map(|(plan, index)| (plan, index, Positions::new(&plan.benchmark_of(index).items)));
-    let change = |_: &_, result: &mut InstanceResult, trace: &mut Trace| {
-        if !result.has_solution() {
-            return;
-        }
-        let (mut new, mut new_trace) = (result.clone(), trace.clone());
-        let edited = planned.as_mut().and_then(|(plan, index, positions)| {
-            let benchmark = plan.benchmark_of(*index);
-            let item = benchmark.items.item_in_run(positions.of(result)?, result.run);
-            asks_the_same(trace, &item)
-                .then(|| (plan.scorer_identity(*index, &item), benchmark.scorer.clone(), item))
-        });
-        counts.unmatched += u64::from(plan.is_some() && edited.is_none() && result.position != usize::MAX);
-        let Some((identity, scorer, item)) = edited.or_else(|| as_stored(result, trace)) else { return };
-        let was_current = is_current(result, &item, &identity);
-        align(&mut new, &mut new_trace, &item, identity);
-        if !replay(&*scorer, &item, &mut new, &mut new_trace) {
-            counts.need_calls += u64::from(!was_current && result.position != usize::MAX);
-            return;
-        }
-        counts.scored += 1;
-        counts.changed += u64::from((new.status, &new.scores) != (result.status, &result.scores));
-        (*result, *trace) = (new, new_trace);
-    };
-    update(archive, sweep.id, &archive.result_rows(cell.row)?, |row| *row, change)
-}
-
-/// Rebuilds a result's item and scorer from what it holds, where that is all that its scorer needs.
-fn as_stored<'a>(
-    result: &'a InstanceResult,
-    trace: &Trace,
-) -> Option<(String, std::sync::Arc<dyn scorers::Scorer>, Item<'a>)> {
-    // The identity may end in the grading model.
-    let kind = result.scorer.split(':').next()?.parse().ok()?;
-    let item = Item {
-        id: &result.item,
-        task: result.task.as_deref(),
-        question: trace.question.clone(),
-        conversation: trace.conversation.clone(),
-        target: &result.target,
-        scorer: kind,
-        fields: "",
-    };
-    Some((result.scorer.clone(), scorers::of_kind(kind)?, item))
-}
-
 /// Makes the sweep's record name the entries and files that its scores now come from.
 fn record_benchmarks(archive: &Archive, sweep: &Sweep, plan: &Plan, except: &HashSet<&String>) -> Result<()> {
     let mut manifest = sweep.manifest.clone();
@@ -222,7 +151,7 @@ fn record_benchmarks(archive: &Archive, sweep: &Sweep, plan: &Plan, except: &Has
 /// Scores the solutions whose scorers run programs and call no model, and counts them. That takes a run, so it is
 /// left to `run` where the file has other edits too.
 async fn run_programs(archive: &Archive, sweep: &Sweep, plan: &Plan, settings: &Settings) -> Result<u64> {
-    let edits = Edits::of(Some((archive, sweep)), plan, false, |_, _, _| {})?;
+    let edits = Edits::of(Some((archive, sweep)), plan, false, &mut |_, _, _| {})?;
     let shape = |id, info: &evalmill_archive::CellInfo| (id, info.items, info.runs);
     let cells = archive.cells(sweep.id)?;
     let is_same = plan.name == sweep.name

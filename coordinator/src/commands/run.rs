@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 
 use crate::exit::Exit;
-use crate::run::Options;
 use crate::settings::Settings;
 use evalmill_archive::Word;
 use evalmill_report::Summary;
+use evalmill_run::Options;
 use evalmill_shared::service::damage;
 use evalmill_sweep::Overrides;
 

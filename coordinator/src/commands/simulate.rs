@@ -29,7 +29,7 @@ pub async fn run(args: Args, _settings: &Settings) -> anyhow::Result<Exit> {
         .flags
         .settings()
         .map_err(|cause| Problem::new(cause, "`evalmill simulate --help` lists the settings"))?;
-    let simulator = Simulator::start(settings, args.listen).await.map_err(|error| {
+    let simulator = Simulator::start(settings, args.listen).map_err(|error| {
         let remedy = "give `--listen` another address; 127.0.0.1:0 picks a free port";
         Problem::new(format!("cannot listen on {}: {error}", args.listen), remedy)
     })?;

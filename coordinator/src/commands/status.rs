@@ -10,12 +10,12 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::exit::Exit;
-use crate::run::display::waiting;
 use crate::settings::{Mode, Settings};
 use evalmill_archive::{Archive, Cell, Live, LiveLane, LiveWorker, Spend, State, Sweep, Word};
 use evalmill_base::text::{counted, grouped, one_line};
 use evalmill_report::columns::{Align, table};
 use evalmill_report::shown::span;
+use evalmill_run::display::waiting;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -174,7 +174,7 @@ fn describe(archive: &Archive, sweep: &Sweep) -> Result<SweepStatus> {
         dead_letters: live.dead_letters,
         workers: live.workers,
         models: live.lanes,
-        batches: crate::run::pending_batches(archive, sweep.id)?.into_iter().map(batch).collect(),
+        batches: evalmill_run::books::pending_batches(archive, sweep.id)?.into_iter().map(batch).collect(),
         done,
         failed,
     })

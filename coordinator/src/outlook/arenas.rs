@@ -12,8 +12,8 @@ use evalmill_sweep::estimate::{Workload, guess_match};
 use serde::Serialize;
 
 use super::{MEASURED_ENOUGH, MOST_SAMPLED, Range};
-use crate::run::judging::restore;
-use crate::run::matches::Matches;
+use evalmill_run::judging::restore;
+use evalmill_run::matches::Matches;
 
 /// One judge's part of one arena.
 #[derive(Serialize)]

@@ -5,20 +5,14 @@ use evalmill_archive::Archive;
 use evalmill_base::ids::SweepId;
 use evalmill_base::money::Usd;
 use evalmill_base::problem::Problem;
+use evalmill_run::{Ending, Hosted, Options};
 use evalmill_server::{HostedRun, RunEnd};
 use evalmill_shared::store::Store;
 use evalmill_sweep::Plan;
 use evalmill_worker::Services;
 
-use super::Options;
-use super::verdict::Ending;
 use crate::exit::Exit;
 use crate::settings::Settings;
-
-pub struct Hosted {
-    pub run: HostedRun,
-    pub services: Services,
-}
 
 pub async fn run_hosted(
     plan: &Plan,

@@ -1,80 +1,30 @@
-//! Runs a sweep, or goes on with one.
+//! Runs a sweep, or goes on with one: opens its services, lines up the archive, and hands it to the run loop.
 
-mod assess;
-mod books;
-mod dispatch;
-pub mod display;
-mod driver;
 mod hosted;
-mod in_flight;
-pub mod judging;
-mod links;
-mod live;
-pub mod matches;
-mod opening;
-mod progress;
 mod python;
-pub mod resume;
-mod reuse;
-mod run_loop;
 mod verdict;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use crate::edits::{Edits, Standing};
 use anyhow::Result;
-pub use books::{ArchivedBatches, pending_batches};
-use books::{Balance, Bookkeeper};
-pub use dispatch::BATCH_LOOKAHEAD;
-use evalmill_archive::Spend;
-use evalmill_base::call::Draw;
-use evalmill_base::ids::{MemberId, SweepId};
-use evalmill_base::money::{Service, Usage, Usd};
+use evalmill_archive::{Archive, Origin, State};
+use evalmill_base::ids::MemberId;
 use evalmill_base::problem::Problem;
-use evalmill_base::provider::Model;
-use evalmill_shared::member::{Lane, RunDescriptor};
-use evalmill_shared::service::retry_until_available;
-use evalmill_shared::store::{Ledger, SqliteStore};
+use evalmill_run::edits::{Edits, Standing};
+use evalmill_run::{Options, OwnWorker, Progress, Session, books, describe, judging, opening, resume};
+use evalmill_shared::member::Lane;
+use evalmill_sweep::Plan;
 use evalmill_worker::sandbox::Sandbox;
-use evalmill_worker::{Caller, Services, Worker};
+use evalmill_worker::{Caller, Worker};
 pub use hosted::{book_leftovers, run_hosted};
-pub use in_flight::Place;
-use links::Links;
-use progress::Progress;
 pub use python::{check_python, check_python_on};
-use run_loop::{Event, RunLoop};
-use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::AbortOnDropHandle;
-use verdict::{Ending, Verdict};
+use verdict::Verdict;
 
 use crate::keyring::Keyring;
 use crate::settings::Settings;
 use crate::{backends, signals};
-use evalmill_archive::{Archive, CellRow, Origin, ResultRow, State, Sweep};
-use evalmill_sweep::Plan;
-
-const BOOK_EVERY: Duration = Duration::from_millis(200);
-const BOOK_EVERY_WHILE_CLOSING: Duration = Duration::from_millis(25);
-/// Queues that could not be deleted in this time are deleted by the next run, or expire.
-const TIDYING: Duration = Duration::from_secs(10);
-/// Workers look for sweeps several times in this long.
-const WORKERS_NOTICE: Duration = Duration::from_secs(1);
-
-#[derive(Default)]
-pub struct Options {
-    pub fresh: bool,
-    pub retry_failed: bool,
-    pub listen: Option<String>,
-    /// Run only this many instances of each cell.
-    pub pilot: Option<usize>,
-    /// Solve nothing, and score stored solutions only where that calls no model.
-    pub only_scoring: bool,
-    /// Set where a team's server runs the sweep.
-    pub hosted: Option<hosted::Hosted>,
-}
 
 pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<(Archive, Verdict)> {
     let hosted = options.hosted.as_ref().map(|hosted| &hosted.run);
@@ -134,7 +84,7 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
     }
     let mut progress = Progress::new(plan, options);
     let stored = resumed.as_ref().map(|sweep| (&archive, sweep));
-    let edits = Edits::of(stored, plan, options.retry_failed, |place, result, standing| {
+    let edits = Edits::of(stored, plan, options.retry_failed, &mut |place, result, standing| {
         if standing == Standing::Current {
             progress.record(place, result);
         }
@@ -157,7 +107,7 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
         plan.warnings.iter().chain(notices.iter().flatten()).for_each(|warning| tracing::warn!("{warning}"));
     }
     let rows =
-        resume::apply(&archive, sweep.id, plan, &edits, |place, result| progress.record(place, result))?;
+        resume::apply(&archive, sweep.id, plan, &edits, &mut |place, result| progress.record(place, result))?;
     relabelled.apply(&archive, sweep.id, plan)?;
     let mut solutions = HashMap::new();
     for (index, cell) in edits.cells.into_iter().enumerate() {
@@ -197,13 +147,16 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
         sweep: &sweep,
         descriptor: &descriptor,
         services: &services,
-        worker: worker.as_ref(),
+        own_worker: worker.clone().map(serving),
         cluster: settings.is_cluster()?,
         allowance: hosted.map(|hosted| &hosted.allowance),
     };
-    session.clear_leftovers(settings).await?;
+    session.clear_leftovers(&settings.state_dir).await?;
     let (ending, opening, closing) = session.drive(rows, solutions, progress, caller, interrupted).await?;
-    session.tidy().await?;
+    match &worker {
+        Some(worker) => worker.leave().await,
+        None => session.tidy().await?,
+    }
     let verdict = Verdict::new(plan, ending, &opening, &closing);
     let earlier =
         sweep.reason.clone().map(|reason| Problem::new(reason, sweep.remedy.clone().unwrap_or_default()));
@@ -224,37 +177,11 @@ pub async fn run(plan: &Plan, options: &Options, settings: &Settings) -> Result<
     Ok((archive, verdict))
 }
 
-/// Tells the workers what they need to know of a run.
-fn describe(plan: &Plan, run: MemberId, sweep: SweepId, spend: &[Spend]) -> Result<RunDescriptor> {
-    let models = plan.lanes.iter().filter_map(Lane::model);
-    Ok(RunDescriptor {
-        run,
-        sweep,
-        name: plan.name.clone(),
-        lanes: plan.lanes.clone(),
-        simulator: plan.simulation.as_ref().map(serde_json::to_value).transpose()?,
-        has_budget: plan.budget.is_some(),
-        surcharges: models.filter_map(|model| Some((model.id(), surcharge(model, spend)?))).collect(),
-        closing: false,
+fn serving(worker: Arc<Worker>) -> OwnWorker {
+    Arc::new(move |descriptor| {
+        let worker = worker.clone();
+        Box::pin(async move { drop(worker.serve(&descriptor).await) })
     })
-}
-
-/// Works out how much more than its price the average call to a model has cost, if it has cost more.
-fn surcharge(model: &Model, spend: &[Spend]) -> Option<Usd> {
-    let (price, id) = (model.price.as_ref()?, model.id());
-    let lines = spend.iter().filter(|line| line.account.model == id && line.calls_paid > 0);
-    let excess = lines.map(|line| {
-        let mean = |tokens: u64| tokens.div_ceil(line.calls_paid);
-        let usage = Usage {
-            fresh_input: mean(line.usage.fresh_input),
-            cache_read: mean(line.usage.cache_read),
-            cache_write: mean(line.usage.cache_write),
-            output: mean(line.usage.output),
-            reasoning: 0,
-        };
-        line.spent.times(1.0 / line.calls_paid as f64) - price.billed(&usage, Service::Live)
-    });
-    excess.max().filter(|excess| *excess > Usd::ZERO)
 }
 
 /// Gathers the keys that the worker inside `run` needs.
@@ -268,142 +195,4 @@ pub async fn own_keys(plan: &Plan) -> Result<Keyring, Problem> {
         }
     }
     Ok(keyring)
-}
-
-/// One `run` of a sweep.
-struct Session<'a> {
-    plan: &'a Plan,
-    archive: &'a Archive,
-    sweep: &'a Sweep,
-    descriptor: &'a RunDescriptor,
-    services: &'a Services,
-    worker: Option<&'a Arc<Worker>>,
-    cluster: bool,
-    allowance: Option<&'a evalmill_server::Allowance>,
-}
-
-impl Session<'_> {
-    /// Runs the run loop to its end. Returns how it ended, and the books before and after.
-    async fn drive(
-        &self,
-        rows: Vec<CellRow>,
-        solutions: HashMap<Place, ResultRow>,
-        progress: Progress,
-        caller: Arc<Caller>,
-        interrupted: CancellationToken,
-    ) -> Result<(Ending, Balance, Balance)> {
-        let &Self { plan, archive, sweep, descriptor, services, worker, cluster, allowance } = self;
-        let mut keeper = Bookkeeper::start(archive, &*services.store, descriptor, plan.budget).await?;
-        keeper.allowance = allowance;
-        let opening = keeper.update(false).await?;
-        let ((events, inbox), (outbox, outgoing)) = (mpsc::channel(2), mpsc::unbounded_channel());
-        let closing = CancellationToken::new();
-        let links = Links {
-            services: services.clone(),
-            descriptor: descriptor.clone(),
-            worker: worker.cloned(),
-            events: events.clone(),
-            closing: closing.clone(),
-        };
-        retry_until_available(|| links.declare()).await;
-        // On the runtime's own thread, where scoring and the archive cannot delay its heartbeats.
-        let links = AbortOnDropHandle::new(tokio::spawn(links.run(outgoing)));
-        let draw = Draw { seed: plan.seed, fresh: sweep.fresh.then_some(sweep.id), ..Draw::default() };
-        let run_loop = RunLoop::new(plan, descriptor, progress, opening.clone(), Instant::now());
-        let driver = driver::Driver {
-            run_loop: if cluster { run_loop } else { run_loop.with_own_worker() },
-            calls: assess::Calls {
-                plan,
-                descriptor,
-                caller,
-                store: services.store.clone(),
-                draw,
-                reuse: std::rc::Rc::new(reuse::ReuseWatch::new(sweep)),
-            },
-            cluster,
-            closing: closing.clone(),
-            noted: Default::default(),
-            archive,
-            rows,
-            solutions,
-            outbox,
-        };
-        let keep_books = async {
-            loop {
-                match closing.is_cancelled() {
-                    true => tokio::time::sleep(BOOK_EVERY_WHILE_CLOSING).await,
-                    false => drop(closing.run_until_cancelled(tokio::time::sleep(BOOK_EVERY)).await),
-                }
-                match keeper.update(closing.is_cancelled()).await {
-                    Ok(balance) => drop(events.send(vec![Event::Balance(balance)]).await),
-                    Err(error) => return error,
-                }
-            }
-        };
-        let ending = tokio::select! {
-            ending = driver.run(inbox, interrupted) => ending,
-            error = keep_books => Err(error),
-            Err(crash) = links => Err(crash.into()),
-        };
-        if ending.is_err() {
-            // Nobody will be watching the spend.
-            let _ = services.store.close_ledger(sweep.id).await;
-        }
-        Ok((ending?, opening, keeper.close().await?))
-    }
-
-    /// What a run that was killed left behind, in either mode.
-    async fn clear_leftovers(&self, settings: &Settings) -> Result<()> {
-        let (sweep, mut queues) = (self.sweep.id, self.archive.queues(self.sweep.id)?);
-        if !self.cluster {
-            if !queues.is_empty() {
-                tracing::warn!(
-                    "its last run on a cluster was cut off: charges still in Redis are booked when it next runs there"
-                );
-            }
-            return Ok(());
-        }
-        if SqliteStore::path(&settings.state_dir).exists() {
-            let embedded = SqliteStore::open(&settings.state_dir)?;
-            if retry_until_available(|| embedded.statement(sweep, None)).await.is_some() {
-                Bookkeeper::start(self.archive, &embedded, self.descriptor, None).await?.close().await?;
-                retry_until_available(|| embedded.forget_sweep(sweep)).await;
-            }
-        }
-        if !queues.is_empty() {
-            // Workers must see that the killed run is over before its queues go, or they wait for the broker.
-            retry_until_available(|| self.services.store.start_ledger(sweep, self.descriptor.run)).await;
-            tokio::time::sleep(WORKERS_NOTICE).await;
-        }
-        if self.delete_queues(&queues).await {
-            queues.clear();
-        }
-        queues.extend(self.descriptor.queues().into_iter().map(|queue| queue.name));
-        self.archive.set_queues(sweep, &queues)
-    }
-
-    async fn tidy(&self) -> Result<()> {
-        if let Some(worker) = self.worker {
-            worker.leave().await;
-            return Ok(());
-        }
-        // If the store is away, the descriptor's lifetime runs out instead.
-        let _ = self.services.store.leave(self.descriptor.run).await;
-        if !self.cluster {
-            let queues: Vec<_> = self.descriptor.queues().into_iter().map(|queue| queue.name).collect();
-            self.delete_queues(&queues).await;
-        } else if self.delete_queues(&self.archive.queues(self.sweep.id)?).await {
-            books::write(self.archive, || self.archive.set_queues(self.sweep.id, &[])).await?;
-        }
-        Ok(())
-    }
-
-    async fn delete_queues(&self, names: &[String]) -> bool {
-        let delete = async {
-            for name in names.iter().rev() {
-                retry_until_available(|| self.services.queue.delete(name)).await;
-            }
-        };
-        tokio::time::timeout(TIDYING, delete).await.is_ok()
-    }
 }

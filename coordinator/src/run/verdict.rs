@@ -1,28 +1,14 @@
-//! Why a run ended, and what to tell the user about it.
+//! What to tell the user about how a run ended.
 
 use evalmill_base::job::{Block, BlockKind};
 use evalmill_base::money::Usd;
 use evalmill_base::problem::Problem;
 
-use super::books::Balance;
 use crate::exit::Exit;
 use evalmill_archive::State;
+use evalmill_run::Ending;
+use evalmill_run::books::Balance;
 use evalmill_sweep::Plan;
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Ending {
-    Finished,
-    /// The instances of a pilot are done, and the rest were not asked for.
-    Pilot,
-    Paused,
-    Interrupted,
-    Budget {
-        needed: Usd,
-    },
-    Blocked(Vec<Block>),
-    /// A cell was stopped, since the user's code failed on each of its first instances.
-    FailedTrial(Problem),
-}
 
 pub struct Verdict {
     pub ending: Ending,

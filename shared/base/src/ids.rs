@@ -57,13 +57,16 @@ macro_rules! hex_id {
             pub fn bytes(&self) -> &[u8; $bytes] {
                 &self.0
             }
+
+            fn spell<'a>(&self, digits: &'a mut [u8; 2 * $bytes]) -> &'a str {
+                hex::encode_to_slice(self.0, digits).expect("there is room for two digits a byte");
+                std::str::from_utf8(digits).expect("digits are ASCII")
+            }
         }
 
         impl fmt::Display for $name {
             fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-                let mut digits = [0; 2 * $bytes];
-                hex::encode_to_slice(self.0, &mut digits).map_err(|_| fmt::Error)?;
-                formatter.pad(std::str::from_utf8(&digits).map_err(|_| fmt::Error)?)
+                formatter.pad(self.spell(&mut [0; 2 * $bytes]))
             }
         }
 
@@ -84,7 +87,7 @@ macro_rules! hex_id {
 
         impl Serialize for $name {
             fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.collect_str(self)
+                serializer.serialize_str(self.spell(&mut [0; 2 * $bytes]))
             }
         }
 

@@ -29,6 +29,13 @@ pub struct Split {
     pub pieces: Pieces,
 }
 
+impl Split {
+    /// Counts the bytes that are stored for it.
+    pub fn bytes(&self) -> usize {
+        self.outline.len() + self.pieces.values().map(Vec::len).sum::<usize>()
+    }
+}
+
 /// Splits a JSON document. One with no long string is its own outline.
 pub fn split(json: Vec<u8>) -> Split {
     let (mut outline, mut pieces, mut copied) = (Vec::new(), Pieces::new(), 0);
@@ -107,8 +114,7 @@ mod tests {
         let question = question(12_500);
         let prompts: Vec<_> =
             (0..15).map(|words| format!("{} {question} Answer.", "Think. ".repeat(words))).collect();
-        let Split { outline, pieces } = split(to_json(&prompts));
-        let stored = outline.len() + pieces.values().map(Vec::len).sum::<usize>();
+        let stored = split(to_json(&prompts)).bytes();
         assert!(stored < 3 * question.len(), "{stored} bytes");
     }
 

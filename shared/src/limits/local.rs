@@ -55,6 +55,10 @@ impl LimitStore for LocalLimits {
         Ok(LimitReply { turn: if is_new { state.grant(request, now, &self.wakeups) } else { None }, ..reply })
     }
 
+    fn answers_at_once(&self) -> bool {
+        true
+    }
+
     fn watch_slots(&self, member: MemberId) -> Watch {
         self.wakeups.watch(Topic::Slot(member))
     }

@@ -46,6 +46,11 @@ pub trait LimitStore: Send + Sync {
 
     /// Starts to watch for a slot that is free for a member which found a pool full.
     fn watch_slots(&self, member: MemberId) -> Watch;
+
+    /// Says whether [`Self::exchange`] is done without waiting, as it is inside one process.
+    fn answers_at_once(&self) -> bool {
+        false
+    }
 }
 
 /// All that one worker has to tell and to ask about one model.

@@ -32,7 +32,7 @@ impl Fixture {
     }
 
     pub async fn publish(&self, numbers: impl IntoIterator<Item = u32>) -> Result<(), Unavailable> {
-        let messages: Vec<_> = numbers.into_iter().map(|number| number.to_be_bytes().to_vec()).collect();
+        let messages: Vec<_> = numbers.into_iter().map(Message::new).collect();
         self.queue.publish(&self.spec.name, &messages).await
     }
 
@@ -54,7 +54,7 @@ impl Fixture {
     }
 
     /// Anything that was left in the queue would come before a new message.
-    async fn assert_nothing_is_left(&self) {
+    pub async fn assert_nothing_is_left(&self) {
         self.publish([u32::MAX]).await.unwrap();
         assert_eq!(take(&mut self.consume(1).await, 1).await, [u32::MAX]);
     }
@@ -74,7 +74,7 @@ pub(super) async fn assert_ends(deliveries: &mut Deliveries) {
 }
 
 fn number(delivery: &Delivery) -> u32 {
-    u32::from_be_bytes(delivery.body[..].try_into().unwrap())
+    delivery.message.read().unwrap()
 }
 
 pub(super) async fn take(deliveries: &mut Deliveries, count: u32) -> Vec<u32> {
@@ -161,20 +161,15 @@ async fn a_missing_queue_fails_only_its_own_users(fixture: &Fixture) {
     let missing = format!("{}.missing", fixture.spec.name);
     assert!(fixture.queue.consume(&missing, 1).await.is_err());
     let outcomes = join_all((0..300).map(async |number| {
-        tokio::join!(fixture.publish([number]), async { fixture.queue.publish(&missing, &[vec![0]]).await })
+        tokio::join!(fixture.publish([number]), async {
+            fixture.queue.publish(&missing, &[Message::new(0)]).await
+        })
     }));
     for (kept, lost) in outcomes.await {
         assert_eq!(kept, Ok(()));
         assert_eq!(lost.unwrap_err().reason, format!("there is no queue `{missing}`"));
     }
     fixture.wait_until_ready(300).await;
-}
-
-async fn an_oversized_message_is_refused_with_its_batch(fixture: &Fixture) {
-    let batch = [vec![0; 4], vec![0; MOST_MESSAGE_BYTES + 1]];
-    let refusal = fixture.queue.publish(&fixture.spec.name, &batch).await.unwrap_err();
-    assert!(refusal.reason.contains("over the limit"), "{refusal}");
-    fixture.assert_nothing_is_left().await;
 }
 
 pub(super) fn broker_address() -> String {
@@ -212,5 +207,4 @@ for_both_queues!(
     a_dropped_stream_hands_back_only_what_was_not_taken,
     deleting_ends_consumers_and_drops_messages,
     a_missing_queue_fails_only_its_own_users,
-    an_oversized_message_is_refused_with_its_batch,
 );

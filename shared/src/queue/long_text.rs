@@ -7,7 +7,7 @@ use evalmill_base::long_text::{Pieces, Split, join, piece_ids, split};
 use futures::StreamExt;
 use futures::stream::BoxStream;
 
-use super::{Delivery, Queue, QueueSpec, check_sizes};
+use super::{Delivery, Message, Queue, QueueSpec};
 use crate::service::{Unavailable, retry_until_available};
 use crate::store::RedisStore;
 
@@ -19,11 +19,14 @@ pub struct LongTextQueue<Q> {
 
 #[async_trait]
 impl<Q: Queue> Queue for LongTextQueue<Q> {
-    async fn publish(&self, name: &str, messages: &[Vec<u8>]) -> Result<(), Unavailable> {
-        check_sizes("the queue", messages)?;
+    fn pack(&self, message: &Message) -> Option<Message> {
+        self.queue.pack(message)
+    }
+
+    async fn publish(&self, name: &str, messages: &[Message]) -> Result<(), Unavailable> {
         let (mut outlines, mut all_pieces) = (Vec::with_capacity(messages.len()), Pieces::new());
-        for Split { outline, pieces } in messages.iter().cloned().map(split) {
-            outlines.push(outline);
+        for Split { outline, pieces } in messages.iter().map(|message| split(message.bytes().into())) {
+            outlines.push(Message::from_bytes(outline));
             all_pieces.extend(pieces);
         }
         self.store.store_pieces(&all_pieces).await?;
@@ -62,14 +65,15 @@ impl<Q: Queue> Queue for LongTextQueue<Q> {
 }
 
 /// A message whose text Redis has lost is dropped. Its sender sends it again, like any message that is lost.
-async fn made_whole(store: Arc<RedisStore>, Delivery { body, receipt }: Delivery) -> Option<Delivery> {
+async fn made_whole(store: Arc<RedisStore>, Delivery { message, receipt }: Delivery) -> Option<Delivery> {
+    let body = message.bytes();
     if piece_ids(&body).next().is_none() {
-        return Some(Delivery { body, receipt });
+        return Some(Delivery { message, receipt });
     }
     let pieces = retry_until_available(|| store.pieces(piece_ids(&body).collect())).await;
     let Some(whole) = join(&body, &pieces) else {
         receipt.acknowledge().await;
         return None;
     };
-    Some(Delivery { body: whole.into_owned(), receipt })
+    Some(Delivery { message: Message::from_bytes(whole.into()), receipt })
 }

@@ -9,7 +9,7 @@ use futures::stream::{self, BoxStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use super::{DELIVERY_LIMIT, Delivery, Queue, QueueSpec, Receipt, check_sizes};
+use super::{DELIVERY_LIMIT, Delivery, Message, Queue, QueueSpec, Receipt};
 use crate::service::Unavailable;
 use evalmill_base::locks::lock;
 
@@ -23,15 +23,15 @@ pub struct MemoryQueue {
 }
 
 struct Line {
-    ready: Mutex<VecDeque<Message>>,
+    ready: Mutex<VecDeque<Queued>>,
     /// A permit for each ready message, so that consumers take turns. It is closed when the queue is deleted.
     arrivals: Semaphore,
     deleted: CancellationToken,
     dead_letters: Option<String>,
 }
 
-struct Message {
-    body: Vec<u8>,
+struct Queued {
+    body: Message,
     deliveries: u32,
 }
 
@@ -41,9 +41,9 @@ impl Line {
         Arc::new(Self { ready: Mutex::default(), arrivals, deleted, dead_letters })
     }
 
-    fn append(&self, bodies: impl ExactSizeIterator<Item = Vec<u8>>) {
+    fn append(&self, bodies: impl ExactSizeIterator<Item = Message>) {
         let count = bodies.len();
-        lock(&self.ready).extend(bodies.map(|body| Message { body, deliveries: 0 }));
+        lock(&self.ready).extend(bodies.map(|body| Queued { body, deliveries: 0 }));
         self.arrivals.add_permits(count);
     }
 }
@@ -86,8 +86,11 @@ impl Queue for MemoryQueue {
         Ok(())
     }
 
-    async fn publish(&self, name: &str, messages: &[Vec<u8>]) -> Result<(), Unavailable> {
-        check_sizes(SERVICE, messages)?;
+    fn pack(&self, message: &Message) -> Option<Message> {
+        Some(message.clone())
+    }
+
+    async fn publish(&self, name: &str, messages: &[Message]) -> Result<(), Unavailable> {
         if !messages.is_empty() {
             self.line(name)?.append(messages.iter().cloned());
         }
@@ -130,10 +133,10 @@ impl Source {
         message.deliveries += 1;
         let body = message.body.clone();
         let receipt = Held { message: Some(message), source: self.clone(), _place: place };
-        Some(Delivery { body, receipt: Box::new(receipt) })
+        Some(Delivery { message: body, receipt: Box::new(receipt) })
     }
 
-    fn give_up_on(&self, message: Message) {
+    fn give_up_on(&self, message: Queued) {
         let target = self.line.dead_letters.as_ref().and_then(|name| lock(&self.lines).get(name).cloned());
         if let Some(target) = target.filter(|_| !self.line.deleted.is_cancelled()) {
             target.append([message.body].into_iter());
@@ -142,7 +145,7 @@ impl Source {
 }
 
 struct Held {
-    message: Option<Message>,
+    message: Option<Queued>,
     source: Arc<Source>,
     _place: OwnedSemaphorePermit,
 }

@@ -4,6 +4,7 @@
 mod contract;
 mod long_text;
 mod memory;
+mod message;
 mod rabbit;
 
 use async_trait::async_trait;
@@ -11,6 +12,7 @@ use futures::stream::BoxStream;
 
 pub use self::long_text::LongTextQueue;
 pub use self::memory::MemoryQueue;
+pub use self::message::Message;
 pub use self::rabbit::{RabbitQueue, shown};
 use crate::service::Unavailable;
 
@@ -42,8 +44,11 @@ pub trait Queue: Send + Sync {
     /// Ends its consumers and drops its messages. A missing queue is no error.
     async fn delete(&self, name: &str) -> Result<(), Unavailable>;
 
+    /// Puts a message in the form that this queue carries, or gives `None` if it is too large for that.
+    fn pack(&self, message: &Message) -> Option<Message>;
+
     /// Returns once all the messages are safely queued, in order. A missing queue is an error.
-    async fn publish(&self, name: &str, messages: &[Vec<u8>]) -> Result<(), Unavailable>;
+    async fn publish(&self, name: &str, messages: &[Message]) -> Result<(), Unavailable>;
 
     /// Holds at most `prefetch` unsettled deliveries. The stream ends when the queue or the connection is gone
     /// (a missing queue is an error); consume again to go on. Dropping it stops new deliveries, and what was
@@ -59,7 +64,7 @@ pub trait Queue: Send + Sync {
 
 /// A message that is still the queue's. Dropping it unsettled hands it back for another delivery.
 pub struct Delivery {
-    pub body: Vec<u8>,
+    pub message: Message,
     pub receipt: Box<dyn Receipt>,
 }
 
@@ -70,15 +75,4 @@ pub trait Receipt: Send + Sync {
 
     /// Sends the message to the dead-letter queue.
     async fn reject(self: Box<Self>);
-}
-
-/// RabbitMQ answers an oversized message by closing the channel, which would fail everybody else's messages too.
-fn check_sizes(service: &'static str, messages: &[Vec<u8>]) -> Result<(), Unavailable> {
-    match messages.iter().map(Vec::len).find(|&bytes| bytes > MOST_MESSAGE_BYTES) {
-        Some(bytes) => {
-            let reason = format!("a message of {bytes} bytes is over the limit of {MOST_MESSAGE_BYTES}");
-            Err(Unavailable { service, reason })
-        }
-        None => Ok(()),
-    }
 }

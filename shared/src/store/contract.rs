@@ -301,11 +301,15 @@ async fn a_long_reply_comes_back_whole_with_its_time(desk: Desk<'_>) {
     );
     let before = jiff::Timestamp::now().as_second();
     desk.pay(&lease, 7, &text).await;
-    let calls = [lease.key, CallKey::random()].map(|key| (InstanceId::random(), key));
-    let found = desk.store.look_up(desk.sweep, &calls).await.unwrap();
+    let keys = [lease.key, CallKey::random()];
+    let found = desk.store.look_up(desk.sweep, InstanceId::random(), &keys).await.unwrap();
     let [Lookup::Found(stored), Lookup::Missing] = &found[..] else { panic!("{found:?}") };
     assert_eq!(stored.content, record(&text).content);
     assert!(stored.origin.stored_at.unwrap().as_second() >= before);
+    // The embedded store has the first of these at hand, and reads the second back.
+    for _ in 0..2 {
+        assert_eq!(desk.store.records(&keys).await.unwrap(), [Some(*stored.clone()), None]);
+    }
     desk.store.release_all_replies(desk.sweep).await.unwrap();
 }
 

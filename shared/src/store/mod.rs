@@ -44,9 +44,9 @@ pub trait Replies: Send + Sync {
     /// Reads the stored replies, with `None` for each key that has none that this release can read.
     async fn records(&self, keys: &[CallKey]) -> Result<Vec<Option<Record>>>;
 
-    /// Reads the replies that instances ask for. From then on a cache of bounded size keeps each, whether it is
+    /// Reads the replies that an instance asks for. From then on a cache of bounded size keeps each, whether it is
     /// there now or comes later, until that instance releases it.
-    async fn look_up(&self, sweep: SweepId, calls: &[(InstanceId, CallKey)]) -> Result<Vec<Lookup>>;
+    async fn look_up(&self, sweep: SweepId, instance: InstanceId, keys: &[CallKey]) -> Result<Vec<Lookup>>;
 
     /// Says that these instances need their replies no more, since the archive has their results.
     async fn release_replies(&self, sweep: SweepId, instances: &[InstanceId]) -> Result<()>;

@@ -54,7 +54,7 @@ struct Rig {
 impl Rig {
     async fn start(changes: Value) -> Self {
         let settings = Settings { latency_ms: 0, ..Settings::default() };
-        let simulator = Simulator::start(settings, ([127, 0, 0, 1], 0).into()).await.unwrap();
+        let simulator = Simulator::start(settings, ([127, 0, 0, 1], 0).into()).unwrap();
         let rig =
             Self { simulator, client: evalmill_base::http::client_builder().no_proxy().build().unwrap() };
         rig.set(changes).await;

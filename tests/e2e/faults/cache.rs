@@ -70,14 +70,30 @@ fn long_questions_pass_the_broker_by_name_and_are_in_redis_once() {
     assert_traces_are_whole(&desk, &questions);
 }
 
-#[test]
-fn an_instance_that_is_too_large_for_a_message_fails_alone() {
-    let (desk, provider) = (Desk::new(), Scripted::start(|_, _| Scripted::answer(7)));
+/// Writes a sweep of a short question, and of one that is too large for the broker.
+fn ask_an_oversized_question(desk: &Desk, provider: &Scripted) {
     // Each of these bytes takes six in a message.
     let questions = ["What is 3 + 4?".into(), format!("What is {}?", "\u{2}".repeat(2_700_000))];
     let rows = questions.map(|question| format!("{}\n", json!({ "question": question, "answer": 7 })));
     let sweep = provider.sweep("strategies = ['direct']", "", "", OWN_ROWS);
-    let summary = desk.write("long.jsonl", rows.concat()).write("sweep.toml", sweep).run(&[], 4);
+    desk.write("long.jsonl", rows.concat()).write("sweep.toml", sweep);
+}
+
+#[test]
+fn the_embedded_queue_takes_an_instance_of_any_size() {
+    let (desk, provider) = (Desk::new(), Scripted::start(|_, _| Scripted::answer(7)));
+    ask_an_oversized_question(&desk, &provider);
+    assert_eq!(total(&desk.run(&[], 0), "correct"), 2);
+}
+
+#[test]
+#[ignore = "needs RabbitMQ and Redis"]
+fn an_instance_that_is_too_large_for_the_broker_fails_alone() {
+    let (cluster, provider) = (on_shared_broker(), Scripted::start(|_, _| Scripted::answer(7)));
+    let desk = Desk::new().on(&cluster);
+    ask_an_oversized_question(&desk, &provider);
+    let _workers = desk.workers(1, &[]);
+    let summary = desk.run(&[], 4);
     assert_eq!([total(&summary, "correct"), total(&summary, "failed")], [1, 1]);
     assert!(desk.rows(&[]).iter().any(|row| row["error"].as_str().is_some_and(|why| why.contains("15 MiB"))));
 }
@@ -112,7 +128,7 @@ fn a_bounded_cache_drops_old_replies_and_keeps_those_of_unfinished_instances() {
     trial.provider.assert_billed_exactly(&trial.resume());
     let cached = count(&trial.desk.evalmill(&["cache", "--json"]).exited(0).json(), "bytes");
     assert!((1..=SIZE).contains(&cached), "{cached} bytes");
-    assert_eq!(keys(&cluster, "needed"), [""; 0]);
+    assert_eq!(["needed", "asking", "sweep:*:asked"].map(|marks| keys(&cluster, marks).len()), [0; 3]);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use evalmill_base::job::LaneId;
-use evalmill_shared::queue::{DELIVERY_LIMIT, Queue};
+use evalmill_shared::queue::{DELIVERY_LIMIT, Message, Queue};
 use futures::StreamExt;
 
 use super::relay::Relay;
@@ -196,8 +196,8 @@ fn connections_that_are_cut_or_fall_silent_are_made_anew() {
 fn poison_messages_are_set_aside() {
     let cluster = on_shared_broker();
     costs_nothing(Desk::new().on(&cluster), |trial, _, _| {
-        let poison =
-            [&b"\xff\x00 junk"[..], b"", br#"[1,{"id":7}]"#, br#"[99,{"newer":true}]"#].map(Vec::from);
+        let poison = [&b"\xff\x00 junk"[..], b"", br#"[1,{"id":7}]"#, br#"[99,{"newer":true}]"#]
+            .map(|bytes| Message::from_bytes(bytes.into()));
         let queues = descriptor(&cluster).queues();
         with_broker(&cluster, async |broker| {
             for queue in &queues {

@@ -20,8 +20,9 @@ impl Provider {
     pub fn start(settings: Value) -> Self {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        let simulator =
-            runtime.block_on(Simulator::start(parsed(&settings), ([127, 0, 0, 1], 0).into())).unwrap();
+        let simulator = runtime
+            .block_on(async { Simulator::start(parsed(&settings), ([127, 0, 0, 1], 0).into()) })
+            .unwrap();
         Self { simulator, settings: Mutex::new(settings), _runtime: runtime }
     }
 

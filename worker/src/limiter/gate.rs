@@ -8,6 +8,7 @@ use evalmill_base::provider::Limits;
 use evalmill_shared::limits::MeterCharge;
 use evalmill_shared::service::{Unavailable, warn_now_and_then};
 use evalmill_shared::wakeups::Watch;
+use futures::FutureExt;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::model_queue::{ModelQueue, Needs, RETRY_INTERVAL, Scoped, Slots, State};
@@ -68,6 +69,13 @@ impl Gate {
     /// No limit is set or learnt, so [`Gate::enter`] waits for a moment at most, while the ramp widens.
     pub fn is_open(&self) -> bool {
         self.is_open_in(&self.queue.state(), Instant::now())
+    }
+
+    /// Gives a permit if that takes no wait, and no turn under a rate that would be lost with the permit.
+    pub fn try_enter(&self, ask: TokenAsk) -> Option<Permit> {
+        let is_worth_trying =
+            self.queue.answers_at_once() && self.has_no_rate(&self.queue.state(), Instant::now());
+        is_worth_trying.then(|| self.enter(ask).now_or_never())?
     }
 
     /// Waits for the call's turn. Dropping the future gives up the place in the queue, and costs nothing.
@@ -132,8 +140,14 @@ impl Gate {
     }
 
     fn is_open_in(&self, state: &State, now: Instant) -> bool {
+        self.limits == [Limits::default(); 2] && self.has_no_rate(state, now)
+    }
+
+    fn has_no_rate(&self, state: &State, now: Instant) -> bool {
         let at = state.store_time(now);
-        self.limits == [Limits::default(); 2]
+        self.limits
+            .iter()
+            .all(|limits| limits.requests_per_minute.is_none() && limits.tokens_per_minute.is_none())
             && !state.is_stopping()
             && state.learned.paused_until().is_none()
             && state.learned.requests_per_second(at).is_none()

@@ -98,7 +98,7 @@ impl State {
         }
         self.read_at = Some((Instant::now(), reading.now.at));
         if reading.learned != self.learned_text {
-            self.learned = serde_json::from_str(&reading.learned).unwrap_or_default();
+            self.learned = serde_json::from_slice(reading.learned.as_bytes()).unwrap_or_default();
             self.learned_text.clone_from(&reading.learned);
         }
         if self.learned.paused_until().is_some() {
@@ -148,6 +148,10 @@ impl ModelQueue {
 
     pub fn state(&self) -> MutexGuard<'_, State> {
         lock(&self.state)
+    }
+
+    pub fn answers_at_once(&self) -> bool {
+        self.store.answers_at_once()
     }
 
     pub fn watch_slots(&self) -> Watch {

@@ -3,17 +3,20 @@
 use evalmill_base::problem::Problem;
 use evalmill_base::provider::WireFormat;
 use evalmill_catalog::presets::{Cloud, Provider};
+use evalmill_signing::{Http, SignError, Signer, Variables};
 use reqwest::Request;
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 use url::{Url, form_urlencoded};
 
-use super::CallError;
 use super::http::{self, Route};
-use super::signing::{Signer, Variables};
+use super::{CallError, ErrorKind};
 
 /// The newer version refuses a temperature on every model.
 const ANTHROPIC_VERSION: &str = "2023-06-01";
+
+const SIGNING_HTTP: Http =
+    Http { client: |tls| http::client_for(Route { tls, loopback: !tls }), describe: http::root_cause };
 const MOST_REASON_CHARS: usize = 400;
 /// Providers echo keys cut short, so any run of this many of a secret's characters is hidden.
 const TELLING_CHARS: usize = 8;
@@ -39,7 +42,7 @@ impl Credentials {
             key_header: provider.dialect().key_header.as_deref().map(HeaderName::from_static),
             signer: cloud
                 .filter(|_| key.is_none())
-                .map(|cloud| Signer::new(cloud, &provider.base_url, variables)),
+                .map(|cloud| Signer::new(cloud, &provider.base_url, variables, SIGNING_HTTP)),
             secrets: key.iter().cloned().collect(),
             key,
             cloud,
@@ -95,7 +98,11 @@ impl Credentials {
     /// Signs a request with the cloud's credentials, if they are used, and gives the tokens that it then carries.
     pub async fn sign(&self, request: &mut Request) -> Result<Vec<SecretString>, CallError> {
         let Some(signer) = &self.signer else { return Ok(Vec::new()) };
-        Box::pin(signer.sign(request)).await?;
+        signer.sign(request).await.map_err(|error| match error {
+            SignError::BadRequest(reason) => CallError::new(ErrorKind::Misconfigured, reason),
+            SignError::Unreachable(reason) => CallError::new(ErrorKind::Unreachable, reason),
+            SignError::Refused(reason) => CallError::new(ErrorKind::KeyRejected, reason),
+        })?;
         let text = |name| request.headers().get(name)?.to_str().ok();
         let tokens =
             [text("x-amz-security-token"), text("authorization").and_then(|it| it.strip_prefix("Bearer "))];

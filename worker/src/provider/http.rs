@@ -39,6 +39,8 @@ fn build(route: Route) -> reqwest::Result<reqwest::Client> {
         .redirect(reqwest::redirect::Policy::none())
         // HTTP/2 would put every call on one connection, which queues them unseen and loses them together.
         .http1_only()
+        // Every attempt needs a lease of its own.
+        .retry(reqwest::retry::never())
         .connect_timeout(CONNECT_TIMEOUT)
         .pool_idle_timeout(IDLE_TIMEOUT)
         .tcp_keepalive(KEEP_ALIVE);

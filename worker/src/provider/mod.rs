@@ -9,7 +9,6 @@ mod headers;
 mod http;
 mod prefixes;
 mod reply;
-mod signing;
 mod signs;
 mod sse;
 #[cfg(test)]

@@ -87,7 +87,7 @@ async fn call(plan: &Plan, model: &Model, prompt: Prompt) -> Finding {
             )
             .await;
         };
-        let simulator = Simulator::start(simulation.settings.clone(), ([127, 0, 0, 1], 0).into()).await;
+        let simulator = Simulator::start(simulation.settings.clone(), ([127, 0, 0, 1], 0).into());
         let simulator =
             simulator.map_err(|error| Problem::new(error.to_string(), "see `evalmill simulate --help`"))?;
         trial_call(&Client::new(simulation.provider(simulator.address(), table)?)?, &model, prompt.clone())

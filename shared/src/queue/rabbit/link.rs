@@ -13,7 +13,7 @@ use lapin::{Channel, Connection, ConnectionProperties};
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
-use super::unavailable;
+use super::{transport, unavailable};
 use evalmill_base::ids::MemberId;
 use evalmill_base::locks::lock;
 use evalmill_base::problem::Problem;
@@ -139,10 +139,7 @@ impl Link {
     async fn open(address: &AMQPUri) -> Result<Self, Unavailable> {
         let connect = |role: &str| {
             let name = format!("evalmill {} {role}", std::process::id());
-            Connection::connect_uri(
-                address.clone(),
-                ConnectionProperties::default().with_connection_name(name.into()),
-            )
+            transport::connect(address, ConnectionProperties::default().with_connection_name(name.into()))
         };
         let patience = address.query.connection_timeout().unwrap_or(CONNECT_TIMEOUT);
         let both = futures::future::try_join(connect("publishing"), connect("consuming"));

@@ -4,6 +4,7 @@ mod consumer;
 mod link;
 #[cfg(test)]
 mod tests;
+mod transport;
 
 use std::time::Duration;
 
@@ -16,7 +17,7 @@ use lapin::{BasicProperties, Channel};
 
 use self::link::Broker;
 pub use self::link::shown;
-use super::{DELIVERY_LIMIT, Delivery, Queue, QueueSpec, check_sizes};
+use super::{DELIVERY_LIMIT, Delivery, MOST_MESSAGE_BYTES, Message, Queue, QueueSpec};
 use crate::service::Unavailable;
 use evalmill_base::problem::Problem;
 
@@ -84,9 +85,20 @@ impl Queue for RabbitQueue {
         .await
     }
 
-    async fn publish(&self, name: &str, messages: &[Vec<u8>]) -> Result<(), Unavailable> {
-        check_sizes(SERVICE, messages)?;
-        for batch in messages.chunks(UNCONFIRMED_PER_PUBLISH) {
+    fn pack(&self, message: &Message) -> Option<Message> {
+        let body = message.bytes();
+        (body.len() <= MOST_MESSAGE_BYTES).then(|| Message::from_bytes(body.into()))
+    }
+
+    async fn publish(&self, name: &str, messages: &[Message]) -> Result<(), Unavailable> {
+        let bodies: Vec<_> = messages.iter().map(Message::bytes).collect();
+        // The broker answers an oversized message by closing the channel, which would fail others' messages too.
+        if let Some(bytes) = bodies.iter().map(|body| body.len()).find(|&bytes| bytes > MOST_MESSAGE_BYTES) {
+            return Err(unavailable(format!(
+                "a message of {bytes} bytes is over the limit of {MOST_MESSAGE_BYTES}"
+            )));
+        }
+        for batch in bodies.chunks(UNCONFIRMED_PER_PUBLISH) {
             let link = self.broker.link().await?;
             let published = in_time(async {
                 let channel = link.publisher(name).await?;

@@ -90,9 +90,9 @@ impl RedisStore {
         Ok(lookups)
     }
 
-    async fn release(&self, owners: &[String]) -> Result<()> {
-        for owners in owners.chunks(KEYS_AT_ONCE / 10) {
-            while self.invoke(script!("release_replies").arg(owners)).await? {}
+    async fn release(&self, sweep: SweepId, instances: &[String]) -> Result<()> {
+        for instances in instances.chunks(KEYS_AT_ONCE / 10) {
+            while self.invoke(script!("release_replies").arg(sweep.to_string()).arg(instances)).await? {}
         }
         Ok(())
     }
@@ -129,26 +129,23 @@ impl Replies for RedisStore {
         Ok(records)
     }
 
-    async fn look_up(&self, sweep: SweepId, calls: &[(InstanceId, CallKey)]) -> Result<Vec<Lookup>> {
-        let mut lookups = Vec::with_capacity(calls.len());
-        for calls in calls.chunks(KEYS_AT_ONCE) {
+    async fn look_up(&self, sweep: SweepId, instance: InstanceId, keys: &[CallKey]) -> Result<Vec<Lookup>> {
+        let mut lookups = Vec::with_capacity(keys.len());
+        for keys in keys.chunks(KEYS_AT_ONCE) {
             let mut script = script!("look_up");
-            script.arg(sweep.to_string());
-            for (instance, key) in calls {
-                script.arg(instance.to_string()).arg(key.to_string());
-            }
-            let keys: Vec<_> = calls.iter().map(|(_, key)| *key).collect();
-            lookups.extend(self.read_replies(&keys, self.invoke(&script).await?).await?);
+            script.arg(sweep.to_string()).arg(instance.to_string());
+            script.arg(keys.iter().map(CallKey::to_string).collect::<String>());
+            lookups.extend(self.read_replies(keys, self.invoke(&script).await?).await?);
         }
         Ok(lookups)
     }
 
     async fn release_replies(&self, sweep: SweepId, instances: &[InstanceId]) -> Result<()> {
-        self.release(&instances.iter().map(|instance| format!("{sweep}{instance}")).collect::<Vec<_>>()).await
+        self.release(sweep, &instances.iter().map(InstanceId::to_string).collect::<Vec<_>>()).await
     }
 
     async fn release_all_replies(&self, sweep: SweepId) -> Result<()> {
-        self.release(&[sweep.to_string()]).await?;
+        self.release(sweep, &[String::new()]).await?;
         self.trim_cache().await
     }
 

@@ -14,18 +14,18 @@ impl Group<'_> {
         self.exists("SELECT 1 FROM replies WHERE key = ?", [key])
     }
 
-    /// Stores a reply unless the key has one, and says whether it did.
-    pub fn store_reply(&self, key: CallKey, Split { outline, pieces }: &Split) -> Result<bool> {
+    /// Stores a reply unless the key has one, and gives the second at which it did.
+    pub fn store_reply(&self, key: CallKey, Split { outline, pieces }: &Split) -> Result<Option<i64>> {
         let second = self.now / 1_000;
         if self.execute("INSERT OR IGNORE INTO replies VALUES (?, ?, ?)", params![key, second, outline])? == 0
         {
-            return Ok(false);
+            return Ok(None);
         }
         let upsert = "INSERT INTO pieces VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET used_at = ?2 WHERE used_at < ?2";
         for (id, piece) in pieces {
             self.execute(upsert, params![id, second, piece])?;
         }
-        Ok(true)
+        Ok(Some(second))
     }
 
     pub fn look_up(&self, key: CallKey) -> Result<Lookup> {

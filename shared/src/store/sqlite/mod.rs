@@ -4,6 +4,7 @@ mod books;
 mod cache;
 mod group;
 mod leases;
+mod recent;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -15,6 +16,8 @@ use futures::StreamExt;
 use futures::channel::mpsc;
 use futures::stream::BoxStream;
 use group::Writer;
+use jiff::Timestamp;
+use recent::RecentReplies;
 use rusqlite::{Connection, TransactionBehavior, params};
 
 use super::{
@@ -27,6 +30,7 @@ use evalmill_base::ids::{CallKey, Epoch, InstanceId, MemberId, SweepId};
 use evalmill_base::job::{Announcement, Answer, Record};
 use evalmill_base::ledger::{Lease, Statement};
 use evalmill_base::locks::lock;
+use evalmill_base::long_text::Split;
 use evalmill_base::money::Usd;
 use evalmill_base::problem::Problem;
 use evalmill_base::sqlite::use_write_ahead_log;
@@ -40,6 +44,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 pub struct SqliteStore {
     writer: Writer,
+    recent: Mutex<RecentReplies>,
     listeners: Mutex<HashMap<MemberId, mpsc::UnboundedSender<Announcement>>>,
     wakeups: Arc<Wakeups>,
 }
@@ -62,6 +67,7 @@ impl SqliteStore {
         }
         Ok(Self {
             writer: Writer::start(connection),
+            recent: Mutex::default(),
             listeners: Mutex::default(),
             wakeups: Wakeups::new(POLL_INTERVAL),
         })
@@ -96,16 +102,24 @@ fn connect(path: &Path) -> rusqlite::Result<(Connection, i64)> {
 #[async_trait]
 impl Replies for SqliteStore {
     async fn records(&self, keys: &[CallKey]) -> Result<Vec<Option<Record>>> {
-        let keys = keys.to_vec();
-        self.writer
-            .run(move |group| keys.into_iter().map(|key| Ok(group.look_up(key)?.found())).collect())
-            .await
+        let recent: Vec<_> = keys.iter().map(|key| (*key, lock(&self.recent).take(key))).collect();
+        if recent.iter().all(|(_, record)| record.is_some()) {
+            return Ok(recent.into_iter().map(|(_, record)| record).collect());
+        }
+        let read_the_rest = move |group: &group::Group<'_>| {
+            let read = |(key, recent)| match recent {
+                None => Ok(group.look_up(key)?.found()),
+                recent => Ok(recent),
+            };
+            recent.into_iter().map(read).collect()
+        };
+        self.writer.run(read_the_rest).await
     }
 
     /// Only `cache prune` removes replies from this store, so it keeps no note of who needs them.
-    async fn look_up(&self, _: SweepId, calls: &[(InstanceId, CallKey)]) -> Result<Vec<Lookup>> {
-        let calls = calls.to_vec();
-        self.writer.run(move |group| calls.into_iter().map(|(_, key)| group.look_up(key)).collect()).await
+    async fn look_up(&self, _: SweepId, _: InstanceId, keys: &[CallKey]) -> Result<Vec<Lookup>> {
+        let keys = keys.to_vec();
+        self.writer.run(move |group| keys.into_iter().map(|key| group.look_up(key)).collect()).await
     }
 
     async fn release_replies(&self, _: SweepId, _: &[InstanceId]) -> Result<()> {
@@ -129,6 +143,7 @@ impl Replies for SqliteStore {
     }
 
     async fn prune_cache(&self, at_least: Duration, remove: bool) -> Result<CacheSize> {
+        *lock(&self.recent) = RecentReplies::default();
         self.writer.run(move |group| group.prune_cache(at_least, remove)).await
     }
 }
@@ -148,18 +163,23 @@ impl Ledger for SqliteStore {
     async fn settle(&self, settlement: &Settlement<'_>) -> Result<bool> {
         let &Settlement { lease, epoch, bill, record, waiter } = settlement;
         let (owned, body) = (lease.clone(), record.map(stored_reply::write));
+        let bytes = body.as_ref().map_or(0, Split::bytes);
         let settle = move |group: &group::Group<'_>| {
-            let first = body.map(|body| group.store_reply(owned.key, &body)).transpose()?;
-            Ok((first == Some(true), group.settle(&owned, epoch, bill)?))
+            let stored_at = body.map(|body| group.store_reply(owned.key, &body)).transpose()?;
+            Ok((stored_at.flatten(), group.settle(&owned, epoch, bill)?))
         };
-        let (first, booked) = self.writer.run(settle).await?;
+        let (stored_at, booked) = self.writer.run(settle).await?;
+        if let Some((mut record, second)) = record.cloned().zip(stored_at) {
+            record.origin.stored_at = Timestamp::from_second(second).ok();
+            lock(&self.recent).keep(lease.key, record, bytes);
+        }
         if !self.wakeups.is_idle() {
             for topic in [Topic::Call(lease.key), Topic::Budget(lease.sweep)] {
                 self.wakeups.wake(&topic.to_string());
             }
         }
         if let Some((record, (waiter, run))) = record.zip(waiter) {
-            let answer = if first { record.content.answer() } else { Answer::InStore };
+            let answer = if stored_at.is_some() { record.content.answer() } else { Answer::InStore };
             self.notify(waiter, Announcement { run, key: lease.key, outcome: Ok(answer) });
         }
         Ok(booked)

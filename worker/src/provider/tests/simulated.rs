@@ -26,7 +26,7 @@ async fn start(
 ) -> (Simulator, Arc<Client>, Model) {
     let settings =
         Settings { latency_ms: 0, api_key: settings.api_key.clone().or(Some(KEY.into())), ..settings };
-    let simulator = Simulator::start(settings, "127.0.0.1:0".parse().unwrap()).await.unwrap();
+    let simulator = Simulator::start(settings, "127.0.0.1:0".parse().unwrap()).unwrap();
     let client = client_at(provider, &format!("http://{}/{path}", simulator.address()));
     (simulator, Arc::new(client), ruled(provider, model(name)))
 }

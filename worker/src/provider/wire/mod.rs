@@ -200,7 +200,7 @@ pub(super) fn joined<'a>(base: &Url, segments: impl IntoIterator<Item = &'a str>
 
 /// Reads counts that make no sense as unknown. They must not cost the reply, which has been paid for.
 fn if_readable<'de, D: Deserializer<'de>, T: Deserialize<'de>>(json: D) -> Result<Option<T>, D::Error> {
-    Ok(serde_json::from_str(<&RawValue>::deserialize(json)?.get()).ok().flatten())
+    Ok(serde_json::from_slice(<&RawValue>::deserialize(json)?.get().as_bytes()).ok().flatten())
 }
 
 /// Leaves out the fields that are not set, since some servers refuse a null.

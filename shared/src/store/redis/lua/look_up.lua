@@ -1,10 +1,9 @@
--- After the sweep come an instance and a call's key for each reply, which is read and marked as needed.
-local sweep, marks, names = ARGV[1], {}, {}
-for i = 1, (#ARGV - 1) / 2 do
-  local instance, key = ARGV[2 * i], ARGV[2 * i + 1]
-  marks[4 * i - 3], marks[4 * i - 2] = '0', 'k' .. key .. sweep .. instance
-  marks[4 * i - 1], marks[4 * i] = '0', 's' .. sweep .. instance .. key
-  names[i] = reply(key)
-end
-call('ZADD', NEEDED, unpack(marks))
+-- Notes that an instance has asked for some calls, whose keys are run together, and reads their replies.
+local sweep, instance, keys = unpack(ARGV)
+local asked = of(sweep, 'asked')
+local earlier = call('HGET', asked, instance)
+if not earlier then call('SADD', ASKING, sweep) end
+call('HSET', asked, instance, (earlier or '') .. keys)
+local names = {}
+for i = 1, #keys / 32 do names[i] = reply(string.sub(keys, 32 * i - 31, 32 * i)) end
 return call('MGET', unpack(names))

@@ -10,11 +10,16 @@ local function held(key) return PREFIX .. 'held:' .. key end
 local function in_batches(key) return PREFIX .. 'batched:' .. key end
 local function reply(key) return PREFIX .. 'reply:' .. key end
 
+local function milliseconds()
+  local time = call('TIME')
+  return time[1] * 1000 + math.floor(time[2] / 1000)
+end
+
 local now, grace
 local function clock()
   if not now then
-    local time, seen = call('TIME'), call('HMGET', CLOCK, 'tick', 'grace')
-    now, grace = time[1] * 1000 + math.floor(time[2] / 1000), tonumber(seen[2]) or 0
+    local seen = call('HMGET', CLOCK, 'tick', 'grace')
+    now, grace = milliseconds(), tonumber(seen[2]) or 0
     local tick = tonumber(seen[1])
     if tick and now - tick > OUTAGE_MS then grace = now + LIFETIME_MS end
     if not tick or now - tick > 250 then call('HSET', CLOCK, 'tick', whole(now), 'grace', whole(grace)) end
@@ -85,9 +90,10 @@ end
 
 -- CACHE lists each reply and each piece of long text as its key's name, a space and its size, by the millisecond of
 -- its last use. A piece is used whenever a reply that has it is, so it never goes before that reply.
--- NEEDED has two members for each reply that an unfinished instance needs, to be found by either end:
+-- Each sweep in ASKING has a hash of the keys that its unfinished instances have asked for. Once the cache is over its
+-- size they move to NEEDED, which costs more. It has two members for each, to be found by either end:
 -- 'k', the call's key, the sweep and the instance; and 's', the sweep, the instance and the key.
-local CACHE, CACHE_BYTES, NEEDED = PREFIX .. 'cache', PREFIX .. 'cache-bytes', PREFIX .. 'needed'
+local CACHE, CACHE_BYTES, ASKING, NEEDED = PREFIX .. 'cache', PREFIX .. 'cache-bytes', PREFIX .. 'asking', PREFIX .. 'needed'
 
 local function note_use(name, size, at)
   if call('ZADD', CACHE, 'GT', at, name .. ' ' .. size) == 1 then call('INCRBY', CACHE_BYTES, size + KEY_BYTES) end

@@ -1,10 +1,29 @@
 -- Goes through one page of what was last used before `began`, oldest first. It unlists what has expired, and removes
 -- what nobody needs while the cache is over its size. Returns when it began, how many went, and whether to go on.
 -- A full Redis lets a script write only if it begins by removing something, so this one does not call `clock`.
-local time = call('TIME')
-local this_moment = time[1] * 1000 + math.floor(time[2] / 1000)
+local this_moment = milliseconds()
 local PAGE, size, began = 200, tonumber(ARGV[1]), tonumber(ARGV[2]) or this_moment
 local bytes, removed = tonumber(call('GET', CACHE_BYTES)) or 0, 0
+
+-- Moves a page of what instances have asked for to NEEDED, and says whether that was all.
+local function index_needs()
+  local room = 10 * PAGE
+  for _, sweep in ipairs(call('SMEMBERS', ASKING)) do
+    local asked = of(sweep, 'asked')
+    for _ = 1, call('HLEN', asked) do
+      if room <= 0 then return false end
+      local instance, keys = unpack(call('HRANDFIELD', asked, 1, 'WITHVALUES'))
+      call('HDEL', asked, instance)
+      for at = 1, #keys, 32 do
+        local key = string.sub(keys, at, at + 31)
+        call('ZADD', NEEDED, 0, 'k' .. key .. sweep .. instance, 0, 's' .. sweep .. instance .. key)
+      end
+      room = room - #keys / 32
+    end
+    call('SREM', ASKING, sweep)
+  end
+  return true
+end
 
 local function needs_of(name)
   local key = string.match(name, '^reply:(%x+)')
@@ -20,6 +39,7 @@ local function renew(name, length)
   end
 end
 
+if size and bytes > size and not index_needs() then return { whole(began), 0, 1 } end
 for _ = 1, PAGE do
   -- One at a time, since renewing a reply moves its pieces too.
   local oldest = call('ZRANGE', CACHE, '-inf', whole(began), 'BYSCORE', 'LIMIT', 0, 1)[1]

@@ -1,6 +1,6 @@
 //! Signs requests with a cloud's usual credentials: SigV4 for AWS, and an OAuth token for Google.
 //!
-//! `reqsign` finds and renews the credentials. This file gives it the process's environment, files, HTTP and cryptography.
+//! `reqsign` finds and renews the credentials. This crate gives it the process's environment, files, HTTP and cryptography.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -10,6 +10,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use evalmill_catalog::presets::Cloud;
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use reqsign_aws_v4::PercentEncodingMode;
 use reqsign_core::crypto::CryptoProvider;
 use reqsign_core::{CommandExecute, CommandOutput, Context, Env, Error, FileRead, HttpSend};
@@ -19,26 +21,40 @@ use rustls_pki_types::PrivatePkcs8KeyDer;
 use rustls_pki_types::pem::PemObject;
 use url::Url;
 
-use super::http::{Route, client_for, root_cause};
-use super::{CallError, ErrorKind};
-
 const GOOGLE_TOKEN_URL: &str = "https://oauth2.googleapis.com/token";
 /// A machine's own metadata service is plain HTTP, and answers at once if it is there at all.
 const METADATA_TIMEOUT: Duration = Duration::from_secs(3);
 const TOKEN_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(super) type Variables = Arc<dyn Fn(&str) -> Option<String> + Send + Sync>;
+/// Reads an environment variable.
+pub type Variables = Arc<dyn Fn(&str) -> Option<String> + Send + Sync>;
 
-pub(super) enum Signer {
+/// The caller's way to HTTP, for the requests that fetch credentials.
+#[derive(Clone, Copy)]
+pub struct Http {
+    /// Gives a client with or without TLS. One without must use no proxy.
+    pub client: fn(bool) -> Result<&'static reqwest::Client, &'static String>,
+    /// Words an error without its URL.
+    pub describe: fn(reqwest::Error) -> String,
+}
+
+/// Why a request could not be signed.
+pub enum SignError {
+    BadRequest(String),
+    Unreachable(String),
+    Refused(String),
+}
+
+pub enum Signer {
     Aws(reqsign_core::Signer<reqsign_aws_v4::Credential>),
     Google(reqsign_core::Signer<reqsign_google::Credential>),
 }
 
 impl Signer {
     /// Nothing is read or contacted until the first request is signed.
-    pub fn new(cloud: Cloud, base_url: &Url, variables: Variables) -> Self {
+    pub fn new(cloud: Cloud, base_url: &Url, variables: Variables, http: Http) -> Self {
         let region = aws_region(base_url, &variables);
-        let host = Host(variables);
+        let host = Host { variables, http };
         let context = Context::new()
             .with_crypto(Ring)
             .with_file_read(host.clone())
@@ -67,10 +83,13 @@ impl Signer {
     }
 
     /// Adds the headers that authorise a request. Those that it already has are left out of the signature.
-    pub async fn sign(&self, request: &mut Request) -> Result<(), CallError> {
+    pub fn sign<'a>(&'a self, request: &'a mut Request) -> BoxFuture<'a, Result<(), SignError>> {
+        self.add_headers(request).boxed()
+    }
+
+    async fn add_headers(&self, request: &mut Request) -> Result<(), SignError> {
         let bare = http::Request::builder().method(request.method()).uri(request.url().as_str()).body(());
-        let mut parts =
-            bare.map_err(|error| CallError::new(ErrorKind::Misconfigured, error.to_string()))?.into_parts().0;
+        let mut parts = bare.map_err(|error| SignError::BadRequest(error.to_string()))?.into_parts().0;
         let (cloud, signed) = match self {
             Self::Aws(signer) => {
                 let body = request.body().and_then(reqwest::Body::as_bytes).unwrap_or_default();
@@ -81,8 +100,8 @@ impl Signer {
             Self::Google(signer) => ("Google", signer.sign(&mut parts, None).await),
         };
         signed.map_err(|error| {
-            let kind = if error.is_retryable() { ErrorKind::Unreachable } else { ErrorKind::KeyRejected };
-            CallError::new(kind, format!("cannot get {cloud} credentials: {error}"))
+            let reason = format!("cannot get {cloud} credentials: {error}");
+            if error.is_retryable() { SignError::Unreachable(reason) } else { SignError::Refused(reason) }
         })?;
         parts.headers.values_mut().for_each(|value| value.set_sensitive(true));
         request.headers_mut().extend(parts.headers);
@@ -103,7 +122,10 @@ fn aws_region(base_url: &Url, variables: &Variables) -> String {
 
 /// The machine on which credentials are looked for.
 #[derive(Clone)]
-struct Host(Variables);
+struct Host {
+    variables: Variables,
+    http: Http,
+}
 
 impl Host {
     /// Reads the address that a Google credentials file gives for its tokens, which `reqsign` does not.
@@ -121,7 +143,7 @@ impl fmt::Debug for Host {
 
 impl Env for Host {
     fn var(&self, name: &str) -> Option<String> {
-        self.0(name)
+        (self.variables)(name)
     }
 
     fn vars(&self) -> HashMap<String, String> {
@@ -142,7 +164,7 @@ impl FileRead for Host {
 
 impl HttpSend for Host {
     async fn http_send(&self, request: http::Request<Bytes>) -> reqsign_core::Result<http::Response<Bytes>> {
-        let failed = |error| Error::unexpected(root_cause(error)).set_retryable(true);
+        let failed = |error| Error::unexpected((self.http.describe)(error)).set_retryable(true);
         let mut request = Request::try_from(request).map_err(failed)?;
         if let Some(url) =
             (request.url().as_str() == GOOGLE_TOKEN_URL).then(|| self.google_token_url()).flatten()
@@ -151,7 +173,7 @@ impl HttpSend for Host {
         }
         let tls = request.url().scheme() == "https";
         *request.timeout_mut() = Some(if tls { TOKEN_TIMEOUT } else { METADATA_TIMEOUT });
-        let client = client_for(Route { tls, loopback: !tls }).map_err(Error::unexpected)?;
+        let client = (self.http.client)(tls).map_err(Error::unexpected)?;
         let response = client.execute(request).await.map_err(failed)?;
         let mut read = http::Response::new(Bytes::new());
         (*read.status_mut(), *read.headers_mut()) = (response.status(), response.headers().clone());

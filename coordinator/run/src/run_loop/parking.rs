@@ -7,7 +7,7 @@ use evalmill_base::ids::InstanceId;
 use evalmill_base::job::{Block, BlockKind, LaneId, Parking};
 
 use super::{Action, RunLoop};
-use crate::run::in_flight::{Instance, Stage};
+use crate::in_flight::{Instance, Stage};
 
 /// An instance that is parked for a batch is woken after this long if no batch is pending at all.
 pub const NO_BATCH_AFTER: Duration = Duration::from_secs(4);

@@ -6,12 +6,13 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use evalmill_base::job::{InstanceJob, InstanceReport, LaneId, decode, encode};
+use evalmill_base::job::{InstanceJob, InstanceReport, LaneId, encode};
 use evalmill_shared::member::{HEARTBEAT, LIFETIME, MemberKind, RunDescriptor, WorkerStatus};
-use evalmill_shared::queue::{Delivery, QueueSpec};
+use evalmill_shared::queue::{Delivery, Message, QueueSpec};
 use evalmill_shared::service::{Unavailable, retry_until_available, warn_now_and_then};
-use evalmill_worker::{Services, Worker};
+use evalmill_worker::Services;
 use futures::StreamExt;
+use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
@@ -21,7 +22,7 @@ use super::run_loop::{DeadLetter, Event};
 
 const REPORT_PREFETCH: u16 = 512;
 /// Reports gather for this long, so that many share one write to the archive.
-const GATHER: Duration = Duration::from_millis(25);
+const GATHER: Duration = Duration::from_millis(50);
 /// Bounds the traces that are in memory at once.
 const MOST_CALLS_AT_ONCE: usize = 2_000;
 /// A queue that should have a consumer, and has none at two checks this far apart, is made anew.
@@ -38,13 +39,15 @@ pub struct Survey {
     pub outage: Option<Unavailable>,
 }
 
-pub type Outgoing = (LaneId, Vec<Vec<u8>>);
+pub type Outgoing = (LaneId, Vec<Message>);
+
+/// Has the worker inside this process serve a run, as it is described now.
+pub type OwnWorker = Arc<dyn Fn(RunDescriptor) -> BoxFuture<'static, ()> + Send + Sync>;
 
 pub struct Links {
     pub services: Services,
     pub descriptor: RunDescriptor,
-    /// The worker inside this process, in embedded mode.
-    pub worker: Option<Arc<Worker>>,
+    pub own_worker: Option<OwnWorker>,
     pub events: mpsc::Sender<Vec<Event<'static>>>,
     pub closing: CancellationToken,
 }
@@ -75,8 +78,8 @@ impl Links {
         loop {
             let descriptor =
                 RunDescriptor { closing: self.closing.is_cancelled(), ..self.descriptor.clone() };
-            if let Some(worker) = &self.worker {
-                worker.serve(&descriptor).await;
+            if let Some(serve) = &self.own_worker {
+                serve(descriptor.clone()).await;
             } else if let Err(error) = self
                 .services
                 .store
@@ -119,8 +122,8 @@ impl Links {
             while let Some(deliveries) = tokio::task::coop::unconstrained(arrivals.next()).await {
                 let busy = deliveries.len() >= usize::from(REPORT_PREFETCH / 4);
                 let (mut reports, mut calls) = (Vec::new(), 0);
-                for Delivery { body, receipt } in deliveries {
-                    let Ok(report) = decode::<InstanceReport>(&body) else {
+                for Delivery { message, receipt } in deliveries {
+                    let Ok(report) = message.read::<InstanceReport>() else {
                         receipt.reject().await;
                         continue;
                     };
@@ -159,10 +162,11 @@ impl Links {
     async fn take_dead_letters(&self) -> Infallible {
         loop {
             let mut letters = self.consume(&self.descriptor.dead_letters()).await;
-            while let Some(Delivery { body, receipt }) = letters.next().await {
-                let letter = decode(&body)
+            while let Some(Delivery { message, receipt }) = letters.next().await {
+                let letter = message
+                    .read()
                     .map(|job: InstanceJob| DeadLetter::Instance(job.id))
-                    .or_else(|_| decode(&body).map(DeadLetter::Call));
+                    .or_else(|_| message.read().map(DeadLetter::Call));
                 self.send(vec![Event::DeadLetter(letter.unwrap_or(DeadLetter::Unreadable))]).await;
                 receipt.acknowledge().await;
             }
@@ -194,7 +198,7 @@ impl Links {
 
     async fn workers(&self) -> Vec<WorkerStatus> {
         let mut cards = retry_until_available(|| WorkerStatus::all(&*self.services.store)).await;
-        cards.retain(|card| self.worker.is_none() || card.id == self.descriptor.run);
+        cards.retain(|card| self.own_worker.is_none() || card.id == self.descriptor.run);
         cards
     }
 

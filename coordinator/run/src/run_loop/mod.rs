@@ -125,7 +125,7 @@ pub struct RunLoop<'a> {
     /// Since when each lane has had nothing queued and nothing running.
     idle_since: HashMap<LaneId, Instant>,
     /// Instances that were sent again in case they were lost, and so may still run after their result is stored.
-    pub sent_twice: HashSet<InstanceId>,
+    sent_twice: HashSet<InstanceId>,
 }
 
 /// Whether the run waits only to book a batch.
@@ -196,6 +196,11 @@ impl<'a> RunLoop<'a> {
     /// Whether new work may still go out.
     pub fn is_open(&self) -> bool {
         self.ending.is_none()
+    }
+
+    /// Says, once, whether a second copy of an instance may still be running.
+    pub fn was_sent_twice(&mut self, id: InstanceId) -> bool {
+        self.sent_twice.remove(&id)
     }
 
     fn apply(&mut self, event: Event<'_>) {

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use evalmill_archive::{Archive, CellRow, Live, ResultRow, TracedCall};
 use evalmill_base::ids::InstanceId;
-use evalmill_base::job::{Announcement, Content, Halt, InstanceJob, InstanceReport, LaneId, Parking, encode};
+use evalmill_base::job::{Announcement, Content, Halt, InstanceJob, InstanceReport, LaneId, Parking};
 use evalmill_base::method::Role;
-use evalmill_shared::queue::MOST_MESSAGE_BYTES;
+use evalmill_shared::queue::{MOST_MESSAGE_BYTES, Message, Queue};
 use futures::future::LocalBoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
@@ -39,6 +39,8 @@ pub struct Driver<'a> {
     pub solutions: HashMap<Place, ResultRow>,
     pub cluster: bool,
     pub calls: Calls<'a>,
+    /// The queue that `outbox` leads to.
+    pub queue: &'a dyn Queue,
     pub outbox: mpsc::UnboundedSender<Outgoing>,
     /// Closes the ledger, and tells the workers.
     pub closing: CancellationToken,
@@ -139,8 +141,7 @@ impl<'a> Driver<'a> {
         for action in actions {
             match action {
                 Action::Publish(id, place, lane) => {
-                    let message = encode(&self.job(id, place));
-                    if message.len() <= MOST_MESSAGE_BYTES {
+                    if let Some(message) = self.queue.pack(&Message::new(self.job(id, place))) {
                         jobs.entry(lane).or_default().push(message);
                         continue;
                     }
@@ -250,7 +251,7 @@ impl<'a> Driver<'a> {
         write(archive, change).await?;
         // A second copy would pay again for a reply that is gone, so those stay until the sweep ends.
         let mut done = Vec::from_iter(results.iter().map(|assessed| assessed.id));
-        done.retain(|id| !self.run_loop.sent_twice.remove(id));
+        done.retain(|id| !self.run_loop.was_sent_twice(*id));
         self.release_replies(done);
         Ok(())
     }

@@ -3,6 +3,7 @@
 mod frame;
 
 use std::io::IsTerminal;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use evalmill_report::shown::span;
@@ -12,11 +13,13 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::books::Balance;
 use super::progress::{CellProgress, Progress};
-use crate::logging::DISPLAY;
 use evalmill_archive::Live;
 use evalmill_base::text::{counted, grouped, one_line};
 use evalmill_report::shown;
 use evalmill_sweep::{Plan, PlannedCell};
+
+/// Whatever draws on the terminal is added here, so that log lines do not tear it.
+pub static DISPLAY: LazyLock<indicatif::MultiProgress> = LazyLock::new(indicatif::MultiProgress::new);
 
 const MOST_WAITS: usize = 6;
 const LINE_EVERY: Duration = Duration::from_secs(5);

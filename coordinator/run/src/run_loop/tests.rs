@@ -9,8 +9,8 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::recovery::{LOST_AFTER, MOST_DEAD_LETTERS};
 use super::*;
-use crate::run::Options;
-use crate::run::assess::Assessed;
+use crate::Options;
+use crate::assess::Assessed;
 
 /// One cell on sums, with one model.
 struct Sweep {
@@ -33,7 +33,7 @@ impl Sweep {
         .unwrap();
         let (overrides, data) = Default::default();
         let plan = Plan::read(&path, &overrides, &data).now_or_never().unwrap().unwrap();
-        let descriptor = crate::run::describe(&plan, MemberId::random(), SweepId::random(), &[]).unwrap();
+        let descriptor = crate::describe(&plan, MemberId::random(), SweepId::random(), &[]).unwrap();
         Self { plan, descriptor, start: Instant::now() }
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use evalmill_base::job::{Halt, InstanceReport, LaneId, Parking};
 
 use super::{Action, DeadLetter, RunLoop};
-use crate::run::in_flight::{Instance, Stage};
+use crate::in_flight::{Instance, Stage};
 
 /// A lane with instances out, nothing queued and nothing running for this long has lost them.
 pub const LOST_AFTER: Duration = Duration::from_secs(4);

@@ -11,7 +11,7 @@ use evalmill_benchmarks::Benchmark;
 use evalmill_benchmarks::score::scorers::ScorerNeeds;
 use evalmill_sweep::Plan;
 
-use crate::run::Place;
+use crate::Place;
 use crate::scoring::{asks_the_same, is_current};
 
 /// What each of a plan's cells needs before its stored results are up to date. Finding this changes nothing.
@@ -60,7 +60,7 @@ impl Edits {
         stored: Option<(&Archive, &Sweep)>,
         plan: &Plan,
         retry_failed: bool,
-        mut visit: impl FnMut(Place, &InstanceResult, Standing),
+        visit: &mut dyn FnMut(Place, &InstanceResult, Standing),
     ) -> Result<Self> {
         let mut cells: Vec<_> = plan.cells.iter().map(|_| CellEdits::default()).collect();
         let Some((archive, sweep)) = stored else { return Ok(Self { cells }) };
@@ -68,13 +68,13 @@ impl Edits {
         let mut known: HashMap<_, _> = known.map(|cell| (cell.id, cell)).collect();
         for (index, edits) in cells.iter_mut().enumerate() {
             if let Some(stored) = known.remove(&plan.cells[index].job.id) {
-                *edits = compare(archive, plan, index, stored, retry_failed, &mut visit)?;
+                *edits = compare(archive, plan, index, stored, retry_failed, visit)?;
             }
         }
         Ok(Self { cells })
     }
 
-    /// Counts the results that [`crate::run::resume::apply`] will score again.
+    /// Counts the results that [`crate::resume::apply`] will score again.
     pub fn to_rescore(&self) -> u64 {
         self.cells.iter().map(|cell| cell.to_rescore.len() as u64).sum()
     }
@@ -86,7 +86,7 @@ fn compare(
     cell: usize,
     stored: Cell,
     retry_failed: bool,
-    visit: &mut impl FnMut(Place, &InstanceResult, Standing),
+    visit: &mut dyn FnMut(Place, &InstanceResult, Standing),
 ) -> Result<CellEdits> {
     let (benchmark, info) = (plan.benchmark_of(cell), &plan.cells[cell].info);
     let (items, needs_calls) = (

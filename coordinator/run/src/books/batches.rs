@@ -45,5 +45,5 @@ impl BackupStorage for ArchivedBatches<'_> {
 
 /// Lists a sweep's pending batches. Those of a sweep that is not running wait at the provider until it is resumed.
 pub fn pending_batches(archive: &Archive, sweep: SweepId) -> Result<Vec<LiveBatch>> {
-    Ok(crate::run::live::batches(&uncollected(&ArchivedBatches { archive, sweep }, false)?))
+    Ok(crate::live::batches(&uncollected(&ArchivedBatches { archive, sweep }, false)?))
 }

@@ -50,7 +50,7 @@ pub fn apply(
     sweep: SweepId,
     plan: &Plan,
     edits: &Edits,
-    mut done: impl FnMut(Place, &InstanceResult),
+    done: &mut dyn FnMut(Place, &InstanceResult),
 ) -> Result<Vec<CellRow>> {
     for (index, cell) in edits.cells.iter().enumerate() {
         let Some(stored) = &cell.stored else { continue };
@@ -89,7 +89,7 @@ pub fn apply(
 }
 
 /// Changes stored results a few at a time, and writes those that differ.
-pub fn update<T>(
+pub(crate) fn update<T>(
     archive: &Archive,
     sweep: SweepId,
     entries: &[T],
