@@ -112,7 +112,7 @@ impl Worker {
             providers,
             slots,
         });
-        tokio::spawn(worker.left.clone().run_until_cancelled_owned(worker.clone().keep_beating()));
+        worker.start_beating();
         worker
     }
 
@@ -261,11 +261,14 @@ impl Worker {
         Some((JobRunner::Model(executor, batcher), slots))
     }
 
-    async fn keep_beating(self: Arc<Self>) {
-        loop {
-            self.beat().await;
-            sleep(HEARTBEAT).await;
-        }
+    fn start_beating(self: &Arc<Self>) {
+        let worker = self.clone();
+        tokio::spawn(self.left.clone().run_until_cancelled_owned(async move {
+            loop {
+                worker.beat().await;
+                sleep(HEARTBEAT).await;
+            }
+        }));
     }
 
     async fn beat(&self) {

@@ -42,7 +42,11 @@ struct Glossary {
     meanings: Vec<Vec<Meaning>>,
 }
 
-static GLOSSARY: LazyLock<Glossary> = LazyLock::new(|| {
+static GLOSSARY: LazyLock<Glossary> = LazyLock::new(|| glossary(|_| true, AhoCorasickKind::ContiguousNFA));
+/// Most replies are ASCII, and the few phrases that they can hold fit a faster finder.
+static ASCII_GLOSSARY: LazyLock<Glossary> = LazyLock::new(|| glossary(str::is_ascii, AhoCorasickKind::DFA));
+
+fn glossary(includes: fn(&str) -> bool, kind: AhoCorasickKind) -> Glossary {
     let mut phrases: BTreeMap<String, Vec<Meaning>> = BTreeMap::new();
     for (language, vocabulary) in VOCABULARIES.iter() {
         let roles = [
@@ -59,14 +63,15 @@ static GLOSSARY: LazyLock<Glossary> = LazyLock::new(|| {
             }
         }
     }
+    phrases.retain(|phrase, _| includes(phrase));
     let finder = AhoCorasick::builder()
-        .kind(Some(AhoCorasickKind::ContiguousNFA))
+        .kind(Some(kind))
         .match_kind(MatchKind::LeftmostLongest)
         .ascii_case_insensitive(true)
         .build(phrases.keys())
         .expect("the phrases are few and short");
     Glossary { finder, meanings: phrases.into_values().collect() }
-});
+}
 
 /// A phrase in lower case, with a capital and in capitals, since the finder ignores the case of ASCII alone.
 fn spellings(phrase: &str) -> Vec<String> {
@@ -87,11 +92,12 @@ struct Place<'a> {
 
 /// The places where a text has a phrase as whole words, each with the phrase's meanings.
 fn places(text: &str) -> impl Iterator<Item = (Place<'_>, &'static [Meaning])> {
-    GLOSSARY.finder.find_iter(text).filter_map(|found| {
+    let glossary: &'static Glossary = if text.is_ascii() { &ASCII_GLOSSARY } else { &GLOSSARY };
+    glossary.finder.find_iter(text).filter_map(|found| {
         let (before, phrase, after) = (&text[..found.start()], &text[found.range()], &text[found.end()..]);
         let is_whole = !is_one_word(before, phrase) && !is_one_word(phrase, after);
         is_whole
-            .then(|| (Place { before, phrase, after }, &GLOSSARY.meanings[found.pattern().as_usize()][..]))
+            .then(|| (Place { before, phrase, after }, &glossary.meanings[found.pattern().as_usize()][..]))
     })
 }
 

@@ -98,9 +98,10 @@ pub(crate) fn update<T>(
 ) -> Result<()> {
     const AT_ONCE: usize = 100;
     for entries in entries.chunks(AT_ONCE) {
+        let read = |entry| Ok((archive.result(row(entry))?, archive.trace(row(entry))?));
+        let stored: Vec<_> = archive.snapshot(|| entries.iter().map(read).collect())?;
         let mut changed = Vec::new();
-        for entry in entries {
-            let before = (archive.result(row(entry))?, archive.trace(row(entry))?);
+        for (entry, before) in entries.iter().zip(stored) {
             let mut after = before.clone();
             change(entry, &mut after.0, &mut after.1);
             changed.extend((after != before).then(|| (row(entry), after)));

@@ -1,7 +1,7 @@
 //! `evalmill export`: writes one row for each instance, or logs for Inspect.
 
 use std::fs::File;
-use std::io::{BufWriter, IsTerminal, Write};
+use std::io::{IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
 use evalmill_archive::{Archive, Sweep};
@@ -48,7 +48,7 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
         Format::Parquet => ExportFormat::Parquet,
         Format::Inspect => return write_logs(&archive, &sweep, &output.unwrap_or("logs".into())),
     };
-    let out: Box<dyn Write + Send> = match output {
+    let mut out: Box<dyn Write + Send> = match output {
         Some(path) => Box::new(File::create(&path).map_err(|error| unwritable(&path, &error))?),
         None if format == ExportFormat::Parquet && std::io::stdout().is_terminal() => {
             return Err(
@@ -57,7 +57,7 @@ pub async fn run(args: Args, settings: &Settings) -> anyhow::Result<Exit> {
         }
         None => Box::new(std::io::stdout()),
     };
-    Export { format, traces, provenance }.write(&archive, &sweep, BufWriter::with_capacity(1 << 16, out))?;
+    Export { format, traces, provenance }.write(&archive, &sweep, &mut *out)?;
     Ok(Exit::Finished)
 }
 
@@ -65,8 +65,8 @@ fn write_logs(archive: &Archive, sweep: &Sweep, folder: &Path) -> anyhow::Result
     std::fs::create_dir_all(folder).map_err(|error| unwritable(folder, &error))?;
     for cell in archive.cells(sweep.id)? {
         let path = folder.join(inspect_log_name(sweep, &cell));
-        let file = File::create(&path).map_err(|error| unwritable(&path, &error))?;
-        write_inspect_log(archive, sweep, &cell, BufWriter::new(file))?;
+        let mut file = File::create(&path).map_err(|error| unwritable(&path, &error))?;
+        write_inspect_log(archive, sweep, &cell, &mut file)?;
         super::print_regardless(&format!("{}\n", path.display()))?;
     }
     Ok(Exit::Finished)

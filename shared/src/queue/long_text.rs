@@ -7,18 +7,18 @@ use evalmill_base::long_text::{Pieces, Split, join, piece_ids, split};
 use futures::StreamExt;
 use futures::stream::BoxStream;
 
-use super::{Delivery, Message, Queue, QueueSpec};
+use super::{Delivery, Message, Queue, QueueSpec, RabbitQueue};
 use crate::service::{Unavailable, retry_until_available};
 use crate::store::RedisStore;
 
-/// Wraps a queue, and gives its users whole messages as any other does.
-pub struct LongTextQueue<Q> {
-    pub queue: Q,
+/// Wraps the broker's queue, and gives its users whole messages as any other does.
+pub struct LongTextQueue {
+    pub queue: RabbitQueue,
     pub store: Arc<RedisStore>,
 }
 
 #[async_trait]
-impl<Q: Queue> Queue for LongTextQueue<Q> {
+impl Queue for LongTextQueue {
     fn pack(&self, message: &Message) -> Option<Message> {
         self.queue.pack(message)
     }

@@ -1,7 +1,7 @@
 //! A sweep as logs of the Inspect framework, in version 2 of its JSON format: one log for each cell.
 
 use std::collections::BTreeMap;
-use std::io::Write;
+use std::io::{BufWriter, Write};
 
 use anyhow::Result;
 use evalmill_archive::{Archive, Cell, InstanceResult, Status, Sweep, Trace, TracedCall};
@@ -30,7 +30,8 @@ fn log_id(sweep: &Sweep, cell: &Cell) -> String {
 }
 
 /// Writes a cell's log, one sample at a time.
-pub fn write_inspect_log(archive: &Archive, sweep: &Sweep, cell: &Cell, mut out: impl Write) -> Result<()> {
+pub fn write_inspect_log(archive: &Archive, sweep: &Sweep, cell: &Cell, out: &mut dyn Write) -> Result<()> {
+    let mut out = BufWriter::new(out);
     archive.snapshot(|| {
         // Inspect reads a log's header by stopping at `samples`, so they come last.
         out.write_all(b"{")?;

@@ -4,7 +4,7 @@ mod inspect;
 mod parquet;
 
 use std::collections::{BTreeSet, HashMap};
-use std::io::Write;
+use std::io::{BufWriter, Write};
 
 use anyhow::Result;
 use evalmill_archive::{Archive, Cell, Effort, InstanceResult, Status, Sweep, Trace};
@@ -64,32 +64,31 @@ const REPLY: [Column; 7] = [
 ];
 
 impl Export {
-    pub fn write(self, archive: &Archive, sweep: &Sweep, mut out: impl Write + Send) -> Result<()> {
+    pub fn write(self, archive: &Archive, sweep: &Sweep, out: &mut (dyn Write + Send)) -> Result<()> {
         let mut columns = SUMMARY.to_vec();
         columns.extend(PROVENANCE.iter().filter(|_| self.provenance));
         columns.extend(self.traces.then_some(("trace", Text)));
         columns.extend(REPLY);
         columns.extend(self.provenance.then_some(("reused_from", Text)));
         let names: Vec<&str> = columns.iter().map(|&(name, _)| name).collect();
+        let mut out = BufWriter::with_capacity(1 << 16, out);
         archive.snapshot(|| match self.format {
             ExportFormat::Csv => {
-                let mut sheet = Sheet::new(out, &names)?;
+                let mut sheet = Sheet::new(&mut out, &names)?;
                 self.each_row(archive, sweep, &mut |row| sheet.write(row.iter()))?;
                 sheet.finish()
             }
-            ExportFormat::Jsonl => {
-                self.each_row(archive, sweep, &mut |row| {
-                    serde_json::Serializer::new(&mut out).collect_map(names.iter().zip(&row))?;
-                    Ok(out.write_all(b"\n")?)
-                })?;
-                Ok(out.flush()?)
-            }
+            ExportFormat::Jsonl => self.each_row(archive, sweep, &mut |row| {
+                serde_json::Serializer::new(&mut out).collect_map(names.iter().zip(&row))?;
+                Ok(out.write_all(b"\n")?)
+            }),
             ExportFormat::Parquet => {
-                let mut file = ParquetWriter::new(out, &columns, metric_names(archive, sweep)?)?;
+                let mut file = ParquetWriter::new(&mut out, &columns, metric_names(archive, sweep)?)?;
                 self.each_row(archive, sweep, &mut |row| file.write(row))?;
                 file.finish()
             }
-        })
+        })?;
+        Ok(out.flush()?)
     }
 
     fn each_row(
