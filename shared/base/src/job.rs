@@ -121,6 +121,17 @@ pub struct Record {
     pub origin: Origin,
 }
 
+// Not generic, so that the JSON of every call is compiled in this crate, which is fully optimised.
+impl Record {
+    pub fn encode(&self) -> Vec<u8> {
+        encode(self)
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, Unreadable> {
+        decode(bytes)
+    }
+}
+
 /// Where and when a stored reply was made.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Origin {

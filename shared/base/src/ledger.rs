@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{CallKey, CellId, Epoch, LeaseId, MemberId, SweepId};
+use crate::job::{Unreadable, decode, encode};
 use crate::money::{Usage, Usd};
 use crate::named::Word;
 
@@ -100,6 +101,14 @@ impl LedgerEntry {
     pub fn new(lease: &Lease, bill: Bill) -> Self {
         let batch_row = (lease.holder == BATCH_HOLDER).then_some(lease.id);
         Self { account: lease.account.clone(), reservation: lease.reservation, bill, batch_row }
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        encode(self)
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, Unreadable> {
+        decode(bytes)
     }
 
     pub fn committed(&self) -> Usd {

@@ -194,7 +194,8 @@ impl ConnectionLike for RedisLink {
         count: usize,
     ) -> RedisFuture<'a, Vec<Value>> {
         let send = move |mut connection: MultiplexedConnection| async move {
-            connection.send_packed_commands(commands, offset, count).await
+            let values = connection.send_packed_commands(commands, offset, count).await?;
+            values.into_iter().map(Value::extract_error).collect()
         };
         self.attempt(send).boxed()
     }

@@ -128,7 +128,7 @@ fn a_bounded_cache_drops_old_replies_and_keeps_those_of_unfinished_instances() {
     trial.provider.assert_billed_exactly(&trial.resume());
     let cached = count(&trial.desk.evalmill(&["cache", "--json"]).exited(0).json(), "bytes");
     assert!((1..=SIZE).contains(&cached), "{cached} bytes");
-    assert_eq!(["needed", "asking", "sweep:*:asked"].map(|marks| keys(&cluster, marks).len()), [0; 3]);
+    assert_eq!(["needed", "asking", "asked:*"].map(|marks| keys(&cluster, marks).len()), [0; 3]);
 }
 
 #[test]

@@ -8,7 +8,6 @@ use evalmill_base::ids::{CallKey, InstanceId, PieceId, SweepId};
 use evalmill_base::job::Record;
 use evalmill_base::long_text::{Pieces, Split, piece_ids};
 use jiff::Timestamp;
-use redis::ScriptInvocation;
 
 use super::{RedisStore, script};
 use crate::redis_link::REDIS_PREFIX;
@@ -40,7 +39,9 @@ impl RedisStore {
         for pieces in pieces.chunks(KEYS_AT_ONCE) {
             let mut script = script!("store_pieces");
             script.arg(QUEUED_TEXT_LIFE.as_secs()).arg(QUEUED_TEXT_SPARED.as_millis() as u64);
-            add_pieces(&mut script, pieces.iter().copied());
+            for (id, piece) in pieces {
+                script.arg(id.to_string()).arg(piece);
+            }
             self.invoke::<()>(&script).await?;
         }
         Ok(())
@@ -90,9 +91,9 @@ impl RedisStore {
         Ok(lookups)
     }
 
-    async fn release(&self, sweep: SweepId, instances: &[String]) -> Result<()> {
-        for instances in instances.chunks(KEYS_AT_ONCE / 10) {
-            while self.invoke(script!("release_replies").arg(sweep.to_string()).arg(instances)).await? {}
+    async fn release(&self, owners: &[String]) -> Result<()> {
+        for owners in owners.chunks(KEYS_AT_ONCE / 10) {
+            while self.invoke(script!("release_replies").arg(owners)).await? {}
         }
         Ok(())
     }
@@ -104,13 +105,9 @@ pub(super) fn stamped(record: &Record, now: Timestamp) -> Split {
     Split { outline: [format!("{:0TIME_DIGITS$}", now.as_second()).into_bytes(), outline].concat(), pieces }
 }
 
-pub(super) fn add_pieces<'a>(
-    script: &mut ScriptInvocation<'_>,
-    pieces: impl IntoIterator<Item = (&'a PieceId, &'a Vec<u8>)>,
-) {
-    for (id, piece) in pieces {
-        script.arg(id.to_string()).arg(piece);
-    }
+/// Names the set of the unfinished instances that have asked for replies.
+fn asking() -> String {
+    format!("{REDIS_PREFIX}asking")
 }
 
 fn reply_name(key: &CallKey) -> String {
@@ -130,22 +127,30 @@ impl Replies for RedisStore {
     }
 
     async fn look_up(&self, sweep: SweepId, instance: InstanceId, keys: &[CallKey]) -> Result<Vec<Lookup>> {
-        let mut lookups = Vec::with_capacity(keys.len());
+        let (owner, mut lookups) = (format!("{sweep}{instance}"), Vec::with_capacity(keys.len()));
         for keys in keys.chunks(KEYS_AT_ONCE) {
-            let mut script = script!("look_up");
-            script.arg(sweep.to_string()).arg(instance.to_string());
-            script.arg(keys.iter().map(CallKey::to_string).collect::<String>());
-            lookups.extend(self.read_replies(keys, self.invoke(&script).await?).await?);
+            // The marks come first, so a reply that is trimmed between these is one that is not found.
+            let mut commands = redis::pipe();
+            let marks = keys.iter().map(CallKey::to_string).collect::<String>();
+            commands.cmd("APPEND").arg(format!("{REDIS_PREFIX}asked:{owner}")).arg(marks).ignore();
+            commands.cmd("SADD").arg(asking()).arg(&owner).ignore();
+            commands.cmd("MGET").arg(keys.iter().map(reply_name).collect::<Vec<_>>());
+            let (bodies,) = commands.query_async(&mut self.link.clone()).await?;
+            lookups.extend(self.read_replies(keys, bodies).await?);
         }
         Ok(lookups)
     }
 
     async fn release_replies(&self, sweep: SweepId, instances: &[InstanceId]) -> Result<()> {
-        self.release(sweep, &instances.iter().map(InstanceId::to_string).collect::<Vec<_>>()).await
+        self.release(&instances.iter().map(|instance| format!("{sweep}{instance}")).collect::<Vec<_>>()).await
     }
 
     async fn release_all_replies(&self, sweep: SweepId) -> Result<()> {
-        self.release(sweep, &[String::new()]).await?;
+        let (sweep, mut owners) =
+            (sweep.to_string(), self.query::<Vec<String>>(redis::cmd("SMEMBERS").arg(asking())).await?);
+        owners.retain(|owner| owner.starts_with(&sweep));
+        owners.push(sweep);
+        self.release(&owners).await?;
         self.trim_cache().await
     }
 

@@ -1,6 +1,7 @@
 //! The store of a cluster. Each step is one script, so it is atomic for the whole fleet.
 
 mod cache;
+mod group;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
@@ -18,6 +19,7 @@ use futures::stream::BoxStream;
 use redis::{FromRedisValue, Script, ScriptInvocation};
 
 pub use self::cache::CacheLimits;
+use self::group::{Grouped, Step};
 use super::{
     BATCH_HOLDER, BatchPart, Batches, Claim, IN_FLIGHT_DIVISOR, Ledger, Members, Notices, OUTAGE, Result,
     STATEMENT_CHARGES, Settlement, kind_name,
@@ -32,11 +34,14 @@ const KEY_BYTES: usize = 320;
 const AUDIT_EVERY: Duration = Duration::from_secs(5);
 
 macro_rules! script {
-    ($name:literal) => {{
+    ($name:literal) => {
+        script!(@shared $name).prepare_invoke()
+    };
+    (@shared $name:literal) => {{
         static SCRIPT: std::sync::LazyLock<redis::Script> = std::sync::LazyLock::new(|| {
             $crate::store::redis::with_prelude(include_str!(concat!("lua/", $name, ".lua")))
         });
-        SCRIPT.prepare_invoke()
+        &*SCRIPT
     }};
 }
 use script;
@@ -53,6 +58,8 @@ fn with_prelude(body: &str) -> Script {
 
 pub struct RedisStore {
     link: RedisLink,
+    claims: Grouped,
+    settlements: Grouped,
     limits: CacheLimits,
     /// The leases that this process has asked for and not yet ended, by sweep and holder.
     own_leases: Mutex<HashMap<(SweepId, MemberId), HashSet<LeaseId>>>,
@@ -61,7 +68,14 @@ pub struct RedisStore {
 
 impl RedisStore {
     pub fn new(link: RedisLink, limits: CacheLimits) -> Self {
-        Self { link, limits, own_leases: Mutex::default(), audited: Mutex::new(Instant::now()) }
+        Self {
+            claims: Grouped::start(link.clone(), script!(@shared "claim")),
+            settlements: Grouped::start(link.clone(), script!(@shared "settle")),
+            link,
+            limits,
+            own_leases: Mutex::default(),
+            audited: Mutex::new(Instant::now()),
+        }
     }
 
     /// Moves whatever format 1 has left to format 2. Each step is atomic, so after a kill the next call does the rest.
@@ -127,17 +141,13 @@ impl RedisStore {
     }
 }
 
-fn name_lease<'a, 'b>(script: &'b mut ScriptInvocation<'a>, lease: &Lease) -> &'b mut ScriptInvocation<'a> {
-    script
-        .arg(lease.sweep.to_string())
-        .arg(lease.key.to_string())
-        .arg(lease.holder.to_string())
-        .arg(lease.id.to_string())
+fn names_of(lease: &Lease) -> [String; 4] {
+    [lease.sweep.to_string(), lease.key.to_string(), lease.holder.to_string(), lease.id.to_string()]
 }
 
 fn kept_lease(lease: &Lease, sent: bool) -> Vec<u8> {
     let mut kept = format!("{}{}{} ", u8::from(sent), lease.key, lease.reservation.nanos()).into_bytes();
-    kept.extend(encode(&LedgerEntry::new(lease, Bill::Unconfirmed)));
+    kept.extend(LedgerEntry::new(lease, Bill::Unconfirmed).encode());
     kept
 }
 
@@ -156,11 +166,11 @@ fn garbled(what: impl std::fmt::Display) -> Unavailable {
 #[async_trait]
 impl Ledger for RedisStore {
     async fn claim(&self, lease: &Lease, sent: bool) -> Result<Claim> {
-        let mut script = script!("claim");
-        name_lease(&mut script, lease).arg(lease.reservation.nanos()).arg(kept_lease(lease, sent));
-        script.arg(self.link.id().to_string());
+        let mut step = Step::default();
+        step.arg(&names_of(lease)).arg(lease.reservation.nanos()).arg(kept_lease(lease, sent));
+        step.arg(self.link.id().to_string());
         lock(&self.own_leases).entry((lease.sweep, lease.holder)).or_default().insert(lease.id);
-        let claim = match self.invoke::<String>(&script).await?.as_str() {
+        let claim = match self.claims.run::<String>(step).await?.as_str() {
             "stored" => Claim::Stored,
             "held" => Claim::Held,
             "in batch" => Claim::InBatch,
@@ -175,32 +185,33 @@ impl Ledger for RedisStore {
     }
 
     async fn mark_sent(&self, lease: &Lease) -> Result<bool> {
-        self.invoke(name_lease(&mut script!("mark_sent"), lease)).await
+        self.invoke(script!("mark_sent").arg(&names_of(lease))).await
     }
 
     async fn settle(&self, settlement: &Settlement<'_>) -> Result<bool> {
         let &Settlement { lease, epoch, bill, record, waiter } = settlement;
         let entry = LedgerEntry::new(lease, bill);
-        let mut script = script!("settle");
-        name_lease(&mut script, lease).arg(lease.reservation.nanos()).arg(epoch.to_string());
-        script.arg(bill != Bill::Nothing).arg(entry.committed().nanos()).arg(encode(&entry));
+        let mut step = Step::default();
+        step.arg(&names_of(lease)).arg(lease.reservation.nanos()).arg(epoch.to_string());
+        step.arg(bill != Bill::Nothing).arg(entry.committed().nanos()).arg(entry.encode());
         if let Some(record) = record {
             let now = jiff::Timestamp::now();
             let stored = cache::stamped(record, now);
-            script.arg(&stored.outline).arg(self.limits.lifetime.as_secs().max(1)).arg(now.as_millisecond());
+            step.arg(&stored.outline).arg(self.limits.lifetime.as_secs().max(1)).arg(now.as_millisecond());
             match waiter {
                 Some((waiter, run)) => {
                     let saying = |answer| encode(&Announcement { run, key: lease.key, outcome: Ok(answer) });
-                    script
-                        .arg(channel(waiter))
+                    step.arg(channel(waiter))
                         .arg(saying(record.content.answer()))
                         .arg(saying(Answer::InStore))
                 }
-                None => script.arg(&["", "", ""]),
+                None => step.arg(&["", "", ""]),
             };
-            cache::add_pieces(&mut script, &stored.pieces);
+            for (id, piece) in &stored.pieces {
+                step.arg(id.to_string()).arg(piece);
+            }
         }
-        self.invoke(&script).await.inspect(|_| self.forget_own_lease(lease))
+        self.settlements.run(step).await.inspect(|_| self.forget_own_lease(lease))
     }
 
     async fn start_ledger(&self, sweep: SweepId, run: MemberId) -> Result<Epoch> {
@@ -235,7 +246,7 @@ impl Ledger for RedisStore {
         };
         let charge = |kept: Vec<u8>| {
             let (mark, entry) = kept.split_first().ok_or_else(|| garbled("an empty charge"))?;
-            Ok(decode::<LedgerEntry>(entry).map_err(garbled)?.into_charge(*mark == b'l'))
+            Ok(LedgerEntry::decode(entry).map_err(garbled)?.into_charge(*mark == b'l'))
         };
         let charges = entries.into_iter().map(charge).collect::<Result<_>>()?;
         let epoch = epoch.parse().map_err(garbled)?;

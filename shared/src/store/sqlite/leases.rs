@@ -6,7 +6,6 @@ use super::group::Group;
 use crate::member::LIFETIME;
 use crate::store::{BATCH_HOLDER, Claim, IN_FLIGHT_DIVISOR, STATEMENT_CHARGES};
 use evalmill_base::ids::{CallKey, Epoch, LeaseId, MemberId, SweepId};
-use evalmill_base::job::{decode, encode};
 use evalmill_base::ledger::{Bill, Lease, LedgerEntry, Statement};
 use evalmill_base::money::Usd;
 
@@ -80,7 +79,7 @@ impl Group<'_> {
         let billed = bill != Bill::Nothing;
         if self.remove_lease(lease.sweep, lease.key, lease.id, lease.holder, lease.reservation)? {
             if billed {
-                self.book(lease.sweep, &encode(&entry), false, entry.committed())?;
+                self.book(lease.sweep, &entry.encode(), false, entry.committed())?;
             }
             if lease.holder == BATCH_HOLDER {
                 self.end_lease(lease.sweep, lease.id, false)?;
@@ -90,9 +89,9 @@ impl Group<'_> {
         let Some(books) = self.books(lease.sweep)? else { return Ok(!billed) };
         let lapsed = "UPDATE ended_leases SET lapsed = 0 WHERE sweep = ? AND id = ? AND lapsed";
         if self.execute(lapsed, params![lease.sweep, lease.id])? == 1 {
-            self.book(lease.sweep, &encode(&entry), true, entry.committed() - lease.reservation)?;
+            self.book(lease.sweep, &entry.encode(), true, entry.committed() - lease.reservation)?;
         } else if billed && books.epoch != epoch && self.end_lease(lease.sweep, lease.id, false)? {
-            self.book(lease.sweep, &encode(&entry), false, entry.committed())?;
+            self.book(lease.sweep, &entry.encode(), false, entry.committed())?;
         }
         Ok(true)
     }
@@ -144,7 +143,7 @@ impl Group<'_> {
             self.change_books(sweep, |kept| kept.first = books.first)?;
         }
         let read = |row: &Row<'_>| {
-            let entry = decode::<LedgerEntry>(row.get_ref(0)?.as_blob()?);
+            let entry = LedgerEntry::decode(row.get_ref(0)?.as_blob()?);
             let entry = entry.map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
             Ok(entry.into_charge(row.get(1)?))
         };
@@ -185,7 +184,7 @@ impl Group<'_> {
     }
 
     fn add_lease(&self, lease: &Lease, holder: MemberId, sent: bool) -> Result<()> {
-        let entry = encode(&LedgerEntry::new(lease, Bill::Unconfirmed));
+        let entry = LedgerEntry::new(lease, Bill::Unconfirmed).encode();
         let values =
             params![lease.key, lease.id, lease.sweep, holder, lease.reservation.nanos(), sent, entry];
         if self.execute("INSERT OR IGNORE INTO leases VALUES (?, ?, ?, ?, ?, ?, ?)", values)? == 1 {

@@ -8,7 +8,18 @@ local function minus(amount) return amount == '0' and '0' or '-' .. amount end
 local function of(sweep, part) return PREFIX .. 'sweep:' .. sweep .. ':' .. part end
 local function held(key) return PREFIX .. 'held:' .. key end
 local function in_batches(key) return PREFIX .. 'batched:' .. key end
+local function asked(owner) return PREFIX .. 'asked:' .. owner end
 local function reply(key) return PREFIX .. 'reply:' .. key end
+
+-- Runs a function for each step of a group, with the places of its first and last argument. Each follows its count.
+local function each_step(run)
+  local outcomes, at = {}, 1
+  while at <= #ARGV do
+    local last = at + ARGV[at]
+    outcomes[#outcomes + 1], at = run(at + 1, last), last + 1
+  end
+  return outcomes
+end
 
 local function milliseconds()
   local time = call('TIME')
@@ -45,10 +56,12 @@ end
 local function wake(process, topic) return call('PUBLISH', PREFIX .. 'wake:' .. process, topic) > 0 end
 
 -- A claim that waits for room in a budget is kept as its process's 16 digits followed by the lease's id.
+-- This says whether it woke one.
 local function wake_next_claim(sweep)
-  repeat
+  while true do
     local claim = call('ZPOPMIN', of(sweep, 'waiting'))[1]
-  until not claim or wake(string.sub(claim, 1, 16), 'budget:' .. sweep)
+    if not claim or wake(string.sub(claim, 1, 16), 'budget:' .. sweep) then return claim ~= nil end
+  end
 end
 
 -- A call is held as 16 digits of its holder, 32 of the lease's id, and 16 for each process that waits for it.
@@ -90,9 +103,9 @@ end
 
 -- CACHE lists each reply and each piece of long text as its key's name, a space and its size, by the millisecond of
 -- its last use. A piece is used whenever a reply that has it is, so it never goes before that reply.
--- Each sweep in ASKING has a hash of the keys that its unfinished instances have asked for. Once the cache is over its
--- size they move to NEEDED, which costs more. It has two members for each, to be found by either end:
--- 'k', the call's key, the sweep and the instance; and 's', the sweep, the instance and the key.
+-- ASKING lists unfinished instances, each behind its sweep, and `asked` has the keys that one has asked for, run
+-- together. Once the cache is over its size they move to NEEDED, which costs more. It has two members for each, to be
+-- found by either end: 'k', the call's key, the sweep and the instance; and 's', the sweep, the instance and the key.
 local CACHE, CACHE_BYTES, ASKING, NEEDED = PREFIX .. 'cache', PREFIX .. 'cache-bytes', PREFIX .. 'asking', PREFIX .. 'needed'
 
 local function note_use(name, size, at)
@@ -103,9 +116,9 @@ local function unlist(name, size)
   if call('ZREM', CACHE, name .. ' ' .. size) == 1 then call('DECRBY', CACHE_BYTES, size + KEY_BYTES) end
 end
 
--- Stores the pieces in ARGV from `first` on, each an id and its text.
-local function store_pieces(first, seconds, at)
-  for i = first, #ARGV, 2 do
+-- Stores the pieces in ARGV from `first` to `last`, each an id and its text.
+local function store_pieces(first, last, seconds, at)
+  for i = first, last, 2 do
     local name = 'text:' .. ARGV[i]
     if not call('SET', PREFIX .. name, ARGV[i + 1], 'NX', 'EX', seconds) then call('EXPIRE', PREFIX .. name, seconds, 'GT') end
     note_use(name, #ARGV[i + 1], at)

@@ -1,13 +1,10 @@
--- After the sweep come the instances that need their replies no more. An empty one stands for all.
--- Says whether any marks are left.
-local PAGE, sweep, left = 1000, ARGV[1], 0
-local asked = of(sweep, 'asked')
-if ARGV[2] == '' then call('DEL', asked) else call('HDEL', asked, unpack(ARGV, 2)) end
-if call('EXISTS', asked) == 0 then call('SREM', ASKING, sweep) end
+-- Each argument is a sweep and an instance, or a whole sweep, that needs its replies no more. Says whether any are left.
+local PAGE, left = 1000, 0
+call('SREM', ASKING, unpack(ARGV))
+for _, owner in ipairs(ARGV) do call('DEL', asked(owner)) end
 if call('EXISTS', NEEDED) == 0 then return 0 end
 
-for at = 2, #ARGV do
-  local owner = sweep .. ARGV[at]
+for _, owner in ipairs(ARGV) do
   local marks = call('ZRANGE', NEEDED, '[s' .. owner, '(s' .. owner .. 'g', 'BYLEX', 'LIMIT', 0, PAGE)
   local count = #marks
   for i = 1, count do marks[count + i] = 'k' .. string.sub(marks[i], 66) .. string.sub(marks[i], 2, 65) end

@@ -8,21 +8,17 @@ local bytes, removed = tonumber(call('GET', CACHE_BYTES)) or 0, 0
 -- Moves a page of what instances have asked for to NEEDED, and says whether that was all.
 local function index_needs()
   local room = 10 * PAGE
-  for _, sweep in ipairs(call('SMEMBERS', ASKING)) do
-    local asked = of(sweep, 'asked')
-    for _ = 1, call('HLEN', asked) do
-      if room <= 0 then return false end
-      local instance, keys = unpack(call('HRANDFIELD', asked, 1, 'WITHVALUES'))
-      call('HDEL', asked, instance)
-      for at = 1, #keys, 32 do
-        local key = string.sub(keys, at, at + 31)
-        call('ZADD', NEEDED, 0, 'k' .. key .. sweep .. instance, 0, 's' .. sweep .. instance .. key)
-      end
-      room = room - #keys / 32
+  while room > 0 do
+    local owner = call('SPOP', ASKING)
+    if not owner then return true end
+    local keys = call('GETDEL', asked(owner)) or ''
+    for at = 1, #keys, 32 do
+      local key = string.sub(keys, at, at + 31)
+      call('ZADD', NEEDED, 0, 'k' .. key .. owner, 0, 's' .. owner .. key)
     end
-    call('SREM', ASKING, sweep)
+    room = room - 1 - #keys / 32
   end
-  return true
+  return false
 end
 
 local function needs_of(name)
