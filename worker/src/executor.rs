@@ -212,12 +212,13 @@ impl Executor {
     /// Takes a slot that is free now, and then the lease as sent, which spares the store a write.
     async fn start_in_a_free_slot(&self, lease: &Lease, prompt: &Prompt) -> Option<(Epoch, Permit)> {
         let LeaseClient { store, descriptor, closing, .. } = &*self.lease_client;
-        // A budget refuses many claims, and the limiter would count each as a call that went out.
+        // A budget refuses many claims, so its calls claim first.
         if descriptor.has_budget || closing.is_cancelled() {
             return None;
         }
         let permit = self.gate.try_enter(self.token_ask(prompt))?;
         let Claim::Granted(epoch) = retry_until_available(|| store.claim(lease, true)).await else {
+            permit.give_back();
             return None;
         };
         self.metrics.limiter_wait.observe(0.0);

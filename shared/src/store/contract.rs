@@ -48,6 +48,7 @@ contract!(
     a_batch_keeps_its_leases_and_reservations,
     a_batch_holds_up_another_sweep_only_while_its_own_runs,
     a_long_reply_comes_back_whole_with_its_time,
+    steps_that_come_together_each_get_their_own_outcome,
     claims_that_wait_are_woken_by_a_settlement,
     only_live_members_are_listed,
     a_new_run_takes_the_last_one_for_dead,
@@ -311,6 +312,28 @@ async fn a_long_reply_comes_back_whole_with_its_time(desk: Desk<'_>) {
         assert_eq!(desk.store.records(&keys).await.unwrap(), [Some(*stored.clone()), None]);
     }
     desk.store.release_all_replies(desk.sweep).await.unwrap();
+}
+
+async fn steps_that_come_together_each_get_their_own_outcome(desk: Desk<'_>) {
+    let free = |_| Lease { reservation: Usd::ZERO, ..desk.lease(CallKey::random()) };
+    let leases: Vec<_> = (0..200).map(free).collect();
+    // A short reply, a long one and none, since their steps differ in length.
+    let text = |number: usize| {
+        [Some(1), Some(20_000), None][number % 3].map(|times| number.to_string().repeat(times))
+    };
+    let call = async |(number, lease)| {
+        assert_eq!(desk.claim(lease).await, Claim::Granted(desk.epoch));
+        let unsent = Settlement { lease, epoch: desk.epoch, bill: Bill::Nothing, record: None, waiter: None };
+        match text(number) {
+            Some(text) => desk.pay(lease, 1, &text).await,
+            None => desk.store.settle(&unsent).await.unwrap(),
+        }
+    };
+    assert_eq!(join_all(leases.iter().enumerate().map(call)).await, [true; 200]);
+    let keys: Vec<_> = leases.iter().map(|lease| lease.key).collect();
+    let expected: Vec<_> = (0..200).map(|number| text(number).as_deref().map(record)).collect();
+    assert!(desk.records(&keys).await == expected);
+    assert_eq!(desk.books().await, [134, 0, 0]);
 }
 
 async fn claims_that_wait_are_woken_by_a_settlement(desk: Desk<'_>) {

@@ -1,11 +1,17 @@
 //! The room that long text takes, the bound on the cache, and replies that cannot be read.
 
-use evalmill_base::ids::CallKey;
+use std::time::Duration;
+
+use evalmill_base::ids::{CallKey, CellId, InstanceId, LeaseId, MemberId, SweepId};
+use evalmill_base::ledger::{Account, Lease, Purpose};
+use evalmill_base::money::Usd;
+use evalmill_shared::redis_link::RedisLink;
+use evalmill_shared::store::{CacheLimits, Ledger, RedisStore, Replies};
 use serde_json::{Value, json};
 
 use super::relay::Relay;
 use super::trial::{RUN, SLOTS, Trial, count, keys, on_shared_broker, redis};
-use crate::harness::{Desk, Provider, Scripted, total, wait_until};
+use crate::harness::{Cluster, Desk, Provider, Scripted, total, wait_until};
 
 const QUESTIONS: usize = 4;
 const QUESTION_BYTES: usize = 100_000;
@@ -147,6 +153,46 @@ fn a_bounded_cache_is_trimmed_while_redis_is_full() {
     run.wait_for_log("it is full");
     assert_eq!(redis(&cluster, &["EVAL", ADD_AN_OLD_REPLY, "0"]), "added");
     wait_until("the old reply is gone", || keys(&cluster, "reply:0").is_empty());
+}
+
+async fn store_of(cluster: &Cluster) -> RedisStore {
+    let limits = CacheLimits { lifetime: Duration::from_secs(600), bytes: None };
+    RedisStore::new(RedisLink::connect(&cluster.redis.url).await.unwrap(), limits)
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ and Redis"]
+async fn a_full_redis_grants_no_claim_of_a_group() {
+    let cluster = on_shared_broker();
+    let (store, sweep, holder) = (store_of(&cluster).await, SweepId::random(), MemberId::random());
+    let epoch = store.start_ledger(sweep, holder).await.unwrap();
+    store.open_ledger(sweep, epoch, Some(Usd::from_nanos(100))).await.unwrap();
+    let account =
+        Account { cell: CellId::random(), model: "lab/m".into(), purpose: Purpose::Method, priced: true };
+    let [answered, new] = [CallKey::random(), CallKey::random()].map(|key| Lease {
+        id: LeaseId::random(),
+        key,
+        sweep,
+        holder,
+        reservation: Usd::from_nanos(1),
+        account: account.clone(),
+    });
+    redis(&cluster, &["SET", &format!("evalmill:2:reply:{}", answered.key), "any"]);
+    redis(&cluster, &["CONFIG", "SET", "maxmemory", "1"]);
+    let (_, refused) = tokio::join!(store.claim(&answered, true), store.claim(&new, true));
+    assert!(refused.unwrap_err().reason.contains("it is full"));
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ and Redis"]
+async fn the_marks_of_a_sweep_that_is_never_resumed_expire() {
+    let cluster = on_shared_broker();
+    let store = store_of(&cluster).await;
+    store.look_up(SweepId::random(), InstanceId::random(), &[CallKey::random()]).await.unwrap();
+    let marks = keys(&cluster, "asked:*").remove(0);
+    assert_eq!(redis(&cluster, &["EXPIRE", &marks, "0", "XX"]), "1", "they have no end");
+    store.release_all_replies(SweepId::random()).await.unwrap();
+    assert_eq!(keys(&cluster, "ask*"), [""; 0]);
 }
 
 /// `rewrite` gives every stored reply the format 99, and `left` counts those that still have it.

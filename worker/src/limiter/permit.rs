@@ -38,6 +38,12 @@ impl Permit {
         }
     }
 
+    /// Frees the place of a call that was not sent after all, and leaves it out of the counts that rates are learnt from.
+    pub fn give_back(self) {
+        let mut state = self.queue.state();
+        state.unreported.sent = state.unreported.sent.saturating_sub(1);
+    }
+
     fn note(&self, outcome: CallOutcome, hints: RateHints) -> Option<Duration> {
         let (mut state, now) = (self.queue.state(), Instant::now());
         let at = state.store_time(now);

@@ -63,9 +63,9 @@ impl RedisStore {
         let size = self.limits.bytes.map(|bytes| bytes.to_string()).unwrap_or_default();
         let (mut began, mut fruitless) = (String::new(), 0);
         for _ in 0..MOST_PAGES {
-            let (since, removed, goes_on): (String, u64, bool) =
+            let (since, progress, goes_on): (String, u64, bool) =
                 self.invoke(script!("trim_cache").arg(&size).arg(&began)).await?;
-            (began, fruitless) = (since, fruitless + usize::from(removed == 0));
+            (began, fruitless) = (since, fruitless + usize::from(progress == 0));
             if !goes_on || fruitless == MOST_FRUITLESS_PAGES {
                 break;
             }
@@ -128,11 +128,13 @@ impl Replies for RedisStore {
 
     async fn look_up(&self, sweep: SweepId, instance: InstanceId, keys: &[CallKey]) -> Result<Vec<Lookup>> {
         let (owner, mut lookups) = (format!("{sweep}{instance}"), Vec::with_capacity(keys.len()));
+        let asked = format!("{REDIS_PREFIX}asked:{owner}");
         for keys in keys.chunks(KEYS_AT_ONCE) {
             // The marks come first, so a reply that is trimmed between these is one that is not found.
             let mut commands = redis::pipe();
             let marks = keys.iter().map(CallKey::to_string).collect::<String>();
-            commands.cmd("APPEND").arg(format!("{REDIS_PREFIX}asked:{owner}")).arg(marks).ignore();
+            commands.cmd("APPEND").arg(&asked).arg(marks).ignore();
+            commands.cmd("EXPIRE").arg(&asked).arg(self.limits.lifetime.as_secs().max(1)).ignore();
             commands.cmd("SADD").arg(asking()).arg(&owner).ignore();
             commands.cmd("MGET").arg(keys.iter().map(reply_name).collect::<Vec<_>>());
             let (bodies,) = commands.query_async(&mut self.link.clone()).await?;

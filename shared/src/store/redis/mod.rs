@@ -1,4 +1,4 @@
-//! The store of a cluster. Each step is one script, so it is atomic for the whole fleet.
+//! The store of a cluster. Each step on the books is inside one script, so it is atomic for the whole fleet.
 
 mod cache;
 mod group;

@@ -147,7 +147,7 @@ impl Group<'_> {
             let entry = entry.map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
             Ok(entry.into_charge(row.get(1)?))
         };
-        let query = "SELECT entry, late FROM charges WHERE sweep = ? ORDER BY rowid LIMIT ?";
+        let query = "SELECT entry, late FROM charges WHERE sweep = ? ORDER BY number LIMIT ?";
         Ok(Some(Statement {
             epoch: books.epoch,
             open: books.open == Some(true),

@@ -365,3 +365,16 @@ async fn tokens_beyond_the_estimate_are_paid_for_afterwards() {
     gate.enter(ASK).await.finish(CallOutcome::Answered(Some(usage)), RateHints::default()).await;
     assert_near(seconds_for(&gate, 2).await, 21.6);
 }
+
+#[tokio::test(start_paused = true)]
+async fn only_a_free_slot_in_this_process_is_taken_without_waiting() {
+    let local = |limits| Limiter::new(Arc::new(LocalLimits::default())).gate(&model("m", limits), NONE);
+    let gate = local(in_flight(2));
+    let [first, second, third] = [(); 3].map(|()| gate.try_enter(ASK));
+    assert!(second.is_some() && third.is_none() && gate.waiting().is_none());
+    first.unwrap().give_back();
+    assert!(gate.try_enter(ASK).is_some());
+
+    let [remote] = gates(in_flight(2));
+    assert!(remote.try_enter(ASK).is_none() && local(per_minute(600)).try_enter(ASK).is_none());
+}

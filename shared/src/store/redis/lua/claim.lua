@@ -1,3 +1,6 @@
+-- A full Redis refuses a script only at its first write, and a removal would let the whole group through.
+call('INCRBY', CACHE_BYTES, 0)
+
 local noted = {}
 local function note_holder(sweep, holder)
   if noted[holder] == sweep then return end

@@ -1,5 +1,5 @@
 -- Goes through one page of what was last used before `began`, oldest first. It unlists what has expired, and removes
--- what nobody needs while the cache is over its size. Returns when it began, how many went, and whether to go on.
+-- what nobody needs while the cache is over its size. Returns when it began, its progress, and whether to go on.
 -- A full Redis lets a script write only if it begins by removing something, so this one does not call `clock`.
 local this_moment = milliseconds()
 local PAGE, size, began = 200, tonumber(ARGV[1]), tonumber(ARGV[2]) or this_moment
@@ -35,7 +35,12 @@ local function renew(name, length)
   end
 end
 
-if size and bytes > size and not index_needs() then return { whole(began), 0, 1 } end
+if size and bytes > size and not index_needs() then return { whole(began), 1, 1 } end
+-- A sweep that is never resumed would stay listed after its marks have expired.
+for _, owner in ipairs(call('SRANDMEMBER', ASKING, 10)) do
+  if call('EXISTS', asked(owner)) == 0 then call('SREM', ASKING, owner) end
+end
+
 for _ = 1, PAGE do
   -- One at a time, since renewing a reply moves its pieces too.
   local oldest = call('ZRANGE', CACHE, '-inf', whole(began), 'BYSCORE', 'LIMIT', 0, 1)[1]
