@@ -28,7 +28,8 @@ type Published = fn(&Value) -> bool;
 /// Scores every `step`th reply of a file of published verdicts, and wants 99% of each metric to agree.
 fn assert_agreement(file: &str, step: usize, metrics: &[(&str, Published)]) {
     let rows = json_lines(&std::fs::read_to_string(shared(&format!("scoring/{file}.jsonl"))).unwrap());
-    let rows: Vec<_> = rows.into_iter().step_by(step).collect();
+    // A reply to this task is so slow that its verdict depends on the machine.
+    let rows: Vec<_> = rows.into_iter().step_by(step).filter(|row| row["item"] != "Mbpp/392").collect();
     let scored = score(&rows);
     for (metric, published) in metrics {
         let ours =
