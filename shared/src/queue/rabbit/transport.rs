@@ -1,4 +1,4 @@
-//! The sockets under the broker's client. Its own TLS is left out, since that builds 50 crates to read PKCS #12 files.
+//! The sockets under the broker's client. Its own TLS is left out, since that builds 40 crates to read PKCS #12 files.
 
 use std::io::{self, Read, Write};
 use std::net::SocketAddr;

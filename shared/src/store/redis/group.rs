@@ -25,7 +25,7 @@ impl Step {
 
 type Waiting = (Step, oneshot::Sender<Result<Value>>);
 
-/// Runs the steps of a script that ends in `each_step`. A group succeeds or fails as a whole.
+/// Runs the steps of a script that ends in `each_step`. An error goes to every step of the group.
 pub struct Grouped(mpsc::UnboundedSender<Waiting>);
 
 impl Grouped {
