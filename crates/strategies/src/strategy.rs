@@ -31,6 +31,23 @@ pub struct CallEstimate {
     pub per_task: u32,
 }
 
+impl CallEstimate {
+    pub const ONE_CALL: Self = Self::in_a_row(1, 1, 1);
+
+    /// Estimates calls that are made one after another, none of them to the judge.
+    pub const fn in_a_row(fewest: u32, typical: u32, most: u32) -> Self {
+        Self {
+            fewest,
+            typical,
+            most,
+            typical_judged: 0,
+            typical_waves: typical,
+            most_waves: most,
+            per_task: 0,
+        }
+    }
+}
+
 /// A method could not go on for a reason of its own, such as a user's template that does not render.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]

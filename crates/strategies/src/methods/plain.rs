@@ -52,13 +52,6 @@ impl Method for Plain {
     }
 
     fn estimate(&self) -> CallEstimate {
-        CallEstimate {
-            fewest: 1,
-            typical: 1,
-            most: 1,
-            typical_waves: 1,
-            most_waves: 1,
-            ..CallEstimate::default()
-        }
+        CallEstimate::ONE_CALL
     }
 }

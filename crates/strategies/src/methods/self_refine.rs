@@ -71,13 +71,6 @@ impl Method for SelfRefine {
 
     fn estimate(&self) -> CallEstimate {
         let most = 1 + 2 * self.rounds as u32 + self.closing.calls();
-        CallEstimate {
-            fewest: 1,
-            typical: 3,
-            most,
-            typical_waves: 3,
-            most_waves: most,
-            ..CallEstimate::default()
-        }
+        CallEstimate::in_a_row(1, 3, most)
     }
 }

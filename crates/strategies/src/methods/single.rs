@@ -61,14 +61,7 @@ impl Method for Single {
 
     fn estimate(&self) -> CallEstimate {
         let most = 1 + self.closing.calls();
-        CallEstimate {
-            fewest: 1,
-            typical: 1,
-            most,
-            typical_waves: 1,
-            most_waves: most,
-            ..CallEstimate::default()
-        }
+        CallEstimate::in_a_row(1, 1, most)
     }
 }
 

@@ -236,14 +236,7 @@ impl Agent for PythonMethod {
     }
 
     fn turn_estimate(&self) -> CallEstimate {
-        CallEstimate {
-            fewest: 1,
-            typical: 1,
-            most: 1,
-            typical_waves: 1,
-            most_waves: 1,
-            ..CallEstimate::default()
-        }
+        CallEstimate::ONE_CALL
     }
 }
 
@@ -259,13 +252,6 @@ impl Method for PythonMethod {
     fn estimate(&self) -> CallEstimate {
         let most = self.code.max_calls as u32;
         let typical = ASSUMED_CALLS.min(most);
-        CallEstimate {
-            fewest: 0,
-            typical,
-            most,
-            typical_waves: typical,
-            most_waves: most,
-            ..CallEstimate::default()
-        }
+        CallEstimate::in_a_row(0, typical, most)
     }
 }
