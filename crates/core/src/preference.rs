@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
     Deserialize,
     strum::IntoStaticStr,
     strum::EnumString,
+    strum::VariantArray,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case", const_into_str)]
@@ -25,8 +26,6 @@ pub enum Preference {
 }
 
 impl Preference {
-    pub const ALL: [Self; 3] = [Self::First, Self::Second, Self::Tie];
-
     /// Returns the same verdict as it reads with the answers in the other order.
     pub fn swapped(self) -> Self {
         match self {

@@ -195,7 +195,7 @@ proptest! {
         verdict in 0..3usize,
     ) {
         let reply = format!("{review}\n{}", verdict + 1);
-        prop_assert_eq!(read_preference(&reply, &[&review, &reply]), Some(Preference::ALL[verdict]));
+        prop_assert_eq!(read_preference(&reply, &[&review, &reply]), Some(<Preference as strum::VariantArray>::VARIANTS[verdict]));
     }
 }
 

@@ -48,10 +48,6 @@ impl Round {
         };
         self.pairs.iter().flat_map(orders).flatten()
     }
-
-    pub fn matches_per_prompt(&self) -> usize {
-        self.pairs.len() * if self.both_orders { 2 } else { 1 }
-    }
 }
 
 /// The rounds of an arena. All pairs and a baseline take a single round.

@@ -88,7 +88,12 @@ fn any_games_give_finite_ratings_that_do_not_depend_on_their_order() {
             .map(|_| {
                 let first = random.random_range(0..count);
                 let second = (first + random.random_range(1..count)) % count;
-                game(random.random_range(0..4), first, second, *Preference::ALL.choose(random).unwrap())
+                game(
+                    random.random_range(0..4),
+                    first,
+                    second,
+                    *<Preference as strum::VariantArray>::VARIANTS.choose(random).unwrap(),
+                )
             })
             .collect();
         let ratings = rate(count, &games);
