@@ -1,20 +1,16 @@
 //! Limits for the workers of one process. `exchange.lua` does the same in Redis.
 
 use std::collections::{HashMap, VecDeque};
-use std::num::NonZeroU32;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use governor::clock::Clock;
-use governor::middleware::StateInformationMiddleware;
-use governor::state::{InMemoryState, NotKeyed};
-use governor::{Quota, RateLimiter};
 use tokio::time::Instant;
 
+use super::meter::Meter;
 use super::{
     CHECKPOINT_INTERVAL, Checkpoint, LimitReply, LimitRequest, LimitStore, MAX_CHECKPOINTS, MAX_WOKEN,
-    MEMORY, MeterCharge, Pool, SLOT_LEASE,
+    MEMORY, Pool, SLOT_LEASE,
 };
 use crate::service::Unavailable;
 use crate::wakeups::{Topic, Wakeups, Watch};
@@ -25,19 +21,19 @@ use evalmill_core::locks::lock;
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct LocalLimits {
+    started: Instant,
     state: Mutex<LocalState>,
     wakeups: Arc<Wakeups>,
 }
 
 impl Default for LocalLimits {
     fn default() -> Self {
-        Self { state: Mutex::default(), wakeups: Wakeups::new(POLL_INTERVAL) }
+        Self { started: Instant::now(), state: Mutex::default(), wakeups: Wakeups::new(POLL_INTERVAL) }
     }
 }
 
 #[derive(Default)]
 struct LocalState {
-    clock: TokioClock,
     models: HashMap<String, BucketRecord>,
     pools: HashMap<String, Slots>,
     meters: HashMap<String, Meter>,
@@ -47,7 +43,7 @@ struct LocalState {
 impl LimitStore for LocalLimits {
     async fn exchange(&self, request: &LimitRequest) -> Result<LimitReply, Unavailable> {
         let mut state = lock(&self.state);
-        let now = state.clock.now();
+        let now = self.started.elapsed();
         state.models.retain(|_, record| now < record.latest.at + MEMORY);
         let record = state.models.entry(request.model.clone()).or_default();
         let is_new = record.note(request, now);
@@ -79,53 +75,9 @@ impl LocalState {
             holder.waiter.take_if(|_| request.turn.is_some() && !is_full);
             slots.wake_waiters(wakeups);
         }
-        Some(charges?.iter().map(|charge| self.charge(charge)).max().unwrap_or_default())
-    }
-
-    fn charge(&mut self, charge: &MeterCharge) -> Duration {
-        self.meters.entry(charge.meter.clone()).or_insert_with(|| Meter::new(self.clock)).charge(charge.cost)
-    }
-}
-
-/// governor's own clock would run on while a test has paused tokio's.
-#[derive(Clone, Copy)]
-struct TokioClock(Instant);
-
-impl Default for TokioClock {
-    fn default() -> Self {
-        Self(Instant::now())
-    }
-}
-
-impl Clock for TokioClock {
-    type Instant = Duration;
-
-    fn now(&self) -> Duration {
-        self.0.elapsed()
-    }
-}
-
-/// A cell is a microsecond of the allowance, so one meter serves calls of any cost at any rate. Its burst is never
-/// spent at once: what is missing from it is the backlog, which a call waits out.
-///
-/// A quota of the rate itself would not do. Sweeps charge one meter at different rates, turns are booked ahead where
-/// governor would refuse them, and `check_n` needs a burst as large as the largest call, which idle time would fill.
-struct Meter(RateLimiter<NotKeyed, InMemoryState, TokioClock, StateInformationMiddleware>);
-
-impl Meter {
-    fn new(clock: TokioClock) -> Self {
-        let quota = Quota::with_period(Duration::from_micros(1)).expect("the period is not zero");
-        Self(RateLimiter::direct_with_clock(quota.allow_burst(NonZeroU32::MAX), clock).with_middleware())
-    }
-
-    fn charge(&self, cost: Duration) -> Duration {
-        let cells = u32::try_from(cost.as_micros()).unwrap_or(u32::MAX);
-        let cells = NonZeroU32::new(cells).unwrap_or(NonZeroU32::MIN);
-        let backlog = match self.0.check_n(cells) {
-            Ok(Ok(state)) => (u32::MAX - state.remaining_burst_capacity()).saturating_sub(cells.get()),
-            _ => u32::MAX,
-        };
-        Duration::from_micros(backlog.into())
+        let waits =
+            charges?.iter().map(|it| self.meters.entry(it.meter.clone()).or_default().book(it.cost, now));
+        Some(waits.max().unwrap_or_default())
     }
 }
 

@@ -5,6 +5,7 @@
 #[cfg(test)]
 mod contract;
 mod local;
+mod meter;
 mod redis;
 
 use std::time::Duration;
