@@ -1,5 +1,8 @@
 //! Words, sentences and lines.
 
+/// What heads another question in English.
+pub const QUESTION_LABELS: &[&str] = &["question:", "q:", "problem:", "human:", "<question>"];
+
 /// At most `limit` bytes from the start of the text.
 pub fn head(text: &str, limit: usize) -> &str {
     &text[..text.floor_char_boundary(limit)]
@@ -111,6 +114,13 @@ fn ends_sentence(line: &str, mark: usize) -> bool {
         && !before.ends_with(|c: char| c.is_ascii_digit())
         && !opens_with(next, &["the", "this", "it", "that", "i", "we", "so", "wait", "however", "there"]);
     !is_initial && !is_any(word, SHORTENED) && !next.trim_start().starts_with(char::is_lowercase)
+}
+
+/// Lists the line breaks before a heading such as `Question:`, each with the text behind that heading.
+pub fn posed_questions(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    memchr::memchr_iter(b'\n', text.as_bytes()).filter_map(|at| {
+        Some((at, after_any(text[at + 1..].trim_start_matches(['*', '#', ' ']), QUESTION_LABELS)?))
+    })
 }
 
 /// What follows the number of an item such as `2. Add them` or `2) Add them`.

@@ -6,14 +6,11 @@ use super::Stated;
 use crate::Question;
 use crate::language::VOCABULARIES;
 use crate::normalize::unicode::standard_form;
-use crate::prose::tail;
+use crate::prose::{QUESTION_LABELS, tail};
 
 /// How much of a reply is read first, in bytes, and by what factor each further try reads more.
 const FIRST_BYTES: usize = 640;
 const GROWTH: usize = 4;
-
-/// What heads another question in English.
-pub const QUESTION_LABELS: &[&str] = &["question:", "q:", "problem:", "human:", "<question>"];
 
 /// The labels of every language, without the mark that closes them.
 static LABEL_WORDS: LazyLock<Vec<String>> = LazyLock::new(|| {

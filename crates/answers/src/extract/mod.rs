@@ -8,11 +8,10 @@ mod opening;
 mod statements;
 
 use self::afterthoughts::{hesitates, retraction_end, thinks_on};
-use self::ending::QUESTION_LABELS;
 use self::opening::{answer_start, declines, is_placeholder, is_remark};
 use self::statements::{AnswerStatement, StatementKind};
 use crate::normalize::Normalized;
-use crate::prose::{after_any, after_item_number, first_line, first_sentence, head};
+use crate::prose::{after_item_number, first_line, first_sentence, head, posed_questions};
 use crate::read::{Fit, Reading};
 use crate::{AnswerFormat, Language, Question, without_thinking};
 
@@ -165,14 +164,10 @@ impl Question {
 
     /// Where the first line begins that poses a question other than this one.
     fn next_question(&self, text: &str) -> Option<usize> {
-        memchr::memchr_iter(b'\n', text.as_bytes()).find(|&at| {
-            let line = text[at + 1..].trim_start_matches(['*', '#', ' ']);
-            let Some(posed) = after_any(line, QUESTION_LABELS) else {
-                return false;
-            };
-            let opening = head(posed.trim_start_matches(['*', ' ', '\n']), 30);
-            !self.text.contains(first_line(opening))
-        })
+        let is_another = |(_, posed): &(usize, &str)| {
+            !self.text.contains(first_line(head(posed.trim_start_matches(['*', ' ', '\n']), 30)))
+        };
+        posed_questions(text).find(is_another).map(|(at, _)| at)
     }
 
     /// Returns what the statements come to, and whether they would whatever came before the text.

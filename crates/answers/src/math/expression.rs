@@ -250,5 +250,8 @@ impl<'a> Parser<'a> {
 fn decimal(digits: &str) -> Option<BigRational> {
     let (whole, decimals) = digits.split_once('.').unwrap_or((digits, ""));
     let scaled: BigInt = format!("{whole}{decimals}").parse().ok()?;
-    Some(BigRational::new(scaled, BigInt::from(10).pow(decimals.len() as u32)))
+    Some(match decimals.len() as u32 {
+        0 => scaled.into(),
+        places => BigRational::new(scaled, BigInt::from(10).pow(places)),
+    })
 }

@@ -96,11 +96,12 @@ impl Surd {
                 let radicand = (left.radicand / common).checked_mul(right.radicand / common)?;
                 (radicand.unsigned_abs() <= MAX_RADICAND.unsigned_abs()).then_some(())?;
                 let basis = Basis { radicand, pi_power: left.pi_power.checked_add(right.pi_power)? };
-                product.add_term(
-                    basis,
-                    &(left_coefficient * right_coefficient * BigInt::from(common)),
-                    fuel,
-                )?;
+                // One fraction is reduced, where multiplying two would reduce several.
+                let coefficient = BigRational::new(
+                    left_coefficient.numer() * right_coefficient.numer() * common,
+                    left_coefficient.denom() * right_coefficient.denom(),
+                );
+                product.add_term(basis, &coefficient, fuel)?;
             }
         }
         Some(product)

@@ -73,7 +73,7 @@ fn as_latex(text: &str) -> Option<(String, &str)> {
         return Some((format!("_{{{index}}}"), rest));
     }
     let mut commands = GREEK.into_iter().chain([('∛', "sqrt[3]"), ('∜', "sqrt[4]")]);
-    commands.find_map(|(sign, name)| Some((format!("\\{name}"), text.strip_prefix(sign)?)))
+    commands.find_map(|(sign, name)| text.strip_prefix(sign).map(|rest| (format!("\\{name}"), rest)))
 }
 
 impl Tokenizer {

@@ -9,6 +9,7 @@ pub mod unicode;
 use std::borrow::Cow;
 
 use self::phrases::Translator;
+use crate::prose::posed_questions;
 use crate::{AnswerFormat, Question};
 
 /// A reply in its one spelling.
@@ -34,6 +35,9 @@ impl Question {
         let translator = Translator::new(&reply, self);
         let text = self.normalize(&reply, &translator);
         let depends_on_language = translator.has_left_a_word();
+        // Other formats look at the question only to tell it from one that the reply poses.
+        let is_consulted = matches!(self.format, AnswerFormat::Number | AnswerFormat::Text)
+            || posed_questions(&text).next().is_some();
         let mut question = self.clone();
         let options = match &mut question.format {
             AnswerFormat::Choice { options: texts }
@@ -41,7 +45,7 @@ impl Question {
             | AnswerFormat::Word { allowed: texts } => &mut texts[..],
             _ => &mut [],
         };
-        for text in options.iter_mut().chain([&mut question.text]) {
+        for text in options.iter_mut().chain(is_consulted.then_some(&mut question.text)) {
             *text = self.normalize(&unicode::standard_form(text), &translator);
         }
         Normalized { text, question: Cow::Owned(question), depends_on_language }

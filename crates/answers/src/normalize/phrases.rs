@@ -4,7 +4,9 @@ use std::cell::{Cell, OnceCell};
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
+use aho_corasick::automaton::Automaton;
+use aho_corasick::nfa::contiguous::NFA;
+use aho_corasick::{Anchored, Match, MatchKind};
 
 use super::separators::round_thousands;
 use super::unicode::{is_latin, is_unspaced, standard_form};
@@ -37,18 +39,18 @@ struct Meaning {
     role: PhraseUse,
 }
 
-/// Finds every language's phrases in one pass.
+/// Every language's phrases.
 struct Glossary {
-    finder: AhoCorasick,
-    /// The meanings of each of the finder's patterns.
+    trie: NFA,
+    /// Whether a phrase begins with two bytes, in any case of ASCII.
+    openings: Vec<[bool; 256]>,
+    /// The meanings of each of the trie's patterns.
     meanings: Vec<Vec<Meaning>>,
 }
 
-static GLOSSARY: LazyLock<Glossary> = LazyLock::new(|| glossary(|_| true, AhoCorasickKind::ContiguousNFA));
-/// Most replies are ASCII, and the few phrases that they can hold fit a faster finder.
-static ASCII_GLOSSARY: LazyLock<Glossary> = LazyLock::new(|| glossary(str::is_ascii, AhoCorasickKind::DFA));
+static GLOSSARY: LazyLock<Glossary> = LazyLock::new(glossary);
 
-fn glossary(includes: fn(&str) -> bool, kind: AhoCorasickKind) -> Glossary {
+fn glossary() -> Glossary {
     let mut phrases: BTreeMap<String, Vec<Meaning>> = BTreeMap::new();
     for (language, vocabulary) in VOCABULARIES.iter() {
         let roles = [
@@ -65,17 +67,55 @@ fn glossary(includes: fn(&str) -> bool, kind: AhoCorasickKind) -> Glossary {
             }
         }
     }
-    phrases.retain(|phrase, _| includes(phrase));
-    let finder = AhoCorasick::builder()
-        .kind(Some(kind))
+    let trie = NFA::builder()
+        .prefilter(false)
         .match_kind(MatchKind::LeftmostLongest)
         .ascii_case_insensitive(true)
         .build(phrases.keys())
         .expect("the phrases are few and short");
-    Glossary { finder, meanings: phrases.into_values().collect() }
+    let mut openings = vec![[false; 256]; 256];
+    for phrase in phrases.keys().map(String::as_bytes) {
+        let may_follow = |next: &u8| {
+            phrase.get(1).map_or(!next.is_ascii_alphanumeric(), |second| second.eq_ignore_ascii_case(next))
+        };
+        for next in (0..=u8::MAX).filter(may_follow) {
+            openings[usize::from(phrase[0])][usize::from(next)] = true;
+            openings[usize::from(phrase[0].to_ascii_uppercase())][usize::from(next)] = true;
+        }
+    }
+    Glossary { trie, openings, meanings: phrases.into_values().collect() }
 }
 
-/// A phrase in lower case, with a capital and in capitals, since the finder ignores the case of ASCII alone.
+impl Glossary {
+    /// Rules out nearly every place at once. Phrases as short as `y` and `e` lie inside most words.
+    fn may_begin_at(&self, text: &[u8], at: usize) -> bool {
+        let (before, next) = (text.get(at.wrapping_sub(1)), text.get(at + 1).unwrap_or(&b' '));
+        // With `&&`, the processor would guess wrongly at every word.
+        self.openings[usize::from(text[at])][usize::from(*next)]
+            & !(text[at].is_ascii() & before.is_some_and(u8::is_ascii_alphanumeric))
+    }
+
+    /// Finds the longest phrase that begins at a place.
+    fn longest_at(&self, text: &[u8], start: usize) -> Option<Match> {
+        let (mut state, mut longest) = (self.trie.start_state(Anchored::Yes).ok()?, None);
+        for (&byte, end) in text[start..].iter().zip(start + 1..) {
+            state = self.trie.next_state(Anchored::Yes, state, byte);
+            if self.trie.is_dead(state) {
+                break;
+            }
+            if self.trie.is_match(state) {
+                // A state also holds the phrases that only end there, behind its own.
+                let phrase = self.trie.match_pattern(state, 0);
+                if self.trie.pattern_len(phrase) == end - start {
+                    longest = Some(Match::new(phrase, start..end));
+                }
+            }
+        }
+        longest
+    }
+}
+
+/// A phrase in lower case, with a capital and in capitals, since the trie ignores the case of ASCII alone.
 fn spellings(phrase: &str) -> Vec<String> {
     let (first, rest) = phrase.split_at(phrase.ceil_char_boundary(1));
     let all = [phrase.into(), first.to_uppercase() + rest, phrase.to_uppercase()];
@@ -94,8 +134,15 @@ struct Occurrence<'a> {
 
 /// The places where a text has a phrase as whole words, each with the phrase's meanings.
 fn occurrences(text: &str) -> impl Iterator<Item = (Occurrence<'_>, &'static [Meaning])> {
-    let glossary: &'static Glossary = if text.is_ascii() { &ASCII_GLOSSARY } else { &GLOSSARY };
-    glossary.finder.find_iter(text).filter_map(|found| {
+    let (glossary, bytes, mut next): (&'static Glossary, _, _) = (&GLOSSARY, text.as_bytes(), 0);
+    let phrases = std::iter::from_fn(move || {
+        let found = (next..bytes.len())
+            .filter(|&at| glossary.may_begin_at(bytes, at))
+            .find_map(|at| glossary.longest_at(bytes, at))?;
+        next = found.end();
+        Some(found)
+    });
+    phrases.filter_map(|found| {
         let (before, phrase, after) = (&text[..found.start()], &text[found.range()], &text[found.end()..]);
         let is_whole = !is_one_word(before, phrase) && !is_one_word(phrase, after);
         is_whole.then(|| {

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::mentions::Mentions;
+use super::openings::openings;
 use super::tokens;
 
 /// The tags that open and close a block, in any case.
@@ -25,7 +26,7 @@ const TAGS: [[&str; 2]; 11] = [
 const BARE_CHANNELS: [&str; 2] = ["analysis", "assistantfinal"];
 
 /// A thinking block.
-struct ThinkingBlock {
+pub(super) struct ThinkingBlock {
     /// With its tags.
     whole: Range<usize>,
     thought: Range<usize>,
@@ -63,17 +64,19 @@ pub fn leading_thinking(reply: &str, is_whole: bool) -> Option<(String, &str)> {
     (from > 0).then(|| (thoughts.join("\n"), reply[from..].trim_start()))
 }
 
+/// Finds the thinking of a reply whose channels have lost their markers.
+pub(super) fn in_bare_channels(reply: &str) -> Option<ThinkingBlock> {
+    let inside = reply.trim_start().strip_prefix(BARE_CHANNELS[0])?;
+    let (thought, answer) = inside.rsplit_once(BARE_CHANNELS[1])?;
+    let start = reply.len() - inside.len();
+    Some(ThinkingBlock { whole: 0..reply.len() - answer.len(), thought: start..start + thought.len() })
+}
+
 /// Finds the blocks in order. One that never closes runs to the end. One that never opens runs from the start,
 /// because many chat templates put the opening tag in the prompt.
 fn blocks(reply: &str) -> Vec<ThinkingBlock> {
-    if let Some(inside) = reply.trim_start().strip_prefix(BARE_CHANNELS[0])
-        && let Some((thought, answer)) = inside.rsplit_once(BARE_CHANNELS[1])
-    {
-        let start = reply.len() - inside.len();
-        return vec![ThinkingBlock {
-            whole: 0..reply.len() - answer.len(),
-            thought: start..start + thought.len(),
-        }];
+    if let Some(block) = in_bare_channels(reply) {
+        return vec![block];
     }
     let (mentions, tags) = (Mentions::new(reply), tags(reply));
     let closing = |is_closer: &dyn Fn(&Range<usize>) -> bool| -> Vec<_> {
@@ -120,13 +123,11 @@ fn blocks(reply: &str) -> Vec<ThinkingBlock> {
 fn tags(reply: &str) -> Vec<Tag> {
     let bytes = reply.as_bytes();
     let tag_at = |start: usize| {
-        // Formulas are full of brackets, and nearly all differ from every tag in their next byte.
-        bytes.get(start + 1).filter(|&&next| b"tTsSc/|".contains(&next) || next == "◁".as_bytes()[1])?;
         let is_here = |tag: &str| {
             bytes.get(start..start + tag.len()).is_some_and(|it| it.eq_ignore_ascii_case(tag.as_bytes()))
         };
         let (index, tag) = TAGS.as_flattened().iter().enumerate().find(|(_, tag)| is_here(tag))?;
         Some(Tag { at: start..start + tag.len(), opens: index % 2 == 0 })
     };
-    memchr::memchr3_iter(b'<', b'[', "◁".as_bytes()[0], bytes).filter_map(tag_at).collect()
+    openings(reply).filter_map(tag_at).collect()
 }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::mentions::Mentions;
+use super::openings::openings;
 use crate::prose::{after_any, has_content, head};
 
 /// The tokens that are not written between bars, as `<|im_end|>` is.
@@ -51,7 +52,7 @@ const TURN_ENDS: &[&str] = &[
 pub fn removed(reply: &str) -> Cow<'_, str> {
     let (mut kept, mut from, mentions) = (String::new(), 0, Mentions::new(reply));
     let (mut has_spoken, mut is_struck_out) = (false, false);
-    for at in memchr::memchr2_iter(b'<', b'[', reply.as_bytes()) {
+    for at in openings(reply) {
         let Some(token) = opening_token(&reply[at..]).filter(|_| at >= from) else { continue };
         if mentions.is_text(&(at..at + token.len())) && !token.contains("_of_box") {
             continue;
@@ -89,8 +90,6 @@ fn name(token: &str) -> String {
 }
 
 fn opening_token(text: &str) -> Option<&str> {
-    // Formulas are full of brackets, and nearly all differ from every token in their next byte.
-    text.as_bytes().get(1).filter(|&&next| b"|/sebptuE".contains(&next) || next == "｜".as_bytes()[0])?;
     let between_bars = |(open, close): (&str, &str)| {
         let (name, _) = head(text.strip_prefix(open)?, 60).split_once(close)?;
         // `<|x|>` may be mathematics.
