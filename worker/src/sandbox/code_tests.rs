@@ -13,14 +13,19 @@ use std::time::Duration;
 
 use evalmill_core::code_test::{CodeTest, Tests};
 use evalmill_core::encoding::to_json;
+use evalmill_core::ids::ContentHash;
 use evalmill_strategies::ProgramOutcome;
 
 use super::Sandbox;
 use super::launch::ProcessLimits;
 use super::report::{Printed, outcome_of};
 
-const SUBJECT_LIMITS: ProcessLimits =
-    ProcessLimits { cpu: Duration::from_secs(300), wall: Duration::from_secs(3600), memory_bytes: 2 << 30 };
+const SUBJECT_LIMITS: ProcessLimits = ProcessLimits {
+    cpu: Duration::from_secs(300),
+    wall: Duration::from_secs(3600),
+    memory_bytes: 2 << 30,
+    report_bytes: 1 << 20,
+};
 /// The tester outlasts the subject, so that slow code is the code's failure.
 pub(super) const TESTER_LIMITS: ProcessLimits =
     ProcessLimits { cpu: Duration::from_secs(600), memory_bytes: 4 << 30, ..SUBJECT_LIMITS };
@@ -40,9 +45,19 @@ impl Sandbox {
         let to_subject = to_subject.into_std()?;
         to_subject.set_nonblocking(false)?;
         let modules =
-            [&["channel", "remote", "wording", "parsing", "extraction"], for_tester, &["tester"]].concat();
+            [&["channel", "remote", "wording", "memo", "parsing", "extraction"], for_tester, &["tester"]]
+                .concat();
         let tester = self.start(&modules, &TESTER_LIMITS, OwnedFd::from(to_subject).into()).await?;
         let printed = Printed { stream: subject.stderr.take().expect("it is piped"), is_limited: false };
-        outcome_of(tester, &to_json(test), printed, &TESTER_LIMITS).await
+        let tests = ContentHash::of(&test.tests);
+        let outcome =
+            outcome_of(tester, &to_json(&(test, self.memos.get(tests))), printed, &TESTER_LIMITS).await?;
+        if let ProgramOutcome::Answer(answer) = &outcome
+            && let Some((report, memo)) = answer.split_once('\n')
+        {
+            self.memos.keep(tests, memo);
+            return Ok(ProgramOutcome::Answer(report.into()));
+        }
+        Ok(outcome)
     }
 }

@@ -28,6 +28,7 @@ const SOURCES: &[(&str, &str)] = &modules![
     "channel",
     "counting",
     "extraction",
+    "memo",
     "parsing",
     "program",
     "pytest",
@@ -50,6 +51,7 @@ pub(super) struct ProcessLimits {
     /// Only a program that sleeps should meet this, however busy the machine is.
     pub wall: Duration,
     pub memory_bytes: u64,
+    pub report_bytes: usize,
 }
 
 /// Each module's bytecode after its length, as `boot.py` reads it.

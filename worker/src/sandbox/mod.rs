@@ -3,6 +3,7 @@
 mod code_tests;
 mod jail;
 mod launch;
+mod memos;
 mod report;
 mod syscalls;
 #[cfg(test)]
@@ -20,13 +21,18 @@ use tokio::sync::Semaphore;
 pub use self::jail::Python;
 use self::launch::{Bytecode, ProcessLimits};
 pub(crate) use self::launch::{SOURCES_HASH, spawn};
+use self::memos::Memos;
 pub use self::report::machine_failure;
 use self::report::{Printed, failed, outcome_of};
 
 const MAX_SOURCE_BYTES: usize = 1 << 20;
 
-const PROGRAM_LIMITS: ProcessLimits =
-    ProcessLimits { cpu: Duration::from_secs(5), wall: Duration::from_secs(120), memory_bytes: 1 << 30 };
+const PROGRAM_LIMITS: ProcessLimits = ProcessLimits {
+    cpu: Duration::from_secs(5),
+    wall: Duration::from_secs(120),
+    memory_bytes: 1 << 30,
+    report_bytes: 64 << 10,
+};
 
 #[derive(Debug)]
 pub struct Sandbox {
@@ -36,6 +42,7 @@ pub struct Sandbox {
     /// The limits of a method's program.
     limits: ProcessLimits,
     cores: Semaphore,
+    memos: Memos,
 }
 
 impl Sandbox {
@@ -51,7 +58,8 @@ impl Sandbox {
             refusal(error.to_string(), "install Python 3.10 or later on PATH, or name it in EVALMILL_PYTHON")
         })?;
         let cores = Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get));
-        let sandbox = Self { python, bytecode, filter, limits: PROGRAM_LIMITS, cores };
+        let sandbox =
+            Self { python, bytecode, filter, limits: PROGRAM_LIMITS, cores, memos: Memos::default() };
         let fault = match sandbox.run_within("ans = 6 * 7", &code_tests::TESTER_LIMITS).await {
             Ok(ProgramOutcome::Answer(answer)) if answer == "42" => return Ok(sandbox),
             Ok(ProgramOutcome::Answer(text) | ProgramOutcome::Failed(text)) => text,

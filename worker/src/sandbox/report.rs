@@ -12,7 +12,6 @@ use super::jail::last_line;
 use super::launch::ProcessLimits;
 
 const MAX_PRINTED_BYTES: usize = 1 << 20;
-const MAX_REPORT_BYTES: usize = 64 << 10;
 
 /// A process's first words, once every guard is in place.
 const STARTED: &[u8] = b"started\n";
@@ -48,7 +47,7 @@ pub(super) async fn outcome_of(
     let talk = async {
         let _ = channel.write_all(input).await;
         let _ = channel.shutdown().await;
-        match gather(&mut channel, &mut report, MAX_REPORT_BYTES).await {
+        match gather(&mut channel, &mut report, limits.report_bytes).await {
             Some(()) => child.wait().await.map(Ending::Exited),
             None => Ok(Ending::AnswerTooLong),
         }
@@ -77,7 +76,7 @@ impl ProcessLimits {
             Ending::OutOfTime => failed(format!("did not end within {} s", self.wall.as_secs())),
             Ending::PrintedTooMuch => failed(format!("printed more than {} MiB", MAX_PRINTED_BYTES >> 20)),
             Ending::AnswerTooLong => {
-                failed(format!("gave an answer of more than {} KiB", MAX_REPORT_BYTES >> 10))
+                failed(format!("gave an answer of more than {} KiB", self.report_bytes >> 10))
             }
             Ending::Exited(status) => match (status.code(), report.split_once('\n')) {
                 (None, _) => {

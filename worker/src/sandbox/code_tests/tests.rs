@@ -88,3 +88,24 @@ async fn a_difference_from_the_reference_names_the_input_and_the_place() {
         assert!(got.starts_with(start) && got.ends_with(end), "{got}");
     }
 }
+
+/// Each run of this reference gives other numbers, which shows whether it ran again.
+#[tokio::test]
+#[ignore = "needs the sandbox"]
+async fn a_slow_reference_runs_once_for_all_replies() {
+    let row = json!({
+        "prompt": "import os, time\ndef pick(random):\n", "entry_point": "pick",
+        "canonical_solution": "    end = time.process_time() + 0.01\n    while time.process_time() < end: pass\n    \
+                               return int.from_bytes(os.urandom(8), 'big') if random else {(1, 2.5): [None, 'é']}",
+        "base_input": [[0]], "plus_input": [[0], [1]],
+    });
+    let (reply, tests) = (
+        "def pick(random): return 0 if random else {(1, 2.5): [None, 'é']}",
+        Tests::Reference { row: row.to_string() },
+    );
+    let [one, other] = [Sandbox::detect().await.unwrap(), Sandbox::detect().await.unwrap()];
+    let first = verdict(&one, reply, tests.clone()).await;
+    assert!(first.starts_with("pick(1): gave 0, not "), "{first}");
+    assert_eq!(verdict(&one, reply, tests.clone()).await, first);
+    assert_ne!(verdict(&other, reply, tests).await, first);
+}

@@ -7,11 +7,11 @@ import gc
 import json
 import math
 import pickle
-import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from jailed.extraction import GIVEN, Program, Reply
+from jailed.memo import Memo
 from jailed.parsing import parse_leniently
 from jailed.remote import Subject
 from jailed.wording import difference, shown_call
@@ -46,7 +46,7 @@ def check(subject: Subject, reply: Reply, tests: Any) -> tuple[int, str | None]:
     """Counts the suites that pass, of the base inputs and the rest, and words a failure."""
     # This process is short-lived, and looking for cycles in large results is slow.
     gc.disable()
-    row = json.loads(tests["row"])
+    row, memo = json.loads(tests["row"]), tests["memo"]
     name, stub, tolerance = row["entry_point"], row["prompt"], row.get("atol") or 0
     scope: dict[str, Any] = {}
     source = f"{stub}\n{row['canonical_solution']}"
@@ -61,29 +61,34 @@ def check(subject: Subject, reply: Reply, tests: Any) -> tuple[int, str | None]:
     if candidate is None or not program.defines({name}):
         return 0, f"the code does not define `{name}`"
     for passed, suite in enumerate(["base_input", "plus_input"]):
-        for cases in batches(scope[name], restored(row[suite], examples)):
-            total = max(MIN_TOTAL_CPU_SECONDS, 2 * time.process_time())
-            subject.order("call_each", total, candidate, [case[:2] for case in cases])
-            if failure := first_failure(subject, name, cases, tolerance):
+        sent: list[Case] = []
+        # The reference works on each batch while the code works on the one before.
+        for cases in batches(scope[name], restored(row[suite], examples), memo):
+            if failure := first_failure(subject, name, sent, tolerance):
                 return passed, failure
+            total = max(MIN_TOTAL_CPU_SECONDS, 2 * memo.seconds)
+            subject.order("call_each", total, candidate, [case[:2] for case in cases])
+            sent = cases
+        if failure := first_failure(subject, name, sent, tolerance):
+            return passed, failure
     return 2, None
 
 
-def batches(reference: Callable[..., object], inputs: Any) -> Iterator[list[Case]]:
+def batches(
+    reference: Callable[..., object], inputs: Any, memo: Memo
+) -> Iterator[list[Case]]:
     """Runs the reference, whose time on each input sets the limit for the code."""
     cases: list[Case] = []
-    began = last = time.process_time()
+    began = memo.seconds
     for args in inputs:
         # The reference may change its arguments.
         packed = pickle.dumps(args, pickle.HIGHEST_PROTOCOL)
-        expected = reference(*args)
-        start, last = last, time.process_time()
-        seconds = max(MIN_CPU_SECONDS, TIMES_THE_REFERENCE * (last - start))
-        cases.append((seconds, packed, expected))
-        if len(cases) == MAX_CALLS_AT_ONCE or last - began > MAX_BATCH_SECONDS:
+        seconds, expected = memo.call(reference, args)
+        limit = max(MIN_CPU_SECONDS, TIMES_THE_REFERENCE * seconds)
+        cases.append((limit, packed, expected))
+        if len(cases) == MAX_CALLS_AT_ONCE or memo.seconds - began > MAX_BATCH_SECONDS:
             yield cases
-            cases = []
-            began = last = time.process_time()
+            cases, began = [], memo.seconds
     yield cases
 
 

@@ -1,6 +1,7 @@
 """Holds the tests and the expected values, and reports on the code in the subject.
 
-The worker sends a `CodeTest` as JSON. Descriptor 2 is the socket to the subject.
+The worker sends a `CodeTest` and the text of its tests' `Memo`, as a JSON pair. It gets
+that text back on a line below the answer. Descriptor 2 is the socket to the subject.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ import random
 import sys
 
 from jailed.channel import MAX_REASON_CHARACTERS, Channel
+from jailed.memo import Memo
 from jailed.remote import CannotRun, Subject
 
 MAX_FAILURE_CHARACTERS = 2000
@@ -24,16 +26,18 @@ class Discard(io.StringIO):
 
 def report_on(subject: Subject, order: bytes) -> str:
     try:
-        test = json.loads(order)
+        test, remembered = json.loads(order)
+        memo = Memo(remembered)
         [(kind, tests)] = test["tests"].items()
         check = sys.modules[f"jailed.{kind}"].check
-        passed, failure = check(subject, test["reply"], tests)
+        passed, failure = check(subject, test["reply"], {**tests, "memo": memo})
     except BaseException as error:  # noqa: BLE001
         prefix = "" if isinstance(error, CannotRun) else f"{type(error).__name__}: "
         return f"failed\n{prefix}{str(error)[:MAX_REASON_CHARACTERS]}"
     if failure:
         failure = failure[:MAX_FAILURE_CHARACTERS].encode(errors="replace").decode()
-    return "answer\n" + json.dumps({"passed": passed, "failure": failure})
+    answer = json.dumps({"passed": passed, "failure": failure})
+    return f"answer\n{answer}\n{memo.text()}"
 
 
 def main(worker: int) -> None:
