@@ -37,16 +37,13 @@ pub async fn run(args: Args, settings: &Settings) -> Result<Exit> {
     let plan = current_plan(&archive, &sweep, &args, settings).await?;
     let mut counts = Counts::default();
     // Outdated results too, since undoing an edit brings them back. No run will grade those.
-    for cell in archive.outdated_cells(sweep.id)? {
-        rescore(&archive, &sweep, &cell, plan.as_ref(), &mut counts)?;
+    for of_cell in rescore(&archive, &sweep, &archive.outdated_cells(sweep.id)?, plan.as_ref())? {
+        counts += Counts { need_calls: 0, unmatched: 0, ..of_cell };
     }
-    (counts.need_calls, counts.unmatched) = (0, 0);
     let (cells, mut partly_applied) = (archive.cells(sweep.id)?, HashSet::new());
-    for cell in &cells {
-        let left_before = counts.need_calls + counts.unmatched;
-        rescore(&archive, &sweep, cell, plan.as_ref(), &mut counts)?;
-        partly_applied
-            .extend((counts.need_calls + counts.unmatched > left_before).then_some(&cell.info.benchmark));
+    for (cell, of_cell) in cells.iter().zip(rescore(&archive, &sweep, &cells, plan.as_ref())?) {
+        counts += of_cell;
+        partly_applied.extend((of_cell.need_calls + of_cell.unmatched > 0).then_some(&cell.info.benchmark));
     }
     if let Some(plan) = &plan {
         record_benchmarks(&archive, &sweep, plan, &partly_applied)?;

@@ -1,4 +1,6 @@
-//! Scores a cell's stored solutions again, with no call.
+//! Scores stored solutions again, with no call.
+
+use std::ops::AddAssign;
 
 use anyhow::Result;
 use evalmill_archive::{Archive, Cell, InstanceResult, ResultRow, Sweep, Trace};
@@ -12,10 +14,7 @@ use crate::edits::Positions;
 use crate::resume::update;
 use crate::scoring::{align, asks_the_same, is_current, replay};
 
-/// Fewer are not worth a connection of their own.
-const MIN_ROWS_A_THREAD: usize = 100;
-
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Counts {
     pub scored: u64,
     pub changed: u64,
@@ -25,33 +24,33 @@ pub struct Counts {
     pub unmatched: u64,
 }
 
-/// Scores by the plan's golds and scorer where it has the item, and otherwise by those that each result holds.
-pub fn rescore(
-    archive: &Archive,
-    sweep: &Sweep,
-    cell: &Cell,
-    plan: Option<&Plan>,
-    counts: &mut Counts,
-) -> Result<()> {
-    let rows = archive.result_rows(cell.row)?;
-    let share = rows.len().div_ceil(rayon::current_num_threads()).max(MIN_ROWS_A_THREAD);
-    if rows.len() <= share {
-        return rescore_rows(archive, sweep, cell, plan, &rows, counts);
+impl AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        self.scored += other.scored;
+        self.changed += other.changed;
+        self.need_calls += other.need_calls;
+        self.unmatched += other.unmatched;
     }
-    let shares = rows.chunks(share).map(|rows| Ok((archive.reopen()?, rows))).collect::<Result<Vec<_>>>()?;
-    let rescore_share = |(archive, rows)| {
-        let mut counts = Counts::default();
-        rescore_rows(&archive, sweep, cell, plan, rows, &mut counts).map(|()| counts)
+}
+
+/// Scores cells' results on every core, and gives each cell's counts. It goes by the plan's golds and scorer where
+/// that has the item, and otherwise by those that the result holds.
+pub fn rescore(archive: &Archive, sweep: &Sweep, cells: &[Cell], plan: Option<&Plan>) -> Result<Vec<Counts>> {
+    let rows = cells.iter().map(|cell| archive.result_rows(cell.row)).collect::<Result<Vec<_>>>()?;
+    let threads = rayon::current_num_threads();
+    let rescore_share = |(share, archive): (usize, Archive)| -> Result<Vec<Counts>> {
+        let of_cell = |(cell, rows): (&Cell, &Vec<ResultRow>)| {
+            let [start, end] = [share, share + 1].map(|share| rows.len() * share / threads);
+            rescore_rows(&archive, sweep, cell, plan, &rows[start..end])
+        };
+        cells.iter().zip(&rows).map(of_cell).collect()
     };
-    for Counts { scored, changed, need_calls, unmatched } in
-        shares.into_par_iter().map(rescore_share).collect::<Result<Vec<_>>>()?
-    {
-        counts.scored += scored;
-        counts.changed += changed;
-        counts.need_calls += need_calls;
-        counts.unmatched += unmatched;
+    let connections = (0..threads).map(|_| archive.reopen()).collect::<Result<Vec<_>>>()?;
+    let mut totals = vec![Counts::default(); cells.len()];
+    for share in connections.into_par_iter().enumerate().map(rescore_share).collect::<Result<Vec<_>>>()? {
+        totals.iter_mut().zip(share).for_each(|(total, counts)| *total += counts);
     }
-    Ok(())
+    Ok(totals)
 }
 
 fn rescore_rows(
@@ -60,8 +59,8 @@ fn rescore_rows(
     cell: &Cell,
     plan: Option<&Plan>,
     rows: &[ResultRow],
-    counts: &mut Counts,
-) -> Result<()> {
+) -> Result<Counts> {
+    let mut counts = Counts::default();
     // An edit may have made the cell a new one; its solutions still answer the benchmark's items.
     let planned = plan.and_then(|plan| {
         let index = plan.cells.iter().position(|planned| planned.info.benchmark == cell.info.benchmark)?;
@@ -71,28 +70,30 @@ fn rescore_rows(
         planned.map(|(plan, index)| (plan, index, Positions::new(&plan.benchmark_of(index).items)));
     let change = |_: &_, result: &mut InstanceResult, trace: &mut Trace| {
         if !result.has_solution() {
-            return;
+            return false;
         }
-        let (mut new, mut new_trace) = (result.clone(), trace.clone());
+        let old = result.clone();
         let edited = planned.as_mut().and_then(|(plan, index, positions)| {
             let benchmark = plan.benchmark_of(*index);
-            let item = benchmark.items.item_in_run(positions.of(result)?, result.run);
+            let item = benchmark.items.item_in_run(positions.of(&old)?, old.run);
             asks_the_same(trace, &item)
                 .then(|| (plan.scorer_identity(*index, &item), benchmark.scorer.clone(), item))
         });
-        counts.unmatched += u64::from(plan.is_some() && edited.is_none() && result.position != usize::MAX);
-        let Some((identity, scorer, item)) = edited.or_else(|| as_stored(result, trace)) else { return };
-        let was_current = is_current(result, &item, &identity);
-        align(&mut new, &mut new_trace, &item, identity);
-        if !replay(&*scorer, &item, &mut new, &mut new_trace) {
-            counts.need_calls += u64::from(!was_current && result.position != usize::MAX);
-            return;
+        let is_in_sweep = old.position != usize::MAX;
+        counts.unmatched += u64::from(plan.is_some() && edited.is_none() && is_in_sweep);
+        let Some((identity, scorer, item)) = edited.or_else(|| as_stored(&old, trace)) else { return false };
+        let was_current = is_current(&old, &item, &identity);
+        align(result, trace, &item, identity);
+        if !replay(&*scorer, &item, result, trace) {
+            counts.need_calls += u64::from(!was_current && is_in_sweep);
+            return false;
         }
         counts.scored += 1;
-        counts.changed += u64::from((new.status, &new.scores) != (result.status, &result.scores));
-        (*result, *trace) = (new, new_trace);
+        counts.changed += u64::from((result.status, &result.scores) != (old.status, &old.scores));
+        true
     };
-    update(archive, sweep.id, rows, |row| *row, change)
+    update(archive, sweep.id, rows, |row| *row, change)?;
+    Ok(counts)
 }
 
 /// Rebuilds a result's item and scorer from what it holds, where that is all that its scorer needs.

@@ -56,7 +56,10 @@ pub fn apply(
         let Some(stored) = &cell.stored else { continue };
         if cell.repriced || cell.grading_repriced {
             archive.forget_prices(stored.row)?;
-            let change = |_: &_, result: &mut _, trace: &mut _| reprice(plan, index, result, trace);
+            let change = |_: &_, result: &mut _, trace: &mut _| {
+                reprice(plan, index, result, trace);
+                true
+            };
             update(archive, sweep, &archive.result_rows(stored.row)?, |row| *row, change)?;
         }
         archive.move_results(&cell.moves)?;
@@ -87,6 +90,7 @@ pub fn apply(
                 "a scorer that needs no call asks for none"
             );
             done(*place, result);
+            true
         };
         update(archive, sweep, &cell.to_rescore, |stale| stale.row, score)?;
     }
@@ -94,13 +98,13 @@ pub fn apply(
     Ok(rows)
 }
 
-/// Changes stored results a few at a time, and writes those that differ.
+/// Changes stored results a few at a time, and writes those that differ. A change that gives false is dropped.
 pub(crate) fn update<T>(
     archive: &Archive,
     sweep: SweepId,
     entries: &[T],
     row: impl Fn(&T) -> ResultRow,
-    mut change: impl FnMut(&T, &mut InstanceResult, &mut Trace),
+    mut change: impl FnMut(&T, &mut InstanceResult, &mut Trace) -> bool,
 ) -> Result<()> {
     // Long traces go a few at a time, so that memory does not follow their size.
     const MAX_RESULTS: usize = 100;
@@ -109,8 +113,7 @@ pub(crate) fn update<T>(
     for (entry, left) in entries.iter().zip((0..entries.len()).rev()) {
         let before = archive.snapshot(|| Ok((archive.result(row(entry))?, archive.trace(row(entry))?)))?;
         let mut after = before.clone();
-        change(entry, &mut after.0, &mut after.1);
-        if after != before {
+        if change(entry, &mut after.0, &mut after.1) && after != before {
             calls += after.1.calls.len() + after.1.grading.len();
             changed.push((row(entry), after));
         }

@@ -30,7 +30,7 @@ pub type NamedChecks = Vec<(String, AnswerCheck)>;
 
 /// Scores an exported row, or says why it cannot be scored here. Further scorers that need the sweep are left out.
 pub fn score_exported(row: &Map<String, Value>) -> Result<Result<NamedChecks, &'static str>, Problem> {
-    let text = |key| super::text(row, key).map(Option::unwrap_or_default);
+    let text = |key| super::fields::text(row, key).map(Option::unwrap_or_default);
     if row.get("output").is_none_or(Value::is_null) {
         return Ok(Err("it has no output"));
     }
