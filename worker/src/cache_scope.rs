@@ -14,7 +14,7 @@ use crate::executor::CONTROL_QUESTION;
 pub async fn cache_scopes(
     caller: &Caller,
     descriptor: &RunDescriptor,
-    jobs: &[(LaneId, CallJob)],
+    jobs: &[(LaneId, &CallJob)],
 ) -> Result<BTreeMap<LaneId, Option<SweepId>>, Halt> {
     let mut scopes = BTreeMap::new();
     for (lane, job) in jobs {
@@ -41,7 +41,7 @@ async fn served_now(
     let prompt = Prompt::of_user(CONTROL_QUESTION);
     let key = prompt.key(&model.settings).within(Some(descriptor.sweep));
     let job = CallJob { key, work: Work::Model(prompt), ..like.clone() };
-    match caller.ask(descriptor, &[(lane, job)]).await.remove(0) {
+    match caller.ask(descriptor, &[(lane, &job)]).await.remove(0) {
         Ok(Answer::Reply(reply)) => Ok(reply.served_by.clone()),
         Ok(_) => Ok(None),
         Err(Halt::Failed(reason)) => Err(Halt::Failed(format!("asking which model is served: {reason}"))),

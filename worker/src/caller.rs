@@ -34,7 +34,7 @@ const FIRST_REPUBLISH_DELAY: Duration = Duration::from_secs(3);
 /// After this long it is published again even though its queue never emptied.
 const MAX_REPUBLISH_DELAY: Duration = Duration::from_secs(300);
 
-type CallResult = Result<Answer, Halt>;
+pub(crate) type CallResult = Result<Answer, Halt>;
 
 pub struct Caller {
     pub me: MemberId,
@@ -76,7 +76,7 @@ impl Caller {
 
     /// Publishes at once all the calls of one instance that the store has no reply for. Every one ends before this returns, since
     /// one that was dropped might still be billed. No answer is [`Answer::InStore`].
-    pub async fn ask(&self, descriptor: &RunDescriptor, calls: &[(LaneId, CallJob)]) -> Vec<CallResult> {
+    pub async fn ask(&self, descriptor: &RunDescriptor, calls: &[(LaneId, &CallJob)]) -> Vec<CallResult> {
         let mut outcomes: Vec<CallResult> = vec![Ok(Answer::InStore); calls.len()];
         loop {
             let open: Vec<_> =
@@ -94,7 +94,7 @@ impl Caller {
                     Lookup::Missing => missing.push(index),
                 }
             }
-            let answers = self.publish(descriptor, missing.iter().map(|&index| &calls[index])).await;
+            let answers = self.publish(descriptor, missing.iter().map(|&index| calls[index])).await;
             for (index, answer) in missing.into_iter().zip(join_all(answers).await) {
                 outcomes[index] = answer.unwrap_or(Ok(Answer::InStore));
             }
@@ -104,10 +104,10 @@ impl Caller {
     async fn publish<'a>(
         &self,
         descriptor: &RunDescriptor,
-        calls: impl Iterator<Item = &'a (LaneId, CallJob)>,
+        calls: impl Iterator<Item = (LaneId, &'a CallJob)>,
     ) -> Vec<oneshot::Receiver<CallResult>> {
         let mut outgoing = HashMap::<LaneId, (Arc<QueueSpec>, Vec<Payload>)>::new();
-        let register = |(lane, job): &(LaneId, CallJob)| {
+        let register = |(lane, job): (LaneId, &CallJob)| {
             let (asker, answer) = oneshot::channel();
             match lock(&self.waiting).entry((descriptor.run, job.key)) {
                 Entry::Occupied(shared) => shared.into_mut().askers.push(asker),
@@ -119,7 +119,7 @@ impl Caller {
                         return answer;
                     };
                     let (queue, messages) =
-                        outgoing.entry(*lane).or_insert_with(|| (descriptor.calls(*lane).into(), vec![]));
+                        outgoing.entry(lane).or_insert_with(|| (descriptor.calls(lane).into(), vec![]));
                     messages.push(message.clone());
                     place.insert(Waiting {
                         askers: vec![asker],

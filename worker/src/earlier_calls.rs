@@ -1,12 +1,14 @@
-//! Remembers an instance's calls, so that a later one shares their messages and reserves by their real input.
+//! Remembers an instance's calls, so that a later one shares their messages and reserves by their real input, and
+//! its report need not repeat a reply.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use evalmill_core::call::{CountedInput, Prompt, PromptPrefix};
 use evalmill_core::history::MessageTable;
-use evalmill_core::ids::{ContentHash, MessageId};
-use evalmill_core::job::LaneId;
+use evalmill_core::ids::{CallKey, ContentHash, MessageId};
+use evalmill_core::job::{LaneId, ReplyRef};
+use evalmill_core::long_text::MIN_LONG_STRING_BYTES;
 use evalmill_core::method::TurnKind;
 use evalmill_core::reply::Reply;
 
@@ -16,6 +18,8 @@ pub struct EarlierCalls {
     systems: HashSet<Arc<str>>,
     /// By the model with all that it was sent beside the messages, and by a beginning of those.
     sent: HashMap<(ContentHash, MessageId), SentBeginning>,
+    /// The long replies of the latest wave, one of which is usually the solution.
+    latest: Vec<(CallKey, String)>,
 }
 
 struct SentBeginning {
@@ -47,7 +51,19 @@ impl EarlierCalls {
         Some(PromptPrefix { system, history: self.messages.share(&prefix.history), ..prefix })
     }
 
-    pub fn answered(&mut self, lane: LaneId, prompt: &Prompt, reply: &Reply) {
+    pub fn begin_wave(&mut self) {
+        self.latest.clear();
+    }
+
+    /// Empties a text that is a long reply of the latest wave, and names that reply.
+    pub fn leave_out(&self, text: &mut String) -> Option<ReplyRef> {
+        let &(key, _) = self.latest.iter().find(|(_, reply)| reply == text)?;
+        Some(ReplyRef { key, bytes: std::mem::take(text).len() })
+    }
+
+    pub fn answered(&mut self, lane: LaneId, key: CallKey, prompt: &Prompt, reply: &Reply) {
+        let text = reply.text();
+        self.latest.extend((text.len() >= MIN_LONG_STRING_BYTES).then(|| (key, text.into())));
         let setting = setting(lane, prompt);
         let tokens = reply.usage.map(|usage| usage.input()).filter(|&tokens| tokens > 0);
         let chain = self.chain_before(setting, prompt) + 1;
@@ -90,7 +106,7 @@ mod tests {
     fn a_later_turn_reserves_the_real_input_of_the_last_and_its_own_new_bytes() {
         let (mut calls, first) = (EarlierCalls::default(), Prompt::of_user("q".repeat(40_000)));
         let usage = Usage { fresh_input: 4_000, cache_read: 6_000, output: 250, ..Usage::default() };
-        calls.answered(LaneId(0), &first, &Reply { usage: Some(usage), ..Reply::default() });
+        calls.answered(LaneId(0), CallKey::of(&0), &first, &Reply { usage: Some(usage), ..Reply::default() });
         let mut most_input = |lane, mut prompt: Prompt| {
             calls.relate(LaneId(lane), &mut prompt);
             prompt.max_input_tokens(Default::default())
@@ -106,7 +122,7 @@ mod tests {
         let (mut calls, mut prompt, mut turns) = (EarlierCalls::default(), Prompt::of_user("q"), Vec::new());
         for _ in 0..4 {
             calls.relate(LaneId(0), &mut prompt);
-            calls.answered(LaneId(0), &prompt, &Reply::default());
+            calls.answered(LaneId(0), CallKey::of(&0), &prompt, &Reply::default());
             turns.push((prompt.continuity.turn, prompt.continuity.counted));
             prompt = next_turn(&prompt);
         }

@@ -6,7 +6,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use evalmill_core::ids::{CellId, ContentHash};
-use evalmill_core::job::{Block, BlockKind, CallRef, CellPlan, Halt, InstanceJob, InstanceReport, Parking};
+use evalmill_core::job::{
+    Block, BlockKind, CallRef, CellPlan, Halt, InstanceJob, InstanceReport, Parking, ReplyRef,
+};
 use evalmill_core::locks::lock;
 use evalmill_core::python::FunctionKind;
 use evalmill_shared::member::RunDescriptor;
@@ -42,9 +44,19 @@ impl Instances {
             .await;
         let outcome = solved
             .unwrap_or_else(|_| Err(Halt::Failed("the method crashed, which is a bug in evalmill".into())));
-        InstanceReport { id: job.id, outcome, notes, calls, seconds: started.elapsed().as_secs_f64() }
+        let solution_reply = outcome.as_ref().ok().and_then(|&(_, reply)| reply);
+        let outcome = outcome.map(|(solution, _)| solution);
+        InstanceReport {
+            id: job.id,
+            outcome,
+            solution_reply,
+            notes,
+            calls,
+            seconds: started.elapsed().as_secs_f64(),
+        }
     }
 
+    /// Gives the solution and, where its text is left out, the reply that it is.
     async fn solve(
         &self,
         job: &InstanceJob,
@@ -52,7 +64,7 @@ impl Instances {
         environment: Option<&EnvironmentRunner>,
         trace: &mut Vec<CallRef>,
         notes: &mut Notes,
-    ) -> Result<Solution, Halt> {
+    ) -> Result<(Solution, Option<ReplyRef>), Halt> {
         // From the question and not its id, which changes when a row is added above it.
         let seed = ContentHash::of(&(job.draw.seed, job.draw.run, &job.task.question.text));
         let seed =
@@ -72,8 +84,8 @@ impl Instances {
         };
         let mut local = LocalState {
             python: python.map(|runner| runner.session(FunctionKind::Method)),
-            environments: None,
             allowance: environment.map(|_| EpisodeAllowance::new(job.allowance, &self.overdraft)),
+            ..LocalState::default()
         };
         if let Some(runner) = environment {
             local.environments = Some(Box::pin(runner.open(job, seed)).await?);
@@ -83,7 +95,9 @@ impl Instances {
             environments.close().await;
             environments.add_to(notes);
         }
-        solved?.map_err(|fault| Halt::Failed(fault.0))
+        let mut solution = solved?.map_err(|fault| Halt::Failed(fault.0))?;
+        let reply = local.earlier.leave_out(&mut solution.text);
+        Ok((solution, reply))
     }
 
     fn strategy(&self, cell: &CellPlan) -> Result<Arc<dyn Method>, Halt> {

@@ -277,6 +277,11 @@ fn fitted(queue: &dyn Queue, mut report: InstanceReport) -> Payload {
     report.notes.selections.clear();
     queue.pack(&Payload::new(report.clone())).unwrap_or_else(|| {
         let reason = format!("its result is above the limit of {} MiB", MAX_MESSAGE_BYTES >> 20);
-        Payload::new(InstanceReport { outcome: Err(Halt::Failed(reason)), calls: Vec::new(), ..report })
+        Payload::new(InstanceReport {
+            outcome: Err(Halt::Failed(reason)),
+            calls: Vec::new(),
+            solution_reply: None,
+            ..report
+        })
     })
 }

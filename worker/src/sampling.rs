@@ -1,46 +1,40 @@
 //! Asks a call again without the sampling settings that its model refuses, under the key of what is then sent.
 
+use evalmill_core::call::Prompt;
+use evalmill_core::ids::SweepId;
 use evalmill_core::job::{Answer, CallJob, Halt, LaneId, Work};
-use evalmill_shared::member::{Lane, RunDescriptor};
+use evalmill_core::provider::ModelSettings;
+use evalmill_shared::member::RunDescriptor;
 
 use crate::Caller;
-use crate::cache_scope::cache_scopes;
+use crate::caller::CallResult;
 
-/// Makes calls, and gives each one's outcome. Each job is left as it was sent, with the key of its stored reply.
-///
-/// `repeats` are the requests' own, which a prompt at temperature 0 leaves out of its key.
-pub async fn ask_as_accepted(
-    caller: &Caller,
-    descriptor: &RunDescriptor,
-    jobs: &mut [(LaneId, CallJob)],
-    repeats: &[u32],
-) -> Vec<Result<Answer, Halt>> {
-    let scopes = match cache_scopes(caller, descriptor, jobs).await {
-        Ok(scopes) => scopes,
-        Err(halt) => return vec![Err(halt); jobs.len()],
-    };
-    jobs.iter_mut().for_each(|(lane, job)| job.key = job.key.within(scopes[lane]));
-    let mut outcomes = caller.ask(descriptor, jobs).await;
-    loop {
-        let mut again = Vec::new();
-        for (index, (lane, job)) in jobs.iter_mut().enumerate() {
-            let Ok(Answer::SamplingRefused(refused)) = outcomes[index] else { continue };
-            if let (Work::Model(prompt), Some(model)) =
-                (&mut job.work, descriptor.lane(*lane).and_then(Lane::model))
-                && let Some(lesser) = prompt.without(refused, &model.settings, repeats[index])
-            {
-                (job.key, *prompt) = (lesser.key(&model.settings).within(scopes[lane]), lesser);
-                again.push(index);
-            } else {
-                outcomes[index] = Err(Halt::Failed("the model refuses its sampling settings".into()));
-            }
+/// Sends a job to its model again, with a changed prompt.
+pub struct Resender<'a> {
+    pub caller: &'a Caller,
+    pub descriptor: &'a RunDescriptor,
+    pub lane: LaneId,
+    pub model: &'a ModelSettings,
+    pub cache_scope: Option<SweepId>,
+    /// The request's own, which a prompt at temperature 0 leaves out of its key.
+    pub repeat: u32,
+}
+
+impl Resender<'_> {
+    /// Puts another prompt in a job, and makes that call.
+    pub async fn resend(&self, job: &mut CallJob, prompt: Prompt) -> CallResult {
+        (job.key, job.work) = (prompt.key(self.model).within(self.cache_scope), Work::Model(prompt));
+        self.caller.ask(self.descriptor, &[(self.lane, job)]).await.remove(0)
+    }
+
+    /// Leaves out what the model refuses, until it takes the job. The job is left as it was last sent.
+    pub async fn until_accepted(&self, job: &mut CallJob, mut outcome: CallResult) -> CallResult {
+        while let (Ok(Answer::SamplingRefused(refused)), Work::Model(prompt)) = (&outcome, &job.work) {
+            let lesser = prompt.without(*refused, self.model, self.repeat);
+            let lesser =
+                lesser.ok_or_else(|| Halt::Failed("the model refuses its sampling settings".into()))?;
+            outcome = Box::pin(self.resend(job, lesser)).await;
         }
-        if again.is_empty() {
-            return outcomes;
-        }
-        let changed: Vec<_> = again.iter().map(|&index| jobs[index].clone()).collect();
-        for (index, outcome) in again.into_iter().zip(caller.ask(descriptor, &changed).await) {
-            outcomes[index] = outcome;
-        }
+        outcome
     }
 }

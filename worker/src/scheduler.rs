@@ -8,18 +8,23 @@ use evalmill_core::inability::is_context_full;
 use evalmill_core::job::{Answer, CallJob, CallRef, Halt, LaneId, Work};
 use evalmill_core::ledger::Purpose;
 use evalmill_core::notes::FailedCall;
+use evalmill_core::provider::Model;
 use evalmill_shared::member::{Lane, RunDescriptor};
 use evalmill_strategies::{
     Ask, CallRole, Execution, ExecutionStep, Finish, Notes, ProgramOutcome, Reply, Response, Scope, Step,
 };
+use futures::future::join_all;
 
 use crate::Caller;
 use crate::allowance::EpisodeAllowance;
-use crate::caps::{Replaced, ask_until_whole};
+use crate::cache_scope::cache_scopes;
+use crate::caller::CallResult;
+use crate::caps::CutOffAttempt;
 use crate::earlier_calls::EarlierCalls;
 use crate::environment::Environments;
 use crate::files::FileExchange;
 use crate::python::InterpreterSession;
+use crate::sampling::Resender;
 use crate::sandbox::SOURCES_HASH;
 
 /// Makes the calls of one instance.
@@ -46,6 +51,28 @@ pub(crate) struct LocalState<'a> {
     pub python: Option<InterpreterSession<'a>>,
     pub environments: Option<Environments<'a>>,
     pub allowance: Option<EpisodeAllowance<'a>>,
+    pub earlier: EarlierCalls,
+}
+
+/// One call of a wave.
+struct WaveCall {
+    /// What the trace will say of it. Its key is set once it is answered.
+    traced: CallRef,
+    job: CallJob,
+    repeat: u32,
+}
+
+impl WaveCall {
+    /// Describes it for the notes of the instance that it has failed.
+    fn failed(&self) -> FailedCall {
+        let sent = match &self.job.work {
+            Work::Model(prompt) => prompt.last_text(),
+            Work::Program(source) => source.into(),
+            Work::Tests(test) => test.listing().into(),
+            Work::Python(step) => step.call.function.as_str().into(),
+        };
+        FailedCall::new(self.traced.step.to_string(), &sent)
+    }
 }
 
 impl CallScheduler<'_> {
@@ -69,7 +96,7 @@ impl CallScheduler<'_> {
         calls: &mut Vec<CallRef>,
         notes: &mut Notes,
     ) -> Result<T, Halt> {
-        let (mut wave, mut earlier) = (0, EarlierCalls::default());
+        let mut wave = 0;
         loop {
             match execution.advance() {
                 ExecutionStep::Wave(asks) => {
@@ -95,10 +122,7 @@ impl CallScheduler<'_> {
                     }
                     let mut of_jobs = Vec::new().into_iter();
                     if !for_jobs.is_empty() {
-                        of_jobs = self
-                            .answer(wave, for_jobs, local.allowance.as_mut(), &mut earlier, calls, notes)
-                            .await?
-                            .into_iter();
+                        of_jobs = self.answer(wave, for_jobs, local, calls, notes).await?.into_iter();
                         wave += 1;
                     }
                     execution
@@ -117,84 +141,100 @@ impl CallScheduler<'_> {
         &self,
         wave: u32,
         asks: Vec<(Step, Ask)>,
-        mut allowance: Option<&mut EpisodeAllowance<'_>>,
-        earlier: &mut EarlierCalls,
+        LocalState { allowance, earlier, .. }: &mut LocalState<'_>,
         calls: &mut Vec<CallRef>,
         notes: &mut Notes,
     ) -> Result<Vec<Response>, Halt> {
-        if let Some(allowance) = &mut allowance {
+        if let Some(allowance) = allowance {
             allowance.wait_for_turn().await;
         }
-        let (mut named, mut jobs, mut if_failed) = (Vec::new(), Vec::new(), Vec::new());
-        let repeat = |(_, ask): &(Step, Ask)| if let Ask::Model(request) = ask { request.repeat } else { 0 };
-        let repeats: Vec<_> = asks.iter().map(repeat).collect();
+        earlier.begin_wave();
+        let mut wave_calls = Vec::with_capacity(asks.len());
         for (step, ask) in asks {
-            let (role, scope) = match &ask {
-                Ask::Model(request) => (request.role, request.scope),
-                _ => (CallRole::Solver, Scope::Instance),
+            let (role, scope, repeat) = match &ask {
+                Ask::Model(request) => (request.role, request.scope, request.repeat),
+                _ => (CallRole::Solver, Scope::Instance, 0),
             };
             let (lane, mut job) = self.job(ask)?;
             let prefix =
                 if let Work::Model(prompt) = &mut job.work { earlier.relate(lane, prompt) } else { None };
-            let sent = match &job.work {
-                Work::Model(prompt) => prompt.last_text(),
-                Work::Program(source) => source.into(),
-                Work::Tests(test) => test.listing().into(),
-                Work::Python(step) => step.call.function.as_str().into(),
-            };
-            if_failed.push(FailedCall::new(step.to_string(), &sent));
-            let is_stored = !matches!(job.work, Work::Python(_));
-            named.push(is_stored.then_some(CallRef { step, key: job.key, wave, role, scope, lane, prefix }));
-            jobs.push((lane, job));
+            let traced = CallRef { step, key: job.key, wave, role, scope, lane, prefix };
+            wave_calls.push(WaveCall { traced, job, repeat });
         }
-        let (mut outcomes, replaced) =
-            ask_until_whole(self.caller, self.descriptor, &mut jobs, &repeats).await;
-        calls.extend(replaced.into_iter().filter_map(|Replaced { job, key, cap }| {
-            let call = named[job].clone()?;
-            Some(CallRef { step: call.step.then(&format!("cut off at {cap}")), key, ..call })
-        }));
-        for ((lane, job), outcome) in jobs.iter().zip(&outcomes) {
-            if let (Work::Model(prompt), Ok(Answer::Reply(reply))) = (&job.work, outcome) {
-                earlier.answered(*lane, prompt, reply);
-                if let (Some(allowance), Some(model)) =
-                    (&mut allowance, self.descriptor.lane(*lane).and_then(Lane::model))
-                {
-                    allowance.charge(model, reply);
+        let mut outcomes = self.send(&mut wave_calls, calls).await;
+        for (WaveCall { traced, job, .. }, outcome) in wave_calls.iter().zip(&mut outcomes) {
+            match (&job.work, &mut *outcome) {
+                (Work::Python(_), Ok(Answer::Program(report))) => {
+                    *report = Box::pin(self.with_files_kept(report.clone())).await;
                 }
-            }
-        }
-        for ((outcome, call), (_, job)) in outcomes.iter_mut().zip(&mut named).zip(&jobs) {
-            if let (Work::Python(_), Ok(Answer::Program(report))) = (&job.work, &mut *outcome) {
-                *report = Box::pin(self.with_files_kept(report.clone())).await;
-            }
-            let Err(Halt::Failed(reason)) = outcome else { continue };
-            if allowance.is_some() && is_context_full(reason) {
+                (work, Ok(answer)) => {
+                    if let (Work::Model(prompt), Answer::Reply(reply)) = (work, answer) {
+                        earlier.answered(traced.lane, job.key, prompt, reply);
+                        if let (Some(allowance), Some(model)) = (allowance.as_mut(), self.model(traced.lane))
+                        {
+                            allowance.charge(model, reply);
+                        }
+                    }
+                    calls.push(CallRef { key: job.key, ..traced.clone() });
+                }
                 // The episode ends there, and its state is scored.
-                (*outcome, *call) = (Ok(Answer::Reply(Reply::new("", Finish::ContextFull).into())), None);
-            } else if job.purpose == Purpose::User {
+                (_, Err(Halt::Failed(reason))) if allowance.is_some() && is_context_full(reason) => {
+                    *outcome = Ok(Answer::Reply(Reply::new("", Finish::ContextFull).into()));
+                }
                 // With these words in front, it does not count against the agent.
-                reason.insert_str(0, "the simulated user: ");
+                (_, Err(Halt::Failed(reason))) if job.purpose == Purpose::User => {
+                    reason.insert_str(0, "the simulated user: ");
+                }
+                (_, Err(_)) => {}
             }
         }
-        named
-            .iter_mut()
-            .zip(jobs)
-            .for_each(|(call, (_, job))| call.iter_mut().for_each(|call| call.key = job.key));
-        calls.extend(
-            named
-                .into_iter()
-                .zip(&outcomes)
-                .filter(|(_, outcome)| outcome.is_ok())
-                .filter_map(|(call, _)| call),
-        );
         // A failure would only come again, so it counts for more than a reason to park.
-        if let Some((Err(failure), call)) =
-            outcomes.iter().zip(if_failed).find(|(outcome, _)| matches!(outcome, Err(Halt::Failed(_))))
-        {
-            notes.failed_call = Some(call);
-            return Err(failure.clone());
+        for (call, outcome) in wave_calls.iter().zip(&outcomes) {
+            if let Err(failure @ Halt::Failed(_)) = outcome {
+                notes.failed_call = Some(call.failed());
+                return Err(failure.clone());
+            }
         }
         outcomes.into_iter().map(|outcome| outcome.map(Response::from)).collect()
+    }
+
+    /// Sends a wave's jobs together, and then again each one whose settings are refused or whose reply is cut off.
+    /// `calls` gains the attempts that were cut off.
+    async fn send(&self, wave: &mut [WaveCall], calls: &mut Vec<CallRef>) -> Vec<CallResult> {
+        fn jobs(wave: &[WaveCall]) -> Vec<(LaneId, &CallJob)> {
+            wave.iter().map(|call| (call.traced.lane, &call.job)).collect()
+        }
+        let Self { caller, descriptor, .. } = *self;
+        let scopes = match cache_scopes(caller, descriptor, &jobs(wave)).await {
+            Ok(scopes) => scopes,
+            Err(halt) => return vec![Err(halt); wave.len()],
+        };
+        wave.iter_mut().for_each(|call| call.job.key = call.job.key.within(scopes[&call.traced.lane]));
+        let outcomes = caller.ask(descriptor, &jobs(wave)).await;
+        let resent = wave.iter_mut().zip(outcomes).map(|(WaveCall { traced, job, repeat }, outcome)| {
+            let (lane, cache_scope, repeat) = (traced.lane, scopes[&traced.lane], *repeat);
+            async move {
+                let Some(Model { settings: model, .. }) = self.model(lane) else {
+                    return (outcome, Vec::new());
+                };
+                Resender { caller, descriptor, lane, model, cache_scope, repeat }
+                    .until_whole(job, outcome)
+                    .await
+            }
+        });
+        let (outcomes, cut_off): (Vec<_>, Vec<_>) = join_all(resent).await.into_iter().unzip();
+        for (WaveCall { traced, .. }, attempts) in wave.iter().zip(cut_off) {
+            calls.extend(attempts.into_iter().map(|CutOffAttempt { key, cap }| CallRef {
+                step: traced.step.then(&format!("cut off at {cap}")),
+                key,
+                ..traced.clone()
+            }));
+        }
+        outcomes
+    }
+
+    fn model(&self, lane: LaneId) -> Option<&Model> {
+        self.descriptor.lane(lane).and_then(Lane::model)
     }
 
     /// Hands in the files that a step of Python code has made, and gives its report with their marks.
@@ -224,7 +264,7 @@ impl CallScheduler<'_> {
                     CallRole::User => Purpose::User,
                     CallRole::Solver | CallRole::Judge => Purpose::Method,
                 };
-                let model = self.descriptor.lane(lane).and_then(Lane::model).ok_or_else(no_lane)?;
+                let model = self.model(lane).ok_or_else(no_lane)?;
                 let mut prompt = Prompt::new(request, &model.settings, self.draw);
                 prompt.row = self.row.clone().filter(|_| lane == self.solver);
                 (lane, prompt.key(&model.settings), Work::Model(prompt), purpose)

@@ -223,10 +223,22 @@ pub struct CallRef {
     pub prefix: Option<PromptPrefix>,
 }
 
+/// Names the text of a stored reply.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReplyRef {
+    pub key: CallKey,
+    /// Shows up another reply, which a store that has lost its data may hold under the same key.
+    pub bytes: usize,
+}
+
+/// What a worker tells the coordinator of an instance.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct InstanceReport {
     pub id: InstanceId,
     pub outcome: Result<Solution, Halt>,
+    /// The reply that is the solution's text, which is then left out, since the store has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub solution_reply: Option<ReplyRef>,
     pub notes: Notes,
     /// The calls that were answered, in the order in which the method asked.
     pub calls: Vec<CallRef>,
@@ -234,8 +246,52 @@ pub struct InstanceReport {
 }
 
 impl InstanceReport {
+    /// Reports on an instance that made no call.
+    pub fn without_calls(id: InstanceId, outcome: Result<Solution, Halt>) -> Self {
+        Self { id, outcome, solution_reply: None, notes: Notes::default(), calls: Vec::new(), seconds: 0.0 }
+    }
+
     /// Reports on an instance that stopped before it made any call.
     pub fn halted(id: InstanceId, halt: Halt) -> Self {
-        Self { id, outcome: Err(halt), notes: Notes::default(), calls: Vec::new(), seconds: 0.0 }
+        Self::without_calls(id, Err(halt))
+    }
+
+    /// Puts back a solution's text from the records of its calls. Gives `None` if they no longer hold that reply.
+    pub fn restore_solution(&mut self, records: &[Record]) -> Option<()> {
+        if let (Some(ReplyRef { key, bytes }), Ok(solution)) = (self.solution_reply.take(), &mut self.outcome)
+        {
+            let (_, record) = self.calls.iter().zip(records).find(|(call, _)| call.key == key)?;
+            let Content::Model { reply, .. } = &record.content else { return None };
+            solution.text = Some(reply.text()).filter(|text| text.len() == bytes)?.into();
+        }
+        Some(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::reply::Finish;
+
+    #[test]
+    fn a_solution_is_restored_only_from_the_reply_that_it_was() {
+        let (id, key) = (InstanceId::of(&1), CallKey::of(&2));
+        let (step, role, scope) = (Step::named("solve"), CallRole::Solver, Scope::Instance);
+        let report = InstanceReport {
+            solution_reply: Some(ReplyRef { key, bytes: 5 }),
+            calls: vec![CallRef { step, key, wave: 0, role, scope, lane: LaneId(0), prefix: None }],
+            ..InstanceReport::without_calls(id, Ok(Solution::default()))
+        };
+        let restored_from = |stored: &str| {
+            let content =
+                Content::Model { prompt: Prompt::of_user("?"), reply: Reply::new(stored, Finish::Complete) };
+            let (worker, origin) = (MemberId::random(), Origin::default());
+            let record =
+                Record { content, asked_by: id, billed: Usd::ZERO, service: Service::Live, worker, origin };
+            let mut report = report.clone();
+            report.restore_solution(&[record]).map(|()| report.outcome.unwrap().text)
+        };
+        assert_eq!(restored_from("first").as_deref(), Some("first"));
+        assert_eq!(restored_from("second"), None);
     }
 }

@@ -106,8 +106,7 @@ impl Assessed {
     pub fn recorded(plan: &Plan, id: InstanceId, place: InstanceIndex, row: CellRow) -> Self {
         let replay = plan.cells[place.cell].replay.as_ref().expect("only a recording's cells are replayed");
         let solution = replay.solution(&plan.benchmark_of(place.cell).items, place.position, place.run);
-        let (outcome, notes) = (solution.map_err(Halt::Failed), Default::default());
-        let report = InstanceReport { id, outcome, notes, calls: Vec::new(), seconds: 0.0 };
+        let report = InstanceReport::without_calls(id, solution.map_err(Halt::Failed));
         Self::reported(plan, place, row, report, Vec::new())
     }
 
@@ -139,7 +138,7 @@ impl Assessed {
     }
 
     /// Scores it unless its scorer asks for a call that is not in its trace, and says whether it is done.
-    pub fn score_without_calls(&mut self, plan: &Plan) -> bool {
+    fn score_without_calls(&mut self, plan: &Plan) -> bool {
         let benchmark = plan.benchmark_of(self.place.cell);
         let item = benchmark.items.item_in_run(self.place.position, self.place.run);
         scoring::replay(&*benchmark.scorer, &item, &mut self.result, &mut self.trace)

@@ -176,9 +176,13 @@ impl Connections {
         }
         let keys: Vec<_> = reports.iter().flat_map(|report| &report.calls).map(|call| call.key).collect();
         let mut records = retry_until_available(|| self.services.store.records(&keys)).await.into_iter();
-        let with_records = |report: InstanceReport| {
+        let with_records = |mut report: InstanceReport| {
             let own: Vec<_> = records.by_ref().take(report.calls.len()).collect();
-            Event::Reported(report, own.into_iter().collect())
+            let own = own
+                .into_iter()
+                .collect::<Option<Vec<_>>>()
+                .filter(|own| report.restore_solution(own).is_some());
+            Event::Reported(report, own)
         };
         self.send(reports.into_iter().map(with_records).collect()).await;
     }

@@ -148,16 +148,7 @@ impl<'a> Driver<'a> {
                     unscored.push(Assessed::stored(self.archive, plan, id, place, self.solutions[&place])?);
                 }
                 Action::ScoreRecorded(id, place) => {
-                    let (mut assessed, calls) =
-                        (Assessed::recorded(plan, id, place, self.rows[place.cell]), self.calls.clone());
-                    // Among the scorers that wait, so that a long recording holds up neither other cells nor a signal.
-                    scoring.push(Box::pin(async move {
-                        if assessed.score_without_calls(plan) {
-                            Ok(assessed)
-                        } else {
-                            calls.score(assessed).await
-                        }
-                    }));
+                    unscored.push(Assessed::recorded(plan, id, place, self.rows[place.cell]));
                 }
                 Action::Judge(id, planned) => {
                     judging.push(judging::start(self.calls.clone(), self.archive, &self.rows, id, planned)?);
@@ -189,6 +180,10 @@ impl<'a> Driver<'a> {
         let are_done = score_without_calls(plan, &mut unscored);
         for (assessed, is_done) in unscored.into_iter().zip(are_done) {
             match is_done {
+                // Among the scorers that wait, so that a long recording holds up neither other cells nor a signal.
+                true if plan.cells[assessed.place.cell].replay.is_some() => {
+                    scoring.push(Box::pin(std::future::ready(Ok(assessed))));
+                }
                 true => scored.push(assessed),
                 false => scoring.push(self.calls.clone().score(assessed).boxed_local()),
             }
