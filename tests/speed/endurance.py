@@ -77,7 +77,8 @@ class Endurance:
         self.budget = 100 + arguments.items / 10
         flags = [f"--monthly-budget={self.budget}", f"--notify={self.webhook.url}"]
         self.server = Server(rig, self.simulator, {}, *flags, *self.cluster.flags)
-        self.server.submit(0, "long", rig.sums(arguments.items), seed=1)
+        file = self.server.sweep_file("long", rig.sums(arguments.items), seed=1)
+        self.server.command(0, "submit", file)
 
     def run(self) -> None:
         arguments, simulator = self.arguments, self.simulator

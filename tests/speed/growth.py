@@ -4,9 +4,10 @@ import json
 import time
 import urllib.request
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from figures import Figure
-from processes import Usage, cpu_seconds, peak_mb
+from processes import Process, Usage, cpu_seconds, peak_mb
 from rig import RealReplies, Rig, Simulator, Sweep, Table, wait_for_log
 
 ROWS, TURNS, CONVERSATIONS, SWEEPS = 2_000, 10, 20, 20
@@ -35,7 +36,9 @@ def measure(rig: Rig) -> Iterator[Figure]:
                 f"{what}, {name} ({usage.cpu_seconds:.2f} s, {usage.peak_mb:.0f} MB)"
             )
             growth = usage.cpu_seconds / max(few[name].cpu_seconds, 0.01)
-            yield Figure(f"{title}: CPU", growth, "times", ("at most", MAX_GROWTH))
+            # Each turn sends all the earlier ones again, so the requests' bytes grow by the square.
+            bound = MAX_GROWTH * (10 if (what, name) == ("turns", "run") else 1)
+            yield Figure(f"{title}: CPU", growth, "times", ("at most", bound))
 
 
 def chats(rig: Rig, turns: int) -> Table:
@@ -79,12 +82,16 @@ def many_sweeps(rig: Rig, provider: Simulator, count: int) -> Costs:
     return costs | pages(rig, sweep, "/", "/metrics")
 
 
-def pages(rig: Rig, sweep: Sweep, *paths: str) -> Costs:
-    server = rig.evalmill("serve", "--listen=127.0.0.1:0", f"--state={sweep.state}")
+def serve(rig: Rig, state: Path) -> tuple[Process, str]:
+    """Serves the pages of a state folder, and gives their address."""
+    server = rig.evalmill("serve", "--listen=127.0.0.1:0", f"--state={state}")
     wait_for_log(server, "http://")
-    url = "http://" + server.log.read_text().partition("http://")[2].split()[0].rstrip(
-        "/"
-    )
+    address = server.log.read_text().partition("http://")[2].split()[0]
+    return server, f"http://{address.rstrip('/')}"
+
+
+def pages(rig: Rig, sweep: Sweep, *paths: str) -> Costs:
+    server, url = serve(rig, sweep.state)
     opener, costs = urllib.request.build_opener(urllib.request.ProxyHandler({})), {}
     for path in paths:
         began, before = time.monotonic(), cpu_seconds(server.pid)

@@ -13,6 +13,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from serving import listen
+
 REPLY_BYTES = 16_000
 CHARACTERS_PER_EVENT = 4
 HEAD = '{"id":"c","created":0,"model":"model","object":'
@@ -73,27 +75,15 @@ class Provider:
         text = b"".join(it.escaped for it in passages)
         return "application/json", before.encode() + text + f'"}}}}],{USAGE}}}'.encode()
 
-    async def serve(
-        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
-    ) -> None:
-        try:
-            while True:
-                head = (await reader.readuntil(b"\r\n\r\n")).lower()
-                if length := re.search(rb"content-length: *(\d+)", head):
-                    kind, body = self.reply(await reader.readexactly(int(length[1])))
-                else:
-                    kind, body = "text/plain", b'{"calls_billed":%d}' % self.calls
-                fields = f"content-type: {kind}\r\ncontent-length: {len(body)}"
-                writer.write(f"HTTP/1.1 200 OK\r\n{fields}\r\n\r\n".encode() + body)
-                await writer.drain()
-        except (asyncio.IncompleteReadError, ConnectionError):
-            writer.close()
+    async def respond(self, request: bytes) -> tuple[int, str, bytes]:
+        if not request:
+            return 200, "text/plain", b'{"calls_billed":%d}' % self.calls
+        return 200, *self.reply(request)
 
 
 async def main() -> None:
-    provider = Provider(Path(sys.argv[1]))
-    server = await asyncio.start_server(provider.serve, "127.0.0.1", 0, backlog=1024)
-    print(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}", flush=True)
+    server, url = await listen(Provider(Path(sys.argv[1])).respond)
+    print(url, flush=True)
     await server.serve_forever()
 
 

@@ -26,6 +26,7 @@ import code_tests
 import episode_cache
 import episodes
 import fairness
+import features
 import fleet
 import growth
 import images
@@ -39,6 +40,7 @@ import rate_limit
 import ratings
 import reports
 import scoring
+import server_api
 import team
 import waiting
 import wide
@@ -52,6 +54,8 @@ SCENARIOS: dict[str, Callable[[Rig], Iterator[Figure]]] = {
     "code": code_tests.measure,
     "reports": reports.measure,
     "growth": growth.measure,
+    "features": features.measure,
+    "server": server_api.measure,
     "python": python_method.measure,
     "episodes": episodes.measure,
     "episode-cache": episode_cache.measure,

@@ -1,16 +1,20 @@
-"""`score` and `rescore` on real replies, and beside Math-Verify."""
+"""`score`, `rescore` and `run` on real replies, and `score` beside Math-Verify."""
 
+import itertools
 import json
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from features import IFEVAL_ROW
 from figures import Figure
 from peers import installed
 from processes import Usage
-from rig import RealReplies, Rig, Sweep, published
+from rig import RealReplies, Rig, Sweep, published, toml
 
 REPEATS = 40
 LONG_REPLIES = 10_000
+RECORDED_REPLIES = 5_000
 
 # It prints the CPU seconds that its rows took, without its start.
 MATH_VERIFY = """
@@ -54,6 +58,25 @@ def measure(rig: Rig) -> Iterator[Figure]:
         rate = megabytes / usage.seconds
         yield Figure(f"`{name}` on replies of 16 KB", rate, "MB/s", ("at least", 300))
         yield Figure(f"`{name}`: peak memory", usage.peak_mb, "MB")
+    usage, cores = run_slow_scorer(rig, exported.output), len(os.sched_getaffinity(0))
+    name = f"`run` of a recording under `ifeval`: cores used of {cores}"
+    yield Figure(name, usage.cpu_seconds / usage.seconds, "", ("at least", 0.8 * cores))
+
+
+def run_slow_scorer(rig: Rig, exported: Path) -> Usage:
+    """Runs a sweep that makes no call, and has each reply's language detected."""
+    rows, sweep = rig.path("recording").with_suffix(".jsonl"), rig.path("sweep")
+    with exported.open() as lines, rows.open("w") as file:
+        for row in map(json.loads, itertools.islice(lines, RECORDED_REPLIES)):
+            row = {"question": row["input"], "output": row["output"], **IFEVAL_ROW}
+            print(json.dumps(row), file=file)
+    sweep.with_suffix(".toml").write_text(
+        toml("[[models]]", {"id": "recorded/model", "path": str(rows)})
+        + toml(
+            "[[benchmarks]]", {"name": "rules", "path": str(rows), "scorer": "ifeval"}
+        )
+    )
+    return rig.evalmill("run", sweep.with_suffix(".toml"), f"--state={sweep}").finish()
 
 
 def score(rig: Rig, file: Path) -> Usage:

@@ -1,7 +1,6 @@
 """A provider whose every reply a scenario writes, on a thread of this process."""
 
 import asyncio
-import contextlib
 import json
 import resource
 import threading
@@ -9,6 +8,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 from rig import Rig, toml
+from serving import listen
 
 Json = dict[str, Any]
 PRICE = "price = { input = 2.0, output = 10.0 }\n"
@@ -21,31 +21,19 @@ class StandIn:
         most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
         self.answer, self.calls, loop = answer, 0, asyncio.new_event_loop()
-        starting = asyncio.start_server(self.serve, "127.0.0.1", backlog=10_000)
-        server = loop.run_until_complete(starting)
-        self.url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1"
+        server, url = loop.run_until_complete(listen(self.respond))
+        self.url = f"{url}/v1"
         threading.Thread(target=loop.run_forever, daemon=True).start()
         rig.cleanup.callback(loop.call_soon_threadsafe, server.close)
 
-    async def serve(
-        self, incoming: asyncio.StreamReader, outgoing: asyncio.StreamWriter
-    ) -> None:
-        ended = contextlib.suppress(asyncio.IncompleteReadError, ConnectionError)
-        with contextlib.closing(outgoing), ended:
-            while True:
-                head = (await incoming.readuntil(b"\r\n\r\n")).lower()
-                length = int(head.partition(b"content-length:")[2].split()[0])
-                request = await incoming.readexactly(length)
-                try:
-                    status, reply = 200, await self.answer(request)
-                except Exception as error:  # noqa: BLE001
-                    # This status stops the run, where others would be retried.
-                    status, reply = 401, {"error": {"message": repr(error)}}
-                body, self.calls = json.dumps(reply).encode(), self.calls + 1
-                outgoing.write(
-                    b"HTTP/1.1 %d -\r\ncontent-type: application/json\r\n"
-                    b"content-length: %d\r\n\r\n%b" % (status, len(body), body)
-                )
+    async def respond(self, request: bytes) -> tuple[int, str, bytes]:
+        try:
+            status, reply = 200, await self.answer(request)
+        except Exception as error:  # noqa: BLE001
+            # This status stops the run, where others would be retried.
+            status, reply = 401, {"error": {"message": repr(error)}}
+        self.calls += 1
+        return status, "application/json", json.dumps(reply).encode()
 
     def tables(self, model: str, in_flight: int = 64) -> str:
         """Gives a sweep a `PROVIDER/MODEL` that is served here, and `users/customer`."""

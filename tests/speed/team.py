@@ -5,9 +5,10 @@ import statistics
 import time
 import urllib.request
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from figures import Figure
-from processes import require
+from processes import Process, require
 from rig import MODEL, Rig, Simulator, Table, toml, wait_for_log
 
 SWEEPS, USERS, ITEMS = 50, 5, 2_000
@@ -29,7 +30,8 @@ class Server:
             + toml("[[models]]", {"id": "bench/model"})
             + "price = { input = 2.0, output = 10.0 }\n"
         )
-        self.tokens = [self.output("token", "add", f"user{n}") for n in range(USERS)]
+        adding = (rig.evalmill("token", "add", f"user{n}") for n in range(USERS))
+        self.tokens = list(map(output_of, adding))
         flags = (f"--providers={providers}", *flags)
         process = rig.evalmill("coordinator", "--listen=127.0.0.1:0", *flags)
         wait_for_log(process, "listening on ")
@@ -37,25 +39,28 @@ class Server:
         self.url = process.log.read_text().partition("listening on ")[2].split()[0]
         self.opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
-    def output(self, *arguments: object, **variables: str) -> str:
-        process = self.rig.spawn("client", [self.rig.binary, *arguments], **variables)
-        process.finish()
-        return process.output.read_text().strip()
+    def client(self, user: int, *arguments: object) -> Process:
+        token = self.tokens[user % USERS]
+        command = [self.rig.binary, *arguments]
+        return self.rig.spawn(
+            "client", command, EVALMILL_SERVER=self.url, EVALMILL_TOKEN=token
+        )
 
     def command(self, user: int, *arguments: object) -> str:
-        token = self.tokens[user % USERS]
-        return self.output(*arguments, EVALMILL_SERVER=self.url, EVALMILL_TOKEN=token)
+        return output_of(self.client(user, *arguments))
 
-    def submit(self, user: int, name: str, benchmark: Table, seed: int) -> None:
-        """Submits `cot` on a benchmark whose file is in the rig's folder."""
+    def sweep_file(
+        self, name: str, benchmark: Table, seed: int, stream: bool = True
+    ) -> Path:
+        """Writes a sweep of `cot` on a benchmark whose file is in the rig's folder."""
         file = self.rig.folder / f"{name}.toml"
         path = str(benchmark["path"]).rpartition("/")[2]
         file.write_text(
             f"seed = {seed}\nstrategies = ['cot']\n"
-            + toml("[[models]]", {"id": "bench/model", **MODEL})
+            + toml("[[models]]", {"id": "bench/model", **MODEL, "stream": stream})
             + toml("[[benchmarks]]", {**benchmark, "path": path})
         )
-        self.command(user, "submit", file)
+        return file
 
     def page(self, path: str) -> bytes:
         headers = {"Authorization": f"Bearer {self.tokens[0]}"}
@@ -68,13 +73,18 @@ class Server:
         return [sweep["done"] for sweep in sweeps if sweep["state"] == "running"]
 
 
+def output_of(process: Process) -> str:
+    process.finish()
+    return process.output.read_text().strip()
+
+
 def measure(rig: Rig) -> Iterator[Figure]:
     simulator = Simulator(rig, latency_ms=LATENCY_MS)
     limits = {"max_in_flight": CALLS_IN_FLIGHT}
     server = Server(rig, simulator, limits, "--monthly-budget=10000")
     sums, count = rig.sums(ITEMS), rig.scaled(SWEEPS)
     for number in range(count):
-        server.submit(number, f"s{number}", sums, seed=number)
+        server.command(number, "submit", server.sweep_file(f"s{number}", sums, number))
 
     looks: dict[str, Callable[[], object]] = {
         "the list of sweeps": lambda: server.page("/"),
