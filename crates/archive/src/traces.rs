@@ -10,6 +10,8 @@ use evalmill_core::history::{History, MessageTable, naming_heads};
 use evalmill_core::ids::SweepId;
 use evalmill_core::job::Content;
 use evalmill_core::long_text::{Pieces, Split, join, piece_ids, split};
+use evalmill_core::raw_text::{self, RawText};
+use evalmill_core::reply::Reply;
 use lz4_flex::{compress_prepend_size, decompress_size_prepended};
 use rusqlite::params;
 use serde_json::{Value, json};
@@ -42,6 +44,10 @@ fn reply_text(call: &TracedCall) -> Option<Cow<'_, str>> {
     }
 }
 
+fn replies(trace: &mut Trace) -> impl Iterator<Item = &mut Reply> {
+    trace.calls.iter_mut().chain(&mut trace.grading).filter_map(|call| call.content.reply_mut())
+}
+
 fn may_repeat_text(trace: &Trace) -> bool {
     trace.calls.is_empty()
         || trace.calls.iter().chain(&trace.grading).any(|call| call.content.may_repeat_text())
@@ -66,11 +72,13 @@ impl Archive {
     pub fn trace(&self, result: ResultRow) -> Result<Trace> {
         let mut query =
             self.connection.prepare_cached("SELECT body, solution_call FROM traces WHERE result = ?")?;
-        let (body, solution_call) =
-            query.query_row([result.0], |row| <(Vec<u8>, Option<u32>)>::try_from(row))?;
-        let outline = unpacked(&body)?;
+        let (document, solution_call) = query.query_row([result.0], |row| {
+            Ok((unpacked(row.get_ref(0)?.as_blob()?), row.get::<_, Option<u32>>(1)?))
+        })?;
+        let document = document?;
+        let (outline, raw) = raw_text::parted(&document);
         let (mut pieces, mut sweep) = (Pieces::new(), None);
-        for id in piece_ids(&outline) {
+        for id in piece_ids(outline) {
             if pieces.contains_key(&id) {
                 continue;
             }
@@ -80,12 +88,13 @@ impl Archive {
             let packed: Vec<u8> = query.query_row(params![sweep, id], |row| row.get(0))?;
             pieces.insert(id, decompress_size_prepended(&packed)?);
         }
-        let json = join(&outline, &pieces).context("a trace lacks some of its text")?;
+        let json = join(outline, &pieces).context("a trace lacks some of its text")?;
         let (messages, trace) = match memchr::memchr(b'\n', &json) {
             Some(at) => (serde_json::from_slice(&json[..at])?, &json[at..]),
             None => (MessageTable::default(), &json[..]),
         };
         let mut trace: Trace = messages.resolving(|| serde_json::from_slice(trace))?;
+        raw_text::restore(replies(&mut trace), raw).context("a trace lacks some of its replies")?;
         if let Some(call) = solution_call {
             let text =
                 trace.calls.get(call as usize).and_then(reply_text).context("a trace lacks its solution")?;
@@ -101,9 +110,12 @@ impl Archive {
         if solution_call.is_some() {
             stored.solution.text.clear();
         }
+        let may_repeat_text = may_repeat_text(trace);
+        let raw = if may_repeat_text { RawText::default() } else { RawText::take(replies(&mut stored)) };
         let (json, messages) = naming_heads(|_| true, || to_json(&stored));
         let json = if messages.is_empty() { json } else { [to_json(&messages), json].join(&b'\n') };
-        let Split { outline, pieces } = if may_repeat_text(trace) { split(json) } else { Split::whole(json) };
+        let Split { outline, pieces } =
+            if may_repeat_text { split(json) } else { Split::whole(raw.behind(json)) };
         if !pieces.is_empty() {
             let sweep = self.sweep_of_result(result)?;
             let mut known =

@@ -200,6 +200,10 @@ impl Content {
         self
     }
 
+    pub fn reply_mut(&mut self) -> Option<&mut Reply> {
+        if let Self::Model { reply, .. } = self { Some(reply) } else { None }
+    }
+
     pub fn answer(&self) -> Answer {
         match self {
             Self::Model { reply, .. } => Answer::Reply(reply.clone().into()),

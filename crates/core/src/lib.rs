@@ -29,6 +29,7 @@ pub mod preference;
 pub mod problem;
 pub mod provider;
 pub mod python;
+pub mod raw_text;
 pub mod reply;
 pub mod rules;
 pub mod score;

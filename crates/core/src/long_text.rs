@@ -17,7 +17,7 @@ const USUAL_PIECE_BYTES: usize = 8 << 10;
 const MAX_PIECE_BYTES: usize = 32 << 10;
 
 /// Stands where a piece was, in front of its id. JSON never holds this byte unescaped.
-const MARKER: u8 = 1;
+pub(crate) const MARKER: u8 = 1;
 const ID_DIGITS: usize = 32;
 
 pub type Pieces = HashMap<PieceId, Vec<u8>>;
