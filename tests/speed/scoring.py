@@ -32,7 +32,8 @@ def measure(rig: Rig) -> Iterator[Figure]:
     file, repeats = published("scoring/math.jsonl"), rig.scaled(REPEATS)
     rows = len(file.read_bytes().splitlines())
     repeated = rig.path("math")
-    repeated.write_bytes(file.read_bytes() * repeats)
+    with repeated.open("wb") as out:
+        out.writelines(itertools.repeat(file.read_bytes(), repeats))
     ours = rows * repeats / score(rig, repeated).cpu_seconds
     python = installed("math-verify") / "python"
     peer = rig.spawn("math-verify", [python, "-c", MATH_VERIFY, file])

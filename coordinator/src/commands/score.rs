@@ -88,7 +88,7 @@ async fn score_all(
     items: &mut BuiltInItems,
 ) -> anyhow::Result<(u64, u64)> {
     let mut source = BufReader::with_capacity(BATCH_BYTES, source);
-    let (mut printer, mut batch, mut number) = (Printer { out, correct: 0, rows: 0 }, Vec::new(), 0_u64);
+    let (mut printer, mut number) = (Printer { out, correct: 0, rows: 0 }, 0_u64);
     // Tests of code take time, so the rows after one are scored meanwhile.
     let mut pending = FuturesOrdered::new();
     loop {
@@ -99,11 +99,11 @@ async fn score_all(
             }
             printer.out.flush()?;
         }
-        let lines = next_lines(&mut source, &mut batch).map_err(|error| unreadable(name, &error))?;
-        if lines.is_empty() {
+        let rows = next_rows(&mut source).map_err(|error| unreadable(name, &error))?;
+        if rows.is_empty() {
             return Ok((printer.correct, printer.rows));
         }
-        for row in lines.into_par_iter().map(read_line).collect::<Vec<_>>() {
+        for row in rows {
             number += 1;
             let at_line = move |problem: Problem| problem.at(format!("{name}:{number}"));
             let scoring = match row.transpose() {
@@ -126,15 +126,19 @@ async fn score_all(
 }
 
 /// Waits for one line, and reads it with all the whole lines that have come behind it. It gives none at the end.
-fn next_lines<'a>(source: &mut BufReader<impl Read>, batch: &'a mut Vec<u8>) -> io::Result<Vec<&'a [u8]>> {
-    batch.clear();
-    source.by_ref().take((MAX_ROW_MIB << 20) + 1).read_until(b'\n', batch)?;
-    let whole = memchr::memrchr(b'\n', source.buffer()).map_or(0, |at| at + 1);
-    batch.extend_from_slice(&source.buffer()[..whole]);
-    source.consume(whole);
-    let ends = memchr::memchr_iter(b'\n', batch).map(|at| at + 1).chain([batch.len()]);
-    let lines = ends.scan(0, |start, end| Some(&batch[std::mem::replace(start, end)..end]));
-    Ok(lines.filter(|line| !line.is_empty()).collect())
+fn next_rows(source: &mut BufReader<impl Read>) -> io::Result<Vec<Result<Option<ReadRow>, Problem>>> {
+    let mut first = Vec::new();
+    if source.by_ref().take((MAX_ROW_MIB << 20) + 1).read_until(b'\n', &mut first)? == 0 {
+        return Ok(Vec::new());
+    }
+    let (mut lines, mut start) = (vec![&first[..]], 0);
+    for end in memchr::memchr_iter(b'\n', source.buffer()) {
+        lines.push(&source.buffer()[start..=end]);
+        start = end + 1;
+    }
+    let rows = lines.into_par_iter().map(read_line).collect();
+    source.consume(start);
+    Ok(rows)
 }
 
 #[cfg(test)]

@@ -50,9 +50,9 @@ impl Archive {
     }
 
     pub fn result(&self, row: ResultRow) -> Result<InstanceResult> {
-        let mut query =
-            self.connection.prepare_cached(&format!("SELECT row, {COLUMNS} FROM results WHERE row = ?"))?;
-        Ok(query.query_row([row.0], read_result)?.1)
+        static SELECT: LazyLock<String> =
+            LazyLock::new(|| format!("SELECT row, {COLUMNS} FROM results WHERE row = ?"));
+        Ok(self.connection.prepare_cached(&SELECT)?.query_row([row.0], read_result)?.1)
     }
 
     /// Stores a result in place of any other for the same instance, such as a failure that was run again.

@@ -157,18 +157,31 @@ fn latency(calls: &[CallRef], records: &[Record]) -> Option<f64> {
     (!waves.is_empty()).then(|| waves.values().sum::<u64>() as f64 / 1e6)
 }
 
-/// Scores each result unless its scorer asks for a call, and says of each whether it is done.
-pub fn score_without_calls(plan: &Plan, results: &mut [Assessed]) -> Vec<bool> {
-    // Waking other threads costs more than most scoring does, so they get only what is left after this.
-    const ALONE: Duration = Duration::from_millis(5);
-    let (began, mut are_done) = (Instant::now(), Vec::with_capacity(results.len()));
-    while are_done.len() < results.len() && began.elapsed() < ALONE {
-        are_done.push(results[are_done.len()].score_without_calls(plan));
+/// Scores batches of results, on every core for as long as scoring is slow.
+#[derive(Default)]
+pub struct BatchScorer {
+    is_slow: bool,
+}
+
+impl BatchScorer {
+    /// Waking another thread costs more than a quicker result does.
+    const SLOW: Duration = Duration::from_micros(200);
+
+    /// Scores each result unless its scorer asks for a call, and says of each whether it is done.
+    pub fn score_without_calls(&mut self, plan: &Plan, results: &mut [Assessed]) -> Vec<bool> {
+        let timed = |result: &mut Assessed| {
+            let began = Instant::now();
+            (result.score_without_calls(plan), began.elapsed())
+        };
+        let (are_done, times): (Vec<_>, Vec<_>) = match self.is_slow {
+            true => results.par_iter_mut().map(timed).unzip(),
+            false => results.iter_mut().map(timed).unzip(),
+        };
+        if let Some(mean) = times.iter().sum::<Duration>().checked_div(times.len() as u32) {
+            self.is_slow = mean > Self::SLOW;
+        }
+        are_done
     }
-    if let left @ [_, ..] = &mut results[are_done.len()..] {
-        are_done.par_extend(left.par_iter_mut().map(|result| result.score_without_calls(plan)));
-    }
-    are_done
 }
 
 /// Lists what reports should say about how the final reply ended.

@@ -16,7 +16,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::Ending;
-use super::assess::{Assessed, Calls, score_without_calls};
+use super::assess::{Assessed, BatchScorer, Calls};
 use super::books::write;
 use super::connections::Outgoing;
 use super::display::Display;
@@ -40,6 +40,7 @@ pub struct Driver<'a> {
     pub solutions: HashMap<InstanceIndex, ResultRow>,
     pub cluster: bool,
     pub calls: Calls<'a>,
+    pub scorer: BatchScorer,
     /// The queue that `outbox` leads to.
     pub queue: &'a dyn Queue,
     pub outbox: mpsc::UnboundedSender<Outgoing>,
@@ -177,7 +178,7 @@ impl<'a> Driver<'a> {
             // The receiver goes only when the run is over.
             let _ = self.outbox.send(outgoing);
         }
-        let are_done = score_without_calls(plan, &mut unscored);
+        let are_done = self.scorer.score_without_calls(plan, &mut unscored);
         for (assessed, is_done) in unscored.into_iter().zip(are_done) {
             match is_done {
                 // Among the scorers that wait, so that a long recording holds up neither other cells nor a signal.

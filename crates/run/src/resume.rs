@@ -109,22 +109,30 @@ pub(crate) fn update<T>(
     // Long traces go a few at a time, so that memory does not follow their size.
     const MAX_RESULTS: usize = 100;
     const MAX_CALLS: usize = 400;
-    let (mut changed, mut calls) = (Vec::new(), 0);
-    for (entry, left) in entries.iter().zip((0..entries.len()).rev()) {
-        let before = archive.snapshot(|| Ok((archive.result(row(entry))?, archive.trace(row(entry))?)))?;
-        let mut after = before.clone();
-        if change(entry, &mut after.0, &mut after.1) && after != before {
-            calls += after.1.calls.len() + after.1.grading.len();
-            changed.push((row(entry), after));
-        }
-        if changed.len() >= MAX_RESULTS || calls >= MAX_CALLS || (left == 0 && !changed.is_empty()) {
+    let mut entries = entries.iter();
+    while entries.len() > 0 {
+        let (mut changed, mut calls) = (Vec::new(), 0);
+        archive.snapshot(|| {
+            for entry in entries.by_ref().take(MAX_RESULTS) {
+                let before = (archive.result(row(entry))?, archive.trace(row(entry))?);
+                let mut after = before.clone();
+                if change(entry, &mut after.0, &mut after.1) && after != before {
+                    calls += after.1.calls.len() + after.1.grading.len();
+                    changed.push((row(entry), after));
+                }
+                if calls >= MAX_CALLS {
+                    break;
+                }
+            }
+            Ok(())
+        })?;
+        if !changed.is_empty() {
             archive.atomically(|| {
                 changed
-                    .drain(..)
-                    .try_for_each(|(row, (result, trace))| archive.replace_result(row, &result, &trace))?;
+                    .iter()
+                    .try_for_each(|(row, (result, trace))| archive.replace_result(*row, result, trace))?;
                 archive.touch(sweep)
             })?;
-            calls = 0;
         }
     }
     Ok(())

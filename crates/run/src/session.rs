@@ -86,6 +86,7 @@ impl Session<'_> {
             cluster,
             closing: closing.clone(),
             served: served::ServedWatch::load(archive, plan, &rows)?,
+            scorer: Default::default(),
             unsampled: Default::default(),
             archive,
             rows,

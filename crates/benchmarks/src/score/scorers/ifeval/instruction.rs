@@ -1,5 +1,7 @@
 //! The 25 kinds of instruction, under the names and with the arguments that the data set uses.
 
+use std::cell::LazyCell;
+
 use evalmill_core::problem::Problem;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -104,7 +106,8 @@ impl Instruction {
     pub fn check(&self, reply: &str) -> Result<(), String> {
         let reply = reply.trim();
         require(!reply.is_empty(), "the reply is empty")?;
-        let (lower, plain) = (reply.to_lowercase(), |text: &str| text.trim().to_lowercase());
+        let (lower, plain) =
+            (LazyCell::new(|| reply.to_lowercase()), |text: &str| text.trim().to_lowercase());
         let count = |part: &str| lower.matches(&plain(part)).count();
         match self {
             Self::Keywords { keywords } => keywords
