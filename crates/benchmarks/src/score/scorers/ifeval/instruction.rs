@@ -94,9 +94,9 @@ impl Instruction {
     /// Refuses an instruction that no reply could be checked against.
     pub fn check_arguments(&self) -> Result<(), Problem> {
         match self {
-            Self::Language { language: code } if !language::codes().contains(code) => Err(Problem::new(
+            Self::Language { language: code } if !language::CODES.contains(code) => Err(Problem::new(
                 format!("the language {} cannot be detected", quote(code)),
-                format!("use one of {}", language::codes().join(", ")),
+                format!("use one of {}", language::CODES.join(", ")),
             )),
             _ => Ok(()),
         }

@@ -1,14 +1,16 @@
 //! Tells the language of a reply, with a port of the detector that IFEval's authors use.
 
+use std::sync::LazyLock;
+
 use langdetect::{DetectorFactory, Seed};
 
-/// Lists the codes of the languages that can be told.
-pub(super) fn codes() -> Vec<String> {
+/// The codes of the languages that can be told. Listing them reads every profile.
+pub(super) static CODES: LazyLock<Vec<String>> = LazyLock::new(|| {
     let mut codes: Vec<_> =
         DetectorFactory::builtin_files().iter().map(|name| without_region(name)).collect();
     codes.dedup();
     codes
-}
+});
 
 /// Checks that a text is in a language. One that gives no sign of any language passes.
 pub(super) fn check(text: &str, code: &str) -> Result<(), String> {
