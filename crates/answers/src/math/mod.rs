@@ -28,6 +28,10 @@ pub const MAX_CHARS: usize = 1000;
 
 /// Whether `answer` gives `gold`. Not symmetric: `m + n = 13` gives `13`, but `13` does not give `x + y = 13`.
 pub fn equivalent(answer: &str, gold: &str) -> bool {
+    // Most answers are whole numbers, which need no parsing.
+    if let (Ok(answer), Ok(gold)) = (answer.parse::<i64>(), gold.parse::<i64>()) {
+        return answer == gold;
+    }
     let (answer, gold) = (standard_form(answer), standard_form(gold));
     let without_names = || names::removed(&answer).filter(|_| !gold.contains('='));
     gives(&answer, &gold)
