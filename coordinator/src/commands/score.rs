@@ -97,8 +97,8 @@ async fn score_all(
             while let Some(outcome) = pending.next().await {
                 printer.print(outcome?)?;
             }
-            printer.out.flush()?;
         }
+        printer.out.flush()?;
         let rows = next_rows(&mut source).map_err(|error| unreadable(name, &error))?;
         if rows.is_empty() {
             return Ok((printer.correct, printer.rows));
