@@ -13,7 +13,7 @@ use url::Url;
 
 use super::blocks::{Block, Outgoing, arguments_text, text_before_files};
 use super::logprobs::ChoiceLogprobs;
-use super::text::{Text, append, arguments, owned};
+use super::text::{MessageContent, Text, append, arguments, owned};
 use super::usage::WireUsage;
 use super::{Adapter, OutgoingCall, described, if_readable, is_false, joined, without_nulls};
 use crate::failure::ErrorResponse;
@@ -252,22 +252,20 @@ fn read(json: &[u8], draft: &mut PartialReply, is_chunk: bool) -> serde_json::Re
     } else if usage.is_some() {
         draft.usage_is_partial = false;
     }
-    draft.logprobs.extend(choice.logprobs.take().into_iter().flatten());
+    draft.logprobs.extend(choice.logprobs.take().into_iter().flat_map(|it| *it));
     // Completions has a text in place of a message.
     let text = choice.text.take().filter(|_| choice.message.is_none() && choice.delta.is_none());
     let has_message = choice.message.is_some() || text.is_some();
     append(&mut draft.text, text);
     // Perplexity's chunks have both: `delta` is the addition, and `message` is all the text so far.
     let repeats_all = |message: &ReplyMessage, draft: &PartialReply| {
-        message
-            .content
-            .as_ref()
-            .is_some_and(|content| !content.text.is_empty() && content.text.starts_with(&draft.text))
+        let text = message.content.as_ref().map_or("", |content| &content.said.text);
+        !text.is_empty() && text.starts_with(&draft.text)
     };
-    match (choice.message.as_deref_mut(), choice.delta.as_mut()) {
+    match (choice.message.as_deref_mut(), choice.delta.as_deref_mut()) {
         (Some(whole), _) if !is_chunk => read_message(whole, draft, false),
         (Some(whole), _) if repeats_all(whole, draft) => {
-            draft.text = whole.content.take().unwrap_or_default().text.into_owned();
+            draft.text = whole.content.take().unwrap_or_default().said.text.into_owned();
         }
         (whole, delta) => delta.or(whole).into_iter().for_each(|message| read_message(message, draft, true)),
     }
@@ -314,11 +312,11 @@ fn read_message(message: &mut ReplyMessage, draft: &mut PartialReply, is_chunk: 
     note_reasoning(message, draft);
     // A server that is moving from one field to the other fills both.
     append(&mut draft.reasoning, message.reasoning_content.take().filter(said).or(message.reasoning.take()));
-    if let Some(content) = &message.content {
+    if let Some(content) = message.content.take() {
         draft.reasoning.push_str(&content.thinking);
+        append(&mut draft.text, Some(content.said));
     }
-    append(&mut draft.text, message.content.take());
-    let refusal = message.refusal.take().filter(said);
+    let refusal = message.refusal.take().map(|it| *it).filter(said);
     draft.declined |= refusal.is_some();
     append(&mut draft.text, refusal);
     message.tool_calls.take().into_iter().flatten().for_each(|call| read_call(call, draft, is_chunk));
@@ -428,30 +426,30 @@ struct Choice<'a> {
     #[serde(borrow)]
     message: Option<Box<ReplyMessage<'a>>>,
     #[serde(borrow)]
-    delta: Option<ReplyMessage<'a>>,
+    delta: Option<Box<ReplyMessage<'a>>>,
     #[serde(borrow, default, deserialize_with = "if_readable")]
     text: Option<Text<'a>>,
     #[serde(borrow)]
     finish_reason: Option<Text<'a>>,
     #[serde(default, deserialize_with = "if_readable")]
-    logprobs: Option<ChoiceLogprobs>,
+    logprobs: Option<Box<ChoiceLogprobs>>,
     error: Option<Box<Value>>,
 }
 
 #[derive(Deserialize)]
 struct ReplyMessage<'a> {
     #[serde(borrow)]
-    content: Option<Text<'a>>,
+    content: Option<MessageContent<'a>>,
     #[serde(borrow)]
     reasoning_content: Option<Text<'a>>,
     #[serde(borrow)]
     reasoning: Option<Text<'a>>,
     #[serde(borrow)]
-    refusal: Option<Text<'a>>,
+    refusal: Option<Box<Text<'a>>>,
     #[serde(default, deserialize_with = "if_readable")]
-    reasoning_details: Option<Vec<Map<String, Value>>>,
+    reasoning_details: Option<Box<[Map<String, Value>]>>,
     #[serde(borrow)]
-    tool_calls: Option<Vec<WireCall<'a>>>,
+    tool_calls: Option<Box<[WireCall<'a>]>>,
 }
 
 #[derive(Deserialize)]

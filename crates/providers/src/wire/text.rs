@@ -12,8 +12,19 @@ use serde_json::value::RawValue;
 #[derive(Default)]
 pub(super) struct Text<'a> {
     pub text: Cow<'a, str>,
-    /// From parts that hold reasoning.
-    pub thinking: String,
+}
+
+/// A message's content. It is read as a [`Text`] is, and also keeps the parts that hold reasoning.
+#[derive(Default)]
+pub(super) struct MessageContent<'a> {
+    pub said: Text<'a>,
+    pub thinking: Box<str>,
+}
+
+impl<'a> MessageContent<'a> {
+    fn saying(text: Cow<'a, str>) -> Self {
+        Self { said: Text { text }, ..Self::default() }
+    }
 }
 
 #[derive(Deserialize)]
@@ -27,8 +38,8 @@ struct WirePart<'a> {
 /// Adds any text to the end of another.
 pub(super) fn append(to: &mut String, text: Option<Text>) {
     match text {
-        Some(Text { text, .. }) if to.is_empty() => *to = text.into_owned(),
-        Some(Text { text, .. }) => to.push_str(&text),
+        Some(Text { text }) if to.is_empty() => *to = text.into_owned(),
+        Some(Text { text }) => to.push_str(&text),
         None => {}
     }
 }
@@ -48,35 +59,41 @@ pub(super) fn arguments(json: Option<&RawValue>) -> String {
 
 impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        // Asked for bytes, serde_json takes a list too, and lets bad UTF-8 and lone surrogates through.
-        deserializer.deserialize_bytes(TextVisitor)
+        Ok(MessageContent::deserialize(deserializer)?.said)
     }
 }
 
-struct TextVisitor;
+impl<'de: 'a, 'a> Deserialize<'de> for MessageContent<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        // Asked for bytes, serde_json takes a list too, and lets bad UTF-8 and lone surrogates through.
+        deserializer.deserialize_bytes(ContentVisitor)
+    }
+}
 
-impl<'de> Visitor<'de> for TextVisitor {
-    type Value = Text<'de>;
+struct ContentVisitor;
+
+impl<'de> Visitor<'de> for ContentVisitor {
+    type Value = MessageContent<'de>;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str("text or a list of parts")
     }
 
-    fn visit_borrowed_bytes<E>(self, bytes: &'de [u8]) -> Result<Text<'de>, E> {
-        Ok(Text { text: lossy(bytes), ..Text::default() })
+    fn visit_borrowed_bytes<E>(self, bytes: &'de [u8]) -> Result<Self::Value, E> {
+        Ok(MessageContent::saying(lossy(bytes)))
     }
 
-    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Text<'de>, E> {
-        Ok(Text { text: lossy(bytes).into_owned().into(), ..Text::default() })
+    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Self::Value, E> {
+        Ok(MessageContent::saying(lossy(bytes).into_owned().into()))
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut parts: A) -> Result<Text<'de>, A::Error> {
+    fn visit_seq<A: SeqAccess<'de>>(self, mut parts: A) -> Result<Self::Value, A::Error> {
         let (mut text, mut thinking) = (String::new(), String::new());
         while let Some(part) = parts.next_element::<WirePart>()? {
             append(&mut text, part.text);
             append(&mut thinking, part.thinking);
         }
-        Ok(Text { text: text.into(), thinking })
+        Ok(MessageContent { said: Text { text: text.into() }, thinking: thinking.into() })
     }
 }
 
