@@ -16,11 +16,11 @@ from rig import MAX_TOKENS, ROOT, RealReplies, Rig, Simulator, toml
 
 # Nobody should wait longer than this for a page of a large sweep.
 MAX_PAGE_MS = 1_000
-IFEVAL_ROW = {
+ROW = {
+    "reference": "The sum is as the question gives it.",
     "instruction_id_list": ["punctuation:no_comma", "language:response_language"],
     "kwargs": [{}, {"language": "en"}],
 }
-ROW = {"reference": "The sum is as the question gives it.", **IFEVAL_ROW}
 IDEAS = "ideas.py"
 
 

@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from features import IFEVAL_ROW
 from figures import Figure
 from peers import installed
 from processes import Usage
@@ -15,6 +14,30 @@ from rig import RealReplies, Rig, Sweep, published, toml
 REPEATS = 40
 LONG_REPLIES = 10_000
 RECORDED_REPLIES = 5_000
+# Each of these rules of IFEval reads the whole reply.
+SLOW_RULES = {
+    "instruction_id_list": [
+        "language:response_language",
+        "length_constraints:number_sentences",
+        "length_constraints:number_words",
+        "change_case:capital_word_frequency",
+    ],
+    "kwargs": [
+        {"language": "en"},
+        {"relation": "less than", "num_sentences": 10},
+        {"relation": "less than", "num_words": 300},
+        {"capital_relation": "at least", "capital_frequency": 5},
+    ],
+}
+PYTHON_SECONDS = 0.005
+PYTHON_SCORER = f"""
+import time, evalmill
+@evalmill.scorer
+def spin(output):
+    end = time.process_time() + {PYTHON_SECONDS}
+    while time.process_time() < end: pass
+    return True
+"""
 
 # It prints the CPU seconds that its rows took, without its start.
 MATH_VERIFY = """
@@ -59,23 +82,37 @@ def measure(rig: Rig) -> Iterator[Figure]:
         rate = megabytes / usage.seconds
         yield Figure(f"`{name}` on replies of 16 KB", rate, "MB/s", ("at least", 300))
         yield Figure(f"`{name}`: peak memory", usage.peak_mb, "MB")
-    usage, cores = run_slow_scorer(rig, exported.output), len(os.sched_getaffinity(0))
-    name = f"`run` of a recording under `ifeval`: cores used of {cores}"
-    yield Figure(name, usage.cpu_seconds / usage.seconds, "", ("at least", 0.8 * cores))
+    yield from cores_used(rig, exported.output)
 
 
-def run_slow_scorer(rig: Rig, exported: Path) -> Usage:
-    """Runs a sweep that makes no call, and has each reply's language detected."""
-    rows, sweep = rig.path("recording").with_suffix(".jsonl"), rig.path("sweep")
+def cores_used(rig: Rig, exported: Path) -> Iterator[Figure]:
+    """Divides the CPU that a slow scorer adds to a sweep by the time that it adds."""
+    rows = rig.path("recording").with_suffix(".jsonl")
     with exported.open() as lines, rows.open("w") as file:
         for row in map(json.loads, itertools.islice(lines, RECORDED_REPLIES)):
-            row = {"question": row["input"], "output": row["output"], **IFEVAL_ROW}
+            row = {"question": row["input"], "output": row["output"], **SLOW_RULES}
             print(json.dumps(row), file=file)
+    (rig.folder / "slow.py").write_text(PYTHON_SCORER)
+    bare, built_in, python = (
+        run_recording(rig, rows, scorer)
+        for scorer in ("none", "ifeval", "slow.py:spin")
+    )
+    cores = len(os.sched_getaffinity(0))
+    for name, usage, cpu_seconds in [
+        ("`ifeval`", built_in, built_in.cpu_seconds - bare.cpu_seconds),
+        # A sandboxed process's CPU is not counted as its parent's.
+        ("Python", python, len(rows.read_bytes().splitlines()) * PYTHON_SECONDS),
+    ]:
+        used = cpu_seconds / (usage.seconds - bare.seconds)
+        name = f"`run`: cores of {cores} used by a slow scorer, {name}"
+        yield Figure(name, used, "", ("at least", 0.8 * cores))
+
+
+def run_recording(rig: Rig, rows: Path, scorer: str) -> Usage:
+    sweep = rig.path("sweep")
     sweep.with_suffix(".toml").write_text(
         toml("[[models]]", {"id": "recorded/model", "path": str(rows)})
-        + toml(
-            "[[benchmarks]]", {"name": "rules", "path": str(rows), "scorer": "ifeval"}
-        )
+        + toml("[[benchmarks]]", {"name": "rules", "path": str(rows), "scorer": scorer})
     )
     return rig.evalmill("run", sweep.with_suffix(".toml"), f"--state={sweep}").finish()
 

@@ -10,7 +10,6 @@ use evalmill_core::job::{
     Block, BlockKind, CallRef, CellPlan, Halt, InstanceJob, InstanceReport, Parking, ReplyRef,
 };
 use evalmill_core::locks::lock;
-use evalmill_core::python::FunctionKind;
 use evalmill_shared::member::RunDescriptor;
 use evalmill_strategies::{Execution, Method, Notes, Solution, method_hash};
 use futures::FutureExt;
@@ -83,7 +82,7 @@ impl Instances {
             is_grading: false,
         };
         let mut local = LocalState {
-            python: python.map(|runner| runner.session(FunctionKind::Method)),
+            python: python.map(PythonRunner::session),
             allowance: environment.map(|_| EpisodeAllowance::new(job.allowance, &self.overdraft)),
             ..LocalState::default()
         };

@@ -10,7 +10,6 @@ use evalmill_core::ids::{CallKey, InstanceId, MemberId};
 use evalmill_core::job::{Answer, CallJob, Halt, InstanceJob, InstanceReport, Parking, Work};
 use evalmill_core::locks::lock;
 use evalmill_core::money::Service;
-use evalmill_core::python::FunctionKind;
 use evalmill_core::waits::Wait;
 use evalmill_shared::member::LaneLoad;
 use evalmill_shared::queue::{Delivery, MAX_MESSAGE_BYTES, Payload, Queue, QueueSpec, Receipt};
@@ -37,9 +36,6 @@ pub enum JobRunner {
     Python(Box<PythonRunner>),
     Environment(Box<EnvironmentRunner>),
 }
-
-/// A file's scorers share one interpreter, so a worker that took many of their steps would only keep them from others.
-const SCORER_SLOTS: u16 = 16;
 
 /// The jobs that are being worked on here, each with the receipts of all its copies.
 type Taken<K> = Mutex<HashMap<K, Vec<Box<dyn Receipt>>>>;
@@ -92,7 +88,7 @@ impl LaneServer {
                 return;
             }
         }
-        let slots = self.python().map_or(self.slots, |_| SCORER_SLOTS);
+        let slots = self.python().map_or(self.slots, PythonRunner::scorer_slots);
         self.consume(queue, slots, Self::take_call).await;
     }
 
@@ -224,8 +220,7 @@ impl LaneServer {
                 Box::pin(run_program(&self.lease_client, job, test.listing(), sandbox.test(test))).await
             }
             (JobRunner::Python(runner), Work::Python(step)) => {
-                let session = runner.session(FunctionKind::Scorer);
-                match self.ended.run_until_cancelled(Box::pin(session.step(step))).await {
+                match self.ended.run_until_cancelled(Box::pin(runner.score(step))).await {
                     Some(outcome) => {
                         outcome.map(Answer::Program).map_or_else(JobOutcome::Halted, JobOutcome::Answered)
                     }

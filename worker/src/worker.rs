@@ -29,13 +29,13 @@ use crate::limiter::Limiter;
 use crate::metrics::Metrics;
 use crate::overload::OverloadMonitor;
 use crate::python::{Launcher, Machine, PythonRunner};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, cores};
 use crate::services::{Providers, Services};
 use crate::standby::Standby;
 
 /// An instance that waits for its calls takes little memory in an interpreter.
 const PYTHON_SLOTS: u16 = 10_000;
-const PROGRAM_SLOTS: u16 = 8;
+const PROGRAM_SLOTS_PER_CORE: usize = 4;
 const HEARTBEAT_LATE_AFTER: Duration = Duration::from_secs(3);
 
 pub struct Worker {
@@ -212,7 +212,7 @@ impl Worker {
             let detect = async || Sandbox::detect().await.inspect_err(missing).ok().map(Arc::new);
             return Some((
                 JobRunner::Programs(self.sandbox.get_or_init(detect).await.clone()?),
-                PROGRAM_SLOTS,
+                u16::try_from(PROGRAM_SLOTS_PER_CORE * cores()).unwrap_or(u16::MAX),
             ));
         };
         let endpoint = self.providers.endpoint(&lease_client.descriptor, model).await?;

@@ -3,6 +3,8 @@
 mod faults;
 mod planning;
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, Provider, Scripted, Workspace, repository, total};
@@ -198,6 +200,26 @@ fn an_edited_scorer_scores_stored_replies_again_and_leaves_the_cell_as_it_is() {
     );
     assert_eq!((&third["correct"], &third["metrics"]["gold"]["mean"]), (&json!(2), &json!(11.0)));
     assert_eq!(provider.requests().len(), 3);
+}
+
+#[test]
+#[ignore = "needs the sandbox"]
+fn a_slow_scorer_has_an_interpreter_for_each_core() {
+    let (workspace, provider) = (Workspace::new(), solver());
+    let code = "
+import time
+INTERPRETER = os.urandom(8).hex()
+@evalmill.scorer
+def mark(output):
+    end = time.process_time() + 0.1
+    while time.process_time() < end: pass
+    return {'correct': True, 'explanation': INTERPRETER}";
+    write_ideas(&workspace, code);
+    workspace.write("sweep.toml", provider.sweep("", "", "", &marked_sums(&workspace, 24))).run(&[], 0);
+    let rows = workspace.rows(&[]);
+    let used: HashSet<_> = rows.iter().map(|row| row["explanation"].as_str().unwrap()).collect();
+    let cores = std::thread::available_parallelism().unwrap().get();
+    assert!((cores.min(2)..=cores).contains(&used.len()), "{used:?} on {cores} cores");
 }
 
 #[test]

@@ -63,13 +63,8 @@ impl<'a> PythonEnvironment<'a> {
             arguments: BTreeMap::from([("row".into(), start.row.clone())]),
         };
         let step = PythonStep { lane, call: call.into(), waves: Vec::new() };
-        let mut opened = Self {
-            session: runner.session(FunctionKind::Environment),
-            client,
-            step,
-            tools: Arc::default(),
-            notes: Notes::default(),
-        };
+        let mut opened =
+            Self { session: runner.session(), client, step, tools: Arc::default(), notes: Notes::default() };
         opened.tools = opened.order(None).await?;
         Ok(opened)
     }

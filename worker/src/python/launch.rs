@@ -6,7 +6,7 @@ use std::time::Duration;
 use evalmill_core::problem::Problem;
 use tokio::process::Command;
 
-use crate::sandbox::{Python, Sandbox};
+use crate::sandbox::{Python, Sandbox, cores};
 
 const SANDBOX_VARIABLE: &str = "EVALMILL_PYTHON_SANDBOX";
 const CPU_VARIABLE: &str = "EVALMILL_PYTHON_CPU_SECONDS";
@@ -65,6 +65,11 @@ impl Launcher {
 
     pub fn is_sandboxed(&self) -> bool {
         matches!(self.isolation, Isolation::Sandbox(_))
+    }
+
+    /// Gives how many interpreters a file's scorers may have. Outside the sandbox one may hold a model or a GPU.
+    pub(super) fn max_scorers(&self) -> usize {
+        if self.is_sandboxed() { cores() } else { 1 }
     }
 
     pub(super) fn memory_bytes(&self) -> Option<u64> {

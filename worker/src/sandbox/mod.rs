@@ -45,6 +45,11 @@ pub struct Sandbox {
     memos: Memos,
 }
 
+/// Counts the cores that this process may use.
+pub(crate) fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, NonZero::get)
+}
+
 impl Sandbox {
     /// Proves that programs can be run here, by running one with the highest limits that any process gets.
     pub async fn detect() -> Result<Self, Problem> {
@@ -57,7 +62,7 @@ impl Sandbox {
         let bytecode = Bytecode::compile(&python).await.map_err(|error| {
             refusal(error.to_string(), "install Python 3.10 or later on PATH, or name it in EVALMILL_PYTHON")
         })?;
-        let cores = Semaphore::new(std::thread::available_parallelism().map_or(1, NonZero::get));
+        let cores = Semaphore::new(cores());
         let sandbox =
             Self { python, bytecode, filter, limits: PROGRAM_LIMITS, cores, memos: Memos::default() };
         let fault = match sandbox.run_within("ans = 6 * 7", &code_tests::TESTER_LIMITS).await {
