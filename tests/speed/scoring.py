@@ -13,7 +13,7 @@ from rig import RealReplies, Rig, Sweep, published, toml
 
 REPEATS = 40
 LONG_REPLIES = 10_000
-RECORDED_REPLIES = 5_000
+RECORDED_REPLIES = LONG_REPLIES // 2
 # Each of these rules of IFEval reads the whole reply.
 SLOW_RULES = {
     "instruction_id_list": [
@@ -30,12 +30,13 @@ SLOW_RULES = {
     ],
 }
 PYTHON_SECONDS = 0.005
+# Under a limit on CPU, Linux advances `process_time` only at each tick.
 PYTHON_SCORER = f"""
 import time, evalmill
 @evalmill.scorer
 def spin(output):
-    end = time.process_time() + {PYTHON_SECONDS}
-    while time.process_time() < end: pass
+    end = time.thread_time() + {PYTHON_SECONDS}
+    while time.thread_time() < end: pass
     return True
 """
 
@@ -88,8 +89,9 @@ def measure(rig: Rig) -> Iterator[Figure]:
 def cores_used(rig: Rig, exported: Path) -> Iterator[Figure]:
     """Divides the CPU that a slow scorer adds to a sweep by the time that it adds."""
     rows = rig.path("recording").with_suffix(".jsonl")
+    count = rig.scaled(RECORDED_REPLIES)
     with exported.open() as lines, rows.open("w") as file:
-        for row in map(json.loads, itertools.islice(lines, RECORDED_REPLIES)):
+        for row in map(json.loads, itertools.islice(lines, count)):
             row = {"question": row["input"], "output": row["output"], **SLOW_RULES}
             print(json.dumps(row), file=file)
     (rig.folder / "slow.py").write_text(PYTHON_SCORER)
@@ -101,7 +103,7 @@ def cores_used(rig: Rig, exported: Path) -> Iterator[Figure]:
     for name, usage, cpu_seconds in [
         ("`ifeval`", built_in, built_in.cpu_seconds - bare.cpu_seconds),
         # A sandboxed process's CPU is not counted as its parent's.
-        ("Python", python, len(rows.read_bytes().splitlines()) * PYTHON_SECONDS),
+        ("Python", python, count * PYTHON_SECONDS),
     ]:
         used = cpu_seconds / (usage.seconds - bare.seconds)
         name = f"`run`: cores of {cores} used by a slow scorer, {name}"
