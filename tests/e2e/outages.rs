@@ -238,6 +238,28 @@ fn max_retries_holds_on_a_fleet() {
 }
 
 #[test]
+#[ignore = "needs RabbitMQ and Redis"]
+fn a_call_that_is_published_again_after_its_last_retry_is_not_sent() {
+    let provider = Scripted::start(|request, _| match Scripted::sum_in(request) {
+        (2, _) => Scripted::error(504, "too slow"),
+        (_, sum) => Scripted::answer(sum),
+    });
+    // While the slow call is on its way, the failed one waits for evidence, and looks lost to its asker.
+    let is_slow = |request: &Value| request["messages"].to_string().contains("What is 1 + 8");
+    provider.delay(move |request, _| Duration::from_secs(if is_slow(request) { 22 } else { 1 }));
+    let cluster = Cluster::start();
+    let workspace = Workspace::new().on(&cluster);
+    workspace.write("sweep.toml", provider.sweep(COT, "max_retries = 0", "", workspace.sums(2)));
+    let _full = workspace.worker(&["--slots", "2"]);
+    let run = workspace.spawn(&RUN);
+    wait_until("both calls are sent", || provider.requests().len() >= 2);
+    let _takes_the_copy = workspace.worker(&[]);
+    let summary = run.wait().exited(4).json();
+    assert_eq!((total(&summary, "correct"), total(&summary, "failed")), (1, 1));
+    assert_eq!(provider.requests().iter().filter(|request| Scripted::sum_in(request).0 == 2).count(), 1);
+}
+
+#[test]
 fn calls_that_wait_for_a_learnt_limit_are_not_unconfirmed_after_a_kill() {
     let (workspace, provider) = (Workspace::new(), Provider::start(json!({ "requests_per_minute": 180 })));
     workspace.write("sweep.toml", provider.sweep(COT, "", "", workspace.sums(200)));

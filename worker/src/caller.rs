@@ -236,8 +236,14 @@ impl Caller {
             call.patience = (call.patience * 2).min(MAX_REPUBLISH_DELAY);
             Some(call.message.clone())
         };
-        let messages: Vec<_> = calls.iter().filter_map(lost).collect();
+        let messages: Vec<_> = calls.iter().filter_map(lost).map(|message| self.as_copy(message)).collect();
         if messages.is_empty() { Ok(()) } else { self.services.queue.publish(&queue.name, &messages).await }
+    }
+
+    /// Marks a job as a copy, unless the mark would put it above the queue's limit.
+    fn as_copy(&self, message: Payload) -> Payload {
+        let copy = message.read().ok().map(|job| Payload::new(CallJob { is_copy: true, ..job }));
+        copy.and_then(|copy| self.services.queue.pack(&copy)).unwrap_or(message)
     }
 
     fn resolve(&self, id: (MemberId, CallKey), outcome: CallResult) {

@@ -294,6 +294,7 @@ impl CallScheduler<'_> {
                 instance: self.instance,
                 purpose,
                 reply_to: self.caller.me,
+                is_copy: false,
             },
         ))
     }

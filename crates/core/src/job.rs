@@ -74,6 +74,9 @@ pub struct CallJob {
     pub instance: InstanceId,
     pub purpose: Purpose,
     pub reply_to: MemberId,
+    /// It looked lost and was published again, so another worker may have used up its retries.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_copy: bool,
 }
 
 /// What a store keeps under a call's key.

@@ -127,7 +127,9 @@ impl Executor {
                 lease_client.lease(call.key, call.account.clone(), prompt.worst_case(model) + surcharge);
             let young_limit = job.and_then(|_| self.young_limit(lease.reservation));
             let may_have_failed = |attempts: &Attempts| {
-                job.is_some() && (attempts.retries > 0 || call.taken.elapsed() >= MAY_HAVE_A_COPY_AFTER)
+                job.is_some_and(|job| {
+                    job.is_copy || attempts.retries > 0 || call.taken.elapsed() >= MAY_HAVE_A_COPY_AFTER
+                })
             };
             // The reservation is too small if a surcharge has come to light meanwhile.
             let may_go = || {
