@@ -8,6 +8,7 @@ The exit code is 1 if a scenario could not be measured; a missed target is only 
 
 import argparse
 import json
+import multiprocessing
 import os
 import platform
 import shutil
@@ -86,7 +87,11 @@ def main() -> int:
     if arguments.scale != 1:
         print(f"The scale is {arguments.scale:g}; the targets are meant for 1.")
     for name in arguments.scenarios or SCENARIOS:
-        results[name] = run_scenario(name, binary, arguments.scale)
+        # Linux counts a parent's memory in its child's peak, so no scenario may leave any to the next.
+        with multiprocessing.get_context("fork").Pool(1) as own:
+            results[name] = own.apply(run_scenario, (name, binary, arguments.scale))
+            own.close()
+            own.join()
         if arguments.json:
             arguments.json.write_text(json.dumps(record, indent=2) + "\n")
     return int(any("error" in result for result in results.values()))
